@@ -1,0 +1,38 @@
+"""Arrow-native datasets: tensors to Parquet shards and back, exactly or with a clear error.
+
+Names load on first use, so importing the package loads neither TensorFlow nor Beam.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "errors": ["Error"],
+    "tensors.specs": ["DenseSpec", "RaggedSpec", "SparseSpec"],
+    "tensors.values": ["RaggedArray", "SparseArray"],
+    "metadata.representations": ["TensorRepresentations"],
+    "conversion.adapter": ["TensorAdapter", "TensorAdapterConfig"],
+    "conversion.converter": ["TensorsToRecordBatchConverter"],
+    "conversion.notebook": ["from_arrow", "to_arrow"],
+    "conversion.rows": ["stack", "unbatch"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+_SUBPACKAGES = ("arrow", "beam", "coders", "datasets", "errors", "metadata", "text")
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

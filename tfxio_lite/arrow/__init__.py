@@ -1,0 +1,1 @@
+"""Offset- and null-safe access to Arrow buffers."""

@@ -1,0 +1,163 @@
+"""The one way into an array's buffers.
+
+A list's `.values` ignores its slice, a null list may cover real values, and a struct's `.field()`
+ignores the parent's nulls. The functions here account for all three.
+"""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow.types import is_list_like, plain_type
+
+_NO_ROWS = np.zeros(1, np.int64)
+_WRAPPERS = (pa.ChunkedArray, pa.ExtensionArray, pa.DictionaryArray, pa.RunEndEncodedArray)
+
+
+def plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return one array of `plain_type(array.type)`."""
+    while isinstance(array, _WRAPPERS):
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        elif isinstance(array, pa.ExtensionArray):
+            array = array.storage
+        elif isinstance(array, pa.DictionaryArray):
+            values = array.dictionary
+            if values.type in (pa.string_view(), pa.binary_view()):  # `take` has no view kernel.
+                values = values.cast(pa.large_binary())
+            array = values.take(array.indices)
+        else:
+            import pyarrow.compute as pc
+
+            array = pc.run_end_decode(array)
+    if isinstance(array, pa.MapArray):
+        own_buffers = array.buffers()[:2]
+        return pa.Array.from_buffers(
+            plain_type(array.type), len(array), own_buffers, -1, array.offset, [array.values]
+        )
+    return array
+
+
+def null_mask(array: pa.Array) -> np.ndarray:
+    """Return True for each null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count > 0)
+    return ~_bits(array.buffers()[0], array.offset, len(array))
+
+
+def to_numpy(array: pa.Array, dtype: np.dtype) -> np.ndarray:
+    """Return a view of fixed-width values (a copy for bool). The caller has checked for nulls."""
+    count = len(array)
+    if not count:
+        return np.empty(0, dtype)
+    if dtype.kind == "b":
+        return _bits(array.buffers()[1], array.offset, count)
+    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * dtype.itemsize)
+
+
+def from_numpy(values: np.ndarray, data_type: pa.DataType) -> pa.Array:
+    """Wrap the elements of a C-contiguous array without a copy, and without importing pandas."""
+    count = values.size
+    if values.dtype.kind == "b":
+        values = np.packbits(values, axis=None, bitorder="little")
+    return pa.Array.from_buffers(data_type, count, [None, pa.py_buffer(values)], 0)
+
+
+def list_parts(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Return int64 offsets that start at 0, and exactly the values that they index.
+
+    A null row is empty. A column of scalars acts as lists of one value, or of none where null.
+    """
+    if type(array) is pa.LargeListArray:
+        offset_dtype: type = np.int64
+    elif type(array := plain_array(array)) in (pa.ListArray, pa.LargeListArray):
+        offset_dtype = np.int32 if type(array) is pa.ListArray else np.int64
+    else:
+        return _parts_without_offsets(array)
+    rows = len(array)
+    if not rows:
+        return _NO_ROWS.copy(), array.values.slice(0, 0)
+    first = array.offset * (8 if offset_dtype is np.int64 else 4)
+    offsets: np.ndarray = np.frombuffer(array.buffers()[1], offset_dtype, rows + 1, first)
+    if offset_dtype is np.int32:
+        offsets = offsets.astype(np.int64)
+    if array.null_count:
+        lengths, nulls = np.diff(offsets), null_mask(array)
+        if lengths[nulls].any():
+            lengths[nulls] = 0
+            return _offsets_of(lengths), array.flatten()
+    start, stop = offsets.item(0), offsets.item(rows)
+    values = array.values
+    if start:
+        return offsets - start, values.slice(start, stop - start)
+    return offsets, values if len(values) == stop else values.slice(0, stop)
+
+
+def _parts_without_offsets(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    if isinstance(array, (pa.ListViewArray, pa.LargeListViewArray)):
+        sizes = array.sizes
+        lengths = to_numpy(sizes, np.dtype(f"int{sizes.type.bit_width}"))
+        return _offsets_of(lengths * ~null_mask(array)), array.flatten()
+    is_list = is_list_like(array.type)
+    size = array.type.list_size if is_list else 1
+    if not array.null_count:
+        return uniform_offsets(len(array), size), array.flatten() if is_list else array
+    offsets = _offsets_of(~null_mask(array) * size)
+    if is_list:
+        return offsets, array.flatten()
+    if array.type in (pa.string_view(), pa.binary_view()):
+        array = array.cast(pa.large_binary())
+    return offsets, array.drop_null()
+
+
+def struct_field(array: pa.Array, name: str) -> pa.Array:
+    """Return a struct's child, null wherever the struct is."""
+    index = array.type.get_field_index(name)
+    return array.flatten()[index] if array.null_count else array.field(index)
+
+
+def large_list(
+    list_type: pa.DataType, offsets: np.ndarray, values: pa.Array, nulls: np.ndarray | None = None
+) -> pa.Array:
+    """Wrap valid, contiguous int64 offsets and values without a copy."""
+    validity = None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
+    buffers = [validity, pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(list_type, len(offsets) - 1, buffers, -1, 0, [values])
+
+
+def uniform_offsets(rows: int, size: int) -> np.ndarray:
+    """Return the read-only offsets of `rows` lists of one size."""
+    return _shared_offsets(rows, size)[0] if rows <= 1 << 16 else _new_offsets(rows, size)
+
+
+def is_uniform(offsets: np.ndarray, size: int) -> bool:
+    """Return whether every list has `size` values."""
+    rows = len(offsets) - 1
+    if offsets.item(rows) != rows * size:
+        return False
+    if rows <= 1 << 16:
+        return offsets.tobytes() == _shared_offsets(rows, size)[1]
+    return bool((np.diff(offsets) == size).all())
+
+
+@functools.lru_cache(maxsize=32)
+def _shared_offsets(rows: int, size: int) -> tuple[np.ndarray, bytes]:
+    offsets = _new_offsets(rows, size)
+    return offsets, offsets.tobytes()
+
+
+def _new_offsets(rows: int, size: int) -> np.ndarray:
+    offsets = np.arange(rows + 1, dtype=np.int64) * size
+    offsets.flags.writeable = False
+    return offsets
+
+
+def _offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([_NO_ROWS, np.cumsum(lengths, dtype=np.int64)])
+
+
+def _bits(buffer: pa.Buffer, offset: int, count: int) -> np.ndarray:
+    skipped = offset % 8
+    packed = np.frombuffer(buffer, np.uint8, (skipped + count + 7) // 8, offset // 8)
+    return np.unpackbits(packed, count=skipped + count, bitorder="little")[skipped:].view(bool)

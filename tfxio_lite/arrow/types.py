@@ -1,0 +1,86 @@
+"""Arrow types, compared by what they mean and not by how a writer spelled them."""
+
+import pyarrow as pa
+
+_LIST_TYPES = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+_BINARY_IDS = frozenset(
+    arrow_type.id
+    for arrow_type in (
+        pa.binary(),
+        pa.large_binary(),
+        pa.binary_view(),
+        pa.binary(1),
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+    )
+)
+
+
+def is_list_like(data_type: pa.DataType) -> bool:
+    """Return whether the type is a list of any width or layout.
+
+    >>> is_list_like(pa.large_list(pa.int64())), is_list_like(pa.int64())
+    (True, False)
+    """
+    return isinstance(data_type, _LIST_TYPES) and not isinstance(data_type, pa.MapType)
+
+
+def is_binary_like(data_type: pa.DataType) -> bool:
+    """Return whether the type holds bytes or text.
+
+    >>> is_binary_like(pa.string()), is_binary_like(pa.int64())
+    (True, False)
+    """
+    return data_type.id in _BINARY_IDS
+
+
+def plain_type(data_type: pa.DataType) -> pa.DataType:
+    """Strip dictionary, run-end and extension wrappers. A map is a list of its entries."""
+    while True:
+        if isinstance(data_type, pa.BaseExtensionType):
+            data_type = data_type.storage_type
+        elif isinstance(data_type, (pa.DictionaryType, pa.RunEndEncodedType)):
+            data_type = data_type.value_type
+        elif isinstance(data_type, pa.MapType):
+            return pa.list_(pa.struct([data_type.key_field, data_type.item_field]))
+        else:
+            return data_type
+
+
+def list_levels(data_type: pa.DataType) -> tuple[list[int | None], pa.DataType]:
+    """Return the size of each list level (None where it varies) and the element type."""
+    sizes: list[int | None] = []
+    while is_list_like(data_type := plain_type(data_type)):
+        sizes.append(getattr(data_type, "list_size", None))
+        data_type = data_type.value_type
+    return sizes, data_type
+
+
+def same_meaning(left: pa.DataType, right: pa.DataType) -> bool:
+    """Compare types, ignoring offset widths, child names, nullability and dictionaries."""
+    if left == right:
+        return True
+    if isinstance(left, pa.FixedShapeTensorType) or isinstance(right, pa.FixedShapeTensorType):
+        return False
+    left, right = plain_type(left), plain_type(right)
+    if is_list_like(left) and is_list_like(right):
+        return same_meaning(left.value_type, right.value_type)
+    if pa.types.is_struct(left) and pa.types.is_struct(right):
+        return len(left) == len(right) and all(
+            a.name == b.name and same_meaning(a.type, b.type)
+            for a, b in zip(left, right, strict=True)
+        )
+    if is_binary_like(left) and is_binary_like(right):
+        return _is_text(left) == _is_text(right)
+    return bool(left == right)
+
+
+def _is_text(data_type: pa.DataType) -> bool:
+    return data_type in (pa.string(), pa.large_string(), pa.string_view())

@@ -1,0 +1,1 @@
+"""Wrap and unwrap the values of TensorFlow, PyTorch, JAX and NumPy."""

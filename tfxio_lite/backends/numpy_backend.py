@@ -1,0 +1,75 @@
+"""NumPy arrays, and any object with the attributes of a ragged or sparse tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfxio_lite.errors import SpecMismatchError
+from tfxio_lite.tensors.casting import cast_exactly
+from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, map_arrays
+
+_INT64 = np.dtype(np.int64)
+
+
+def wrap(value: Value) -> Any:
+    """Return writable arrays that share no memory with anything else."""
+    return map_arrays(value, own_array, np.array)
+
+
+def own_array(array: Dense) -> np.ndarray:
+    return array.to_objects() if isinstance(array, ByteStrings) else array.copy()
+
+
+def unwrap(value: Any, unwrap_part: Callable[[Any], Any]) -> Value:
+    """Copy a value. `unwrap_part` reads its arrays, which may be any framework's."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        return _own_copy(value)
+    if isinstance(value, ByteStrings):
+        return value
+    if hasattr(value, "row_splits") and hasattr(value, "values"):
+        splits = unwrap_part(value.row_splits)
+        splits = splits if splits.dtype == np.int32 else _index_array(splits)
+        uniform = value.uniform_row_length if isinstance(value, RaggedArray) else None
+        return RaggedArray(unwrap_part(value.values), splits, uniform)
+    if hasattr(value, "indices") and hasattr(value, "values") and hasattr(value, "dense_shape"):
+        shape = _index_array(unwrap_part(value.dense_shape))
+        indices = _index_array(unwrap_part(value.indices))
+        if indices.ndim == 1 and (shape.size == 1 or not indices.size):
+            indices = indices.reshape(len(indices), shape.size)
+        return SparseArray(indices, unwrap_part(value.values), shape)
+    if isinstance(value, (list, tuple, bytes, str)):
+        return _python_array(value)
+    if isinstance(value, (int, float, complex)) or hasattr(value, "__array__"):
+        return _own_copy(np.asarray(value))
+    raise SpecMismatchError(
+        f"a {type(value).__name__} is not a tensor. Pass an array, a tensor, or an object with "
+        "`values` and `row_splits`, or with `indices`, `values` and `dense_shape`."
+    )
+
+
+def _own_copy(array: Any) -> np.ndarray:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise SpecMismatchError("a masked array has no tensor form. Call its `filled` method.")
+    return np.array(
+        array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None, order="C"
+    )
+
+
+def _python_array(value: Any) -> np.ndarray:
+    """Keep Python's own objects unless NumPy can hold all of them as they are."""
+    objects = np.array(value, object)
+    types = set(map(type, objects.reshape(-1)))
+    if len(types) == 1 and not issubclass(types.pop(), (bytes, str, list, tuple, float)):
+        typed = np.array(value)
+        if typed.tolist() == objects.tolist():
+            return typed
+    return objects
+
+
+def _index_array(array: np.ndarray) -> Any:
+    try:
+        return cast_exactly(array, _INT64)
+    except SpecMismatchError as error:
+        raise error.located(row=None, problem=f"an index or size: {error.problem}") from None

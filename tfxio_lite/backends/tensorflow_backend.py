@@ -1,0 +1,179 @@
+"""TensorFlow's tensors and specs."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from tfxio_lite.backends import tensorflow_internals
+from tfxio_lite.errors import SpecMismatchError, UnsupportedError
+from tfxio_lite.tensors.dtypes import dtype_name
+from tfxio_lite.tensors.specs import RaggedSpec, SparseSpec, Spec
+from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, map_arrays, splits_of
+
+# A buffer with less alignment imports by DLPack, then aborts the process at its first op.
+_ALIGNMENT = 64
+# Below this many strings, making a Python object of each is cheaper than running two ops.
+_BULK_STRINGS = 1500
+
+_from_dlpack = tf.experimental.dlpack.from_dlpack
+_constructors = functools.cache(tensorflow_internals.choose_constructors)
+
+executing_eagerly = tf.executing_eagerly
+
+
+def tf_dtype(dtype: np.dtype) -> tf.DType:
+    return tf.as_dtype(dtype_name(dtype))
+
+
+def type_spec(spec: Spec) -> tf.TypeSpec:
+    dtype = tf_dtype(spec.dtype)
+    if isinstance(spec, RaggedSpec):
+        splits_dtype = tf_dtype(spec.row_splits_dtype)
+        return tf.RaggedTensorSpec(spec.shape, dtype, spec.ragged_rank, splits_dtype)
+    kind = tf.SparseTensorSpec if isinstance(spec, SparseSpec) else tf.TensorSpec
+    return kind(spec.shape, dtype)
+
+
+def wrap(value: Value) -> Any:
+    """Return eager tensors or, while a graph is being built, constants."""
+    if tf.executing_eagerly():
+        return wrap_eager(value)
+    return compose(map_arrays(value, _constant, _constant))
+
+
+def wrap_eager(value: Value) -> Any:
+    """Return eager tensors, sharing the value's memory where it is aligned."""
+    if type(value) is np.ndarray:
+        return _numbers(value)
+    if isinstance(value, RaggedArray):
+        values, splits = wrap_eager(value.values), _numbers(value.row_splits)
+        if value.uniform_row_length is not None:
+            return _uniform(values, splits, value.uniform_row_length)
+        return _constructors()[0](values, splits)
+    if isinstance(value, SparseArray):
+        indices, shape = _numbers(value.indices), _numbers(value.dense_shape)
+        return _constructors()[1](indices, wrap_eager(value.values), shape, value.shape)
+    return _strings(value) if isinstance(value, ByteStrings) else _numbers(value)
+
+
+def wrap_for_feeding(value: Value) -> Any:
+    """Return the arrays and value objects that `Session.run` takes and gives."""
+    if isinstance(value, RaggedArray):
+        values = wrap_for_feeding(value.values)
+        return tf.compat.v1.ragged.RaggedTensorValue(values, value.row_splits.copy())
+    if isinstance(value, SparseArray):
+        values = wrap_for_feeding(value.values)
+        return tf.compat.v1.SparseTensorValue(value.indices, values, value.dense_shape)
+    view = _plain(value).view()
+    view.flags.writeable = view.dtype == object  # Numbers are still the batch's own memory.
+    return view
+
+
+def compose(value: Any) -> Any:
+    """Turn a neutral value whose arrays are tensors into TensorFlow's own composite."""
+    if isinstance(value, RaggedArray):
+        values = compose(value.values)
+        if value.uniform_row_length is not None:
+            return _uniform(values, value.row_splits, value.uniform_row_length)
+        return tensorflow_internals.public_ragged(values, value.row_splits)
+    return tf.SparseTensor(*value) if isinstance(value, SparseArray) else value
+
+
+def split_bytes(data: Any, offsets: Any) -> tf.Tensor:
+    """Return the strings that lie between `offsets` in one scalar string."""
+    return tf.raw_ops.Substr(input=data, pos=offsets[:-1], len=offsets[1:] - offsets[:-1])
+
+
+def unwrap(tensor: Any) -> Value:
+    """Return a view of an eager value. TensorFlow's tensors cannot be changed."""
+    if isinstance(tensor, tf.RaggedTensor):
+        uniform = tensor.uniform_row_length
+        length = None if uniform is None else int(_view(uniform))
+        return RaggedArray(unwrap(tensor.values), _view(tensor.row_splits), length)
+    if isinstance(tensor, tf.SparseTensor):
+        return SparseArray(_view(tensor.indices), unwrap(tensor.values), _view(tensor.dense_shape))
+    if isinstance(tensor, tf.Variable):
+        tensor = tensor.read_value()
+    return _unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
+
+
+def _view(tensor: tf.Tensor) -> np.ndarray:
+    try:
+        return np.asarray(tensor)
+    except NotImplementedError:
+        raise SpecMismatchError(
+            "a symbolic tensor has no values. Pass eager tensors or the result of Session.run."
+        ) from None
+    except (tf.errors.OpError, ValueError, BufferError) as error:
+        raise UnsupportedError(f"Cannot read a {tensor.dtype.name} tensor: {error}") from None
+
+
+def _unwrap_strings(tensor: tf.Tensor) -> ByteStrings:
+    shape = tensor.shape
+    if (shape.num_elements() or 0) < _BULK_STRINGS or not tf.executing_eagerly():
+        return ByteStrings.from_objects(_view(tensor))
+    offsets = splits_of(_view(tf.raw_ops.StringLength(input=tensor)).reshape(-1))
+    every_axis = _numbers(np.arange(shape.rank, dtype=np.int32))
+    data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=every_axis).numpy()
+    return ByteStrings.from_buffers(offsets, data).reshape(tuple(shape))
+
+
+def _numbers(array: np.ndarray) -> tf.Tensor:
+    if array.dtype.kind in "bV" or not array.size:  # DLPack support for these varies.
+        return tf.constant(array)
+    flags = array.flags
+    if not flags.c_contiguous or pa.py_buffer(array).address % _ALIGNMENT:
+        array = aligned_copy(array)
+    elif not flags.writeable:
+        array = np.asarray(_Exportable(array))
+    return _from_dlpack(array.__dlpack__())
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """Copy into Arrow's pool, whose memory TensorFlow can use as it is."""
+    copy = np.ndarray(array.shape, array.dtype, pa.allocate_buffer(array.nbytes))
+    copy[...] = array
+    return copy
+
+
+class _Exportable:
+    """NumPy will not export read-only memory, though TensorFlow never writes to what it borrows."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.owner = array
+        interface = array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+
+def _strings(strings: ByteStrings) -> tf.Tensor:
+    if strings.size < _BULK_STRINGS:
+        return tf.constant(strings.to_objects(), tf.string)
+    offsets, data = strings.buffers()
+    starts, lengths = _numbers(offsets[:-1]), _numbers(offsets[1:] - offsets[:-1])
+    flat = tf.raw_ops.Substr(input=data, pos=starts, len=lengths)
+    return flat if strings.ndim == 1 else tf.reshape(flat, strings.shape)
+
+
+def _uniform(values: Any, row_splits: tf.Tensor, length: int) -> tf.RaggedTensor:
+    dtype = row_splits.dtype
+    static_count = row_splits.shape[0]
+    rows = (
+        tf.size(row_splits, dtype) - 1
+        if static_count is None
+        else tf.constant(static_count - 1, dtype)
+    )
+    return tf.RaggedTensor.from_uniform_row_length(
+        values, tf.constant(length, dtype), nrows=rows, validate=False
+    )
+
+
+def _plain(array: Dense) -> np.ndarray:
+    return array.to_objects() if isinstance(array, ByteStrings) else array
+
+
+def _constant(array: Dense) -> tf.Tensor:
+    return tf.constant(_plain(array), tf_dtype(array.dtype))

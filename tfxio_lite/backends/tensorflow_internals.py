@@ -1,0 +1,72 @@
+"""The only use of TensorFlow's private names: eager composites without their constructors' cost.
+
+The public constructors take 30 to 150 microseconds, which is most of a batch's conversion. If a
+TensorFlow release changes these names, the probe on first use fails and the public ones are used.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+
+def public_ragged(values: Any, row_splits: tf.Tensor) -> tf.RaggedTensor:
+    return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
+
+
+def public_sparse(
+    indices: tf.Tensor, values: tf.Tensor, dense_shape: tf.Tensor, shape: tuple[int | None, ...]
+) -> tf.SparseTensor:
+    del shape
+    return tf.SparseTensor(indices, values, dense_shape)
+
+
+def _direct_ragged(values: Any, row_splits: tf.Tensor) -> tf.RaggedTensor:
+    partition = object.__new__(tf.experimental.RowPartition)
+    partition.__dict__.update(_EMPTY_PARTITION, _row_splits=row_splits)
+    tensor = object.__new__(tf.RaggedTensor)
+    tensor.__dict__.update(_values=values, _row_partition=partition)
+    return tensor
+
+
+def _direct_sparse(
+    indices: tf.Tensor, values: tf.Tensor, dense_shape: tf.Tensor, shape: tuple[int | None, ...]
+) -> tf.SparseTensor:
+    tensor = object.__new__(tf.SparseTensor)
+    tensor.__dict__.update(
+        _indices=indices,
+        _values=values,
+        _dense_shape=dense_shape,
+        _dense_shape_default=tf.TensorShape(shape),
+    )
+    return tensor
+
+
+_EMPTY_PARTITION = dict.fromkeys(
+    ["_row_lengths", "_value_rowids", "_nrows", "_uniform_row_length", "_nvals"]
+)
+
+
+def _same_state(direct: Any, public: Any) -> bool:
+    if isinstance(public, (tf.RaggedTensor, tf.SparseTensor, tf.experimental.RowPartition)):
+        ours, theirs = vars(direct), vars(public)
+        return ours.keys() == theirs.keys() and all(_same_state(ours[k], theirs[k]) for k in ours)
+    return direct is public or (isinstance(public, tf.TensorShape) and direct == public)
+
+
+def _checked(direct: Callable[..., Any], public: Callable[..., Any], *probe: Any) -> Any:
+    try:
+        return direct if _same_state(direct(*probe), public(*probe)) else public
+    except (AttributeError, TypeError):
+        return public
+
+
+def choose_constructors() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the fastest correct ragged and sparse constructors. Call it in eager mode."""
+    values, splits, indices, shape = (
+        tf.constant(items, tf.int64) for items in ([7], [0, 1], [[0, 0]], [1, 1])
+    )
+    return (
+        _checked(_direct_ragged, public_ragged, values, splits),
+        _checked(_direct_sparse, public_sparse, indices, values, shape, (1, 1)),
+    )

@@ -1,0 +1,108 @@
+"""RecordBatches to batches of tensors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.backends.frameworks import backend
+from tfxio_lite.conversion.codecs import codec_for, decode_tensors
+from tfxio_lite.errors import ArgumentError, UnsupportedError
+from tfxio_lite.metadata.representations import (
+    Representation,
+    TensorRepresentations,
+    from_representations,
+)
+from tfxio_lite.tensors.nesting import nest
+
+
+class TensorAdapterConfig:
+    """All that is needed to build a `TensorAdapter`. It can be pickled."""
+
+    def __init__(
+        self,
+        arrow_schema: pa.Schema,
+        tensor_representations: TensorRepresentations,
+        original_type_specs: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.arrow_schema = arrow_schema
+        self.tensor_representations = tensor_representations
+        self.original_type_specs = original_type_specs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Some picklers cannot find the classes of generated protos.
+        serialized = {
+            name: representation.SerializeToString()
+            for name, representation in self.tensor_representations.items()
+        }
+        return _restore_config, (self.arrow_schema, serialized, self.original_type_specs)
+
+
+def _restore_config(
+    schema: pa.Schema, serialized: dict[str, bytes], original_type_specs: Any
+) -> TensorAdapterConfig:
+    representations = {name: Representation.FromString(data) for name, data in serialized.items()}
+    return TensorAdapterConfig(schema, representations, original_type_specs)
+
+
+class TensorAdapter:
+    """Turns RecordBatches into dicts of tensors. It can be pickled, and shared by threads.
+
+    >>> import pyarrow as pa
+    >>> batch = pa.record_batch({"x": [[1, 2], [3]]})
+    >>> ragged = Representation(ragged_tensor={"feature_path": {"step": ["x"]}})
+    >>> adapter = TensorAdapter(TensorAdapterConfig(batch.schema, {"x": ragged}))
+    >>> adapter.ToBatchTensors(batch)
+    {'x': <tf.RaggedTensor [[1, 2], [3]]>}
+    """
+
+    def __init__(self, config: TensorAdapterConfig) -> None:
+        self._config = config
+        layouts = from_representations(config.arrow_schema, config.tensor_representations)
+        self._codecs = [codec_for(layout) for layout in layouts.values()]
+        self._paths = [layout.path for layout in layouts.values()]
+        if config.original_type_specs is not None:
+            self._require_original_specs(config.original_type_specs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._config,)
+
+    def TypeSpecs(self) -> dict[str, Any]:
+        """Return the `tf.TypeSpec` of each tensor."""
+        type_spec = backend("tf").type_spec
+        return nest((codec.layout.path, type_spec(codec.layout.spec)) for codec in self._codecs)
+
+    def OriginalTypeSpecs(self) -> dict[str, Any]:
+        """Return the specs that the source had before it was projected."""
+        original = self._config.original_type_specs
+        return self.TypeSpecs() if original is None else dict(original)
+
+    def ToBatchTensors(
+        self, record_batch: pa.RecordBatch | pa.Table, produce_eager_tensors: bool | None = None
+    ) -> dict[str, Any]:
+        """Return eager tensors or, for feeding a graph, arrays and TensorFlow's value objects.
+
+        By default, tensors are eager exactly when TensorFlow is.
+        """
+        tensorflow = backend("tf")
+        is_eager = tensorflow.executing_eagerly()
+        if produce_eager_tensors and not is_eager:
+            raise UnsupportedError(
+                "Eager tensors cannot be made in graph mode. Pass produce_eager_tensors=False and "
+                "feed the values."
+            )
+        wants_tensors = is_eager if produce_eager_tensors is None else produce_eager_tensors
+        wrap = tensorflow.wrap_eager if wants_tensors else tensorflow.wrap_for_feeding
+        values = decode_tensors(self._codecs, record_batch)
+        return nest(zip(self._paths, map(wrap, values), strict=True))
+
+    def _require_original_specs(self, original: Any) -> None:
+        for codec in self._codecs:
+            layout, found = codec.layout, original
+            for key in layout.path:
+                found = found.get(key) if isinstance(found, Mapping) else None
+            if found != backend("tf").type_spec(layout.spec):
+                raise ArgumentError(
+                    f"original_type_specs must include every tensor unchanged, but it has {found} "
+                    f"for {layout.name!r}, which is {layout.spec}."
+                )

@@ -1,0 +1,99 @@
+"""Conversions that need no specs or config, because a batch describes itself."""
+
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.batches import as_batch
+from tfxio_lite.backends.frameworks import backend
+from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
+from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
+from tfxio_lite.conversion.spec_inference import batch_specs
+from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.metadata.inference import infer_layouts
+from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
+from tfxio_lite.tensors.specs import SparseSpec, Spec
+
+
+def declared_converter(
+    type_specs: Mapping[str, Any], generic_sparse_tensor_names: Collection[str] = ()
+) -> TensorsToRecordBatchConverter:
+    """Return the converter that `to_arrow`, the writers and the builders use for these specs."""
+    options = TensorsToRecordBatchConverter.Options(
+        generic_sparse_tensor_names=generic_sparse_tensor_names, record_shapes=True
+    )
+    return TensorsToRecordBatchConverter(type_specs, options)
+
+
+def inferred_converter(
+    specs: Mapping[KeyPath, Spec], varlen: Collection[KeyPath] = ()
+) -> TensorsToRecordBatchConverter:
+    """Return the converter for inferred specs, where a sparse tensor is generic."""
+    generic = {
+        name_of(path)
+        for path, spec in specs.items()
+        if isinstance(spec, SparseSpec) and path not in varlen
+    }
+    return declared_converter(nest(specs.items()), generic)
+
+
+def to_arrow(
+    tensors: Mapping[str, Any],
+    type_specs: Mapping[str, Any] | None = None,
+    *,
+    generic_sparse_tensor_names: Collection[str] = (),
+) -> pa.RecordBatch:
+    """Return a dict of batched tensors as a RecordBatch that describes itself.
+
+    >>> import numpy as np
+    >>> to_arrow({"x": np.array([[1, 2], [3, 4]]), "words": [["a"], []]}).to_pydict()
+    {'words': [[b'a'], []], 'x': [[1, 2], [3, 4]]}
+    """
+    if type_specs is not None:
+        return declared_converter(type_specs, generic_sparse_tensor_names).convert(tensors)
+    return inferred_converter(*batch_specs([tensors])).convert(tensors)
+
+
+def from_arrow(batch: pa.RecordBatch | pa.Table, framework: str = "tf") -> Any:
+    """Return a batch's tensors for "tf", "numpy", "torch" or "jax"; "arrow" returns the batch.
+
+    A column that does not describe itself is dense if it holds scalars, varlen sparse if some of
+    those are null, and ragged if it holds lists.
+
+    >>> from_arrow(pa.record_batch({"x": [1, 2]}), framework="numpy")
+    {'x': array([1, 2])}
+    """
+    if not isinstance(batch, (pa.RecordBatch, pa.Table)):
+        raise ArgumentError(f"Expected a pyarrow RecordBatch or Table, not {type(batch).__name__}.")
+    batch = as_batch(batch)
+    if framework == "arrow":
+        return batch
+    wrap = backend(framework).wrap
+    with_nulls = frozenset(
+        name
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+        if not column.type.num_fields and access.plain_array(column).null_count
+    )
+    leaves = []
+    for codec in _codecs(batch.schema.serialize().to_pybytes(), with_nulls):
+        try:
+            leaves.append((codec.layout.path, wrap(decode_tensor(codec, batch))))
+        except DataError as error:
+            raise error.located(tensor=codec.layout.name) from None
+    return nest(leaves)
+
+
+@functools.lru_cache(maxsize=16)
+def _codecs(serialized_schema: bytes, with_nulls: frozenset[str]) -> list[Codec]:
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized_schema))
+    layouts = infer_layouts(schema, with_nulls.__contains__).values()
+    used = {column for layout in layouts for column in layout.columns}
+    for field in schema:
+        if field.name not in used:
+            raise DataError(
+                f"column {field.name!r} holds {field.type}, which has no tensor form. Drop it."
+            )
+    return [codec_for(layout) for layout in layouts]

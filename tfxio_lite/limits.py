@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. docs/guarantees.md lists them for users."""
+
+# Dimensions of a tensor, and levels of nested lists, structs or dicts. Arrow IPC stops at 64.
+MAX_NESTING = 32
+# One string or one serialized record. A Parquet page and a protobuf both end at 2 GiB.
+MAX_VALUE_BYTES = 1 << 30
+# One row of one column, which a Parquet page must hold whole.
+MAX_CELL_BYTES = 1 << 30
+# A shard takes about 1 kB of a manifest.
+MAX_MANIFEST_BYTES = 256 << 20
+# Elements that padding or a default value may produce for one tensor of one batch.
+MAX_PADDED_ELEMENTS = 1 << 30

@@ -1,0 +1,1 @@
+"""Framework-neutral specs and values, held in NumPy and Arrow buffers."""

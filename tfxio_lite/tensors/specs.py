@@ -1,0 +1,97 @@
+"""Specs of batched tensors. They mirror TensorFlow's three TypeSpecs without importing it."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+
+from tfxio_lite.errors import ArgumentError, LimitError, whole_number
+from tfxio_lite.limits import MAX_NESTING
+from tfxio_lite.tensors.dtypes import as_dtype, dtype_name
+
+Shape = tuple[int | None, ...]
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class Spec:
+    """A shape, whose first size is the batch's and where None is open, and a dtype."""
+
+    shape: Shape
+    dtype: np.dtype
+
+    def __init__(self, shape: Any, dtype: Any) -> None:
+        try:
+            sizes = tuple(shape)
+        except (TypeError, ValueError):
+            raise ArgumentError(
+                f"A spec needs a known rank, such as [None, 3], but its shape is {shape}."
+            ) from None
+        if len(sizes) > MAX_NESTING:
+            raise LimitError(f"rank {len(sizes)} is past the limit of {MAX_NESTING}; reshape it.")
+        sizes = tuple(None if n is None else whole_number("A size", n, 0) for n in sizes)
+        object.__setattr__(self, "shape", sizes)
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+
+    def with_shape(self, shape: Shape) -> Self:
+        return dataclasses.replace(self, shape=shape)
+
+    def _arguments(self) -> str:
+        return f"{list(self.shape)}, {dtype_name(self.dtype)!r}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._arguments()})"
+
+
+class DenseSpec(Spec):
+    """A dense tensor.
+
+    >>> DenseSpec([None, 28, 28], "uint8")
+    DenseSpec([None, 28, 28], 'uint8')
+    """
+
+
+class SparseSpec(Spec):
+    """A sparse tensor. At rank 2 it is varlen, unless named in `generic_sparse_tensor_names`.
+
+    >>> SparseSpec([None, 100, 100], "float32").shape
+    (None, 100, 100)
+    """
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class RaggedSpec(Spec):
+    """A ragged tensor. `ragged_rank` defaults to the last dimension with an open size.
+
+    >>> RaggedSpec([None, None, 2], "int32").ragged_rank
+    1
+    """
+
+    ragged_rank: int
+    row_splits_dtype: np.dtype
+
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any,
+        ragged_rank: int | None = None,
+        row_splits_dtype: Any = "int64",
+    ) -> None:
+        super().__init__(shape, dtype)
+        if ragged_rank is None:
+            ragged_rank = max([1, *(axis for axis, n in enumerate(self.shape) if n is None)])
+        if whole_number("ragged_rank", ragged_rank, 0) >= len(self.shape):
+            raise ArgumentError(f"ragged_rank {ragged_rank} needs more dimensions than {shape}.")
+        splits_dtype = as_dtype(row_splits_dtype)
+        if splits_dtype.name not in ("int32", "int64"):
+            raise ArgumentError(f"row_splits_dtype must be int32 or int64, not {splits_dtype}.")
+        object.__setattr__(self, "ragged_rank", int(ragged_rank))
+        object.__setattr__(self, "row_splits_dtype", splits_dtype)
+
+    @property
+    def inner_shape(self) -> Shape:
+        """The dense dimensions below the last row partition."""
+        return self.shape[self.ragged_rank + 1 :]
+
+    def _arguments(self) -> str:
+        narrow = ", row_splits_dtype='int32'" if self.row_splits_dtype == np.int32 else ""
+        return f"{super()._arguments()}, ragged_rank={self.ragged_rank}{narrow}"
