@@ -1,0 +1,1 @@
+"""The `tfxio-lite` command."""

@@ -1,0 +1,102 @@
+"""What a format supplies. Loaders, tf.data, Beam and projection are written once on top of it."""
+
+import abc
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.access import plain_array
+
+
+class Fragment(NamedTuple):
+    """Rows that are decoded together: a row group, or a few megabytes of a text or record file.
+
+    Attributes:
+        path: the file, as messages name it.
+        first_row: how many rows of that file come before this fragment.
+        num_bytes: about what its columns take once decoded. It sizes shuffle windows, so it must
+            depend on the data alone.
+        locator: whatever the format needs to find the rows again. It can be pickled.
+    """
+
+    path: str
+    first_row: int
+    num_rows: int
+    num_bytes: int
+    locator: Any = None
+
+
+class Format(abc.ABC):
+    """A fixed snapshot of rows. It can be pickled and shared by threads, and keeps no file open.
+
+    Construction is cheap: whatever takes a pass over the files is computed on first use and kept.
+    """
+
+    # The names under which Beam telemetry reports this format.
+    logical_name = "arrow"
+    physical_name = "memory"
+
+    @property
+    @abc.abstractmethod
+    def description(self) -> str:
+        """Where the rows come from, in a few words, for messages."""
+
+    @property
+    @abc.abstractmethod
+    def schema(self) -> pa.Schema:
+        """The exact schema of what `read` returns."""
+
+    @property
+    @abc.abstractmethod
+    def fragments(self) -> Sequence[Fragment]:
+        """All rows, in order. A fragment may be empty."""
+
+    @property
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """A digest that changes with the content, and not when the files are moved or copied."""
+
+    @abc.abstractmethod
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        """Return all of a fragment's rows, with exactly these columns, in this order.
+
+        Fragments are read in any order and by several threads at once. An error names the file.
+        """
+
+    @property
+    def stored_bytes(self) -> int | None:
+        """The size of the files, where there are any."""
+        return None
+
+    def has_nulls(self, column: str) -> bool:
+        """Return whether any row of a scalar column is null, which decides its tensor's kind."""
+        return column in self._scalar_columns_with_nulls
+
+    @functools.cached_property
+    def _scalar_columns_with_nulls(self) -> frozenset[str]:
+        open_columns = [f.name for f in self.schema if f.nullable and not f.type.num_fields]
+        found: set[str] = set()
+        for fragment in self.fragments:
+            if not open_columns:
+                break
+            batch = self.read(fragment, open_columns)
+            found.update(name for name in open_columns if plain_array(batch[name]).null_count)
+            open_columns = [name for name in open_columns if name not in found]
+        return frozenset(found)
+
+    def splits(self) -> Sequence[Any]:
+        """Return picklable shares of the rows for Beam. This runs on the launching machine.
+
+        A format whose fragments are costly to list returns whole files or byte ranges here.
+        """
+        return self.fragments
+
+    def subdivide(self, split: Any) -> Iterable[Any]:
+        """Return the smaller shares that one split consists of. This runs on a worker."""
+        return [split]
+
+    def read_split(self, split: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of one share that `subdivide` gave, in batches of any size."""
+        yield self.read(split, columns)

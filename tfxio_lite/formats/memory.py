@@ -1,0 +1,49 @@
+"""Rows that are already in memory."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import as_batch
+from tfxio_lite.arrow.ipc import batch_to_bytes
+from tfxio_lite.formats.contract import Format, Fragment
+
+# A power of two, so that usual batch sizes never straddle fragments.
+_FRAGMENT_ROWS = 8192
+
+
+class MemoryFormat(Format):
+    """A table, cut by row count alone, so that its chunks have no bearing on a shuffle."""
+
+    def __init__(self, table: pa.Table, fragment_rows: int = _FRAGMENT_ROWS) -> None:
+        self._table = table
+        self._fragment_rows = fragment_rows
+
+    @property
+    def description(self) -> str:
+        return "memory"
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._table.schema
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        rows, size = self._table.num_rows, self._fragment_rows
+        parts = ((start, self._table.slice(start, size)) for start in range(0, rows, size))
+        return [
+            Fragment("memory", start, min(size, rows - start), part.nbytes) for start, part in parts
+        ]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for fragment in self.fragments:
+            digest.update(batch_to_bytes(self.read(fragment, self.schema.names)))
+        return digest.hexdigest()
+
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        whole = as_batch(self._table.slice(fragment.first_row, fragment.num_rows))
+        return whole.select(columns)

@@ -1,0 +1,126 @@
+"""A format, the columns chosen from it, and the tensors that they hold."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
+from tfxio_lite.metadata.layout import Layouts, select
+from tfxio_lite.metadata.stamps import stamp
+from tfxio_lite.tensors.values import splits_of
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """What every reader works from. A TFXIO is a thin public face on one of these."""
+
+    format: Format
+    columns: tuple[str, ...]
+    layouts: Layouts
+
+    @classmethod
+    def of(cls, format: Format, layouts: Layouts | None = None) -> "Source":
+        """Return all of a format's columns. Without `layouts`, the schema gives the tensors."""
+        if layouts is None:
+            layouts = infer_layouts(format.schema, format.has_nulls)
+        return cls(format, tuple(format.schema.names), layouts)
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        """The schema of every batch. It describes the tensors, so that `from_arrow` agrees."""
+        whole = self.format.schema
+        chosen = pa.schema([whole.field(name) for name in self.columns], whole.metadata)
+        return stamp(chosen, self.layouts.values())
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        """The fragments that hold rows."""
+        return [fragment for fragment in self.format.fragments if fragment.num_rows]
+
+    @functools.cached_property
+    def row_starts(self) -> np.ndarray:
+        """The first row of each fragment, then the number of rows."""
+        return splits_of([fragment.num_rows for fragment in self.fragments])
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.row_starts[-1])
+
+    def read(self, fragment: Fragment) -> pa.RecordBatch:
+        batch = self.format.read(fragment, self.columns)
+        if batch.num_rows != fragment.num_rows:
+            raise DataError(
+                f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
+                "file has changed, open the dataset again.",
+                origin=fragment.path,
+            )
+        return self.described(batch)
+
+    def described(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Give a batch of the chosen columns this source's metadata."""
+        if not self.columns:
+            return batch
+        return pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
+
+    def scan(self) -> Iterator[pa.RecordBatch]:
+        """Yield all rows in order, one fragment at a time."""
+        return map(self.read, self.fragments)
+
+    def project(self, tensor_names: Iterable[str]) -> "Source":
+        """Keep these tensors, and only the columns that they need."""
+        layouts = select(self.layouts, _names(tensor_names))
+        needed = {column for layout in layouts.values() for column in layout.columns}
+        return Source(self.format, tuple(c for c in self.columns if c in needed), layouts)
+
+    def choose(self, names: Iterable[str]) -> "Source":
+        """Keep these tensors or columns, in this order."""
+        columns: dict[str, None] = {}
+        for name in _names(names):
+            if name in self.columns and name not in self.layouts:
+                columns[name] = None
+                continue
+            try:
+                chosen = select(self.layouts, [name]).values()
+            except KeyError:
+                valid = dict.fromkeys([*self.layouts, *self.columns])
+                raise unknown_name("column", name, valid) from None
+            columns.update((column, None) for layout in chosen for column in layout.columns)
+        layouts = {
+            name: layout
+            for name, layout in self.layouts.items()
+            if all(column in columns for column in layout.columns)
+        }
+        return Source(self.format, tuple(columns), layouts)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Source":
+        return dataclasses.replace(self, layouts=apply_defaults(self.layouts, defaults))
+
+    def located(self, error: DataError, row: int) -> DataError:
+        """Return an error about this source's `row`, naming its file and its row there."""
+        index = int(np.searchsorted(self.row_starts, row, side="right")) - 1
+        fragment = self.fragments[index]
+        in_file = fragment.first_row + row - int(self.row_starts[index])
+        return error.located(origin=fragment.path, row=in_file)
+
+
+def source_of(tfxio: Any) -> Source:
+    """Return the source behind a TFXIO."""
+    if isinstance(tfxio, Source):
+        return tfxio
+    if not hasattr(type(tfxio), "_source"):
+        raise ArgumentError(
+            f"Expected a source, not {type(tfxio).__name__}. Open it with tl.open_dataset."
+        )
+    return tfxio._source
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    if isinstance(names, str):
+        raise ArgumentError(f"Expected a list of names. Write [{names!r}].")
+    return list(names)

@@ -1,0 +1,1 @@
+"""The order of rows, and reading them as batches."""

@@ -1,0 +1,1 @@
+"""Datasets on disk: filesystems, shards, the manifest, commits and verification."""

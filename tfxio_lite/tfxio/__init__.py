@@ -1,0 +1,1 @@
+"""The TFXIO classes and `open_dataset`."""
