@@ -1,0 +1,278 @@
+"""Files on any filesystem: local disks, object stores, pyarrow's and fsspec's."""
+
+import contextlib
+import dataclasses
+import errno
+import fnmatch
+import os
+import posixpath
+import re
+import urllib.parse
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+
+from tfxio_lite.errors import ArgumentError, Error, NotFoundError, StorageError
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_LOCAL = pafs.LocalFileSystem()
+
+
+@dataclasses.dataclass(frozen=True)
+class Location:
+    """A file or folder. It can be pickled, and its `str` is what messages show."""
+
+    filesystem: pafs.FileSystem = dataclasses.field(hash=False, repr=False)
+    path: str
+    scheme: str = dataclasses.field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return self.at(posixpath.join(self.path, name))
+
+    def at(self, path: str) -> "Location":
+        """Return another path on the same filesystem."""
+        return Location(self.filesystem, path, self.scheme)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return self.at(posixpath.dirname(self.path))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether `path` can be given to the operating system."""
+        return isinstance(self.filesystem, pafs.LocalFileSystem)
+
+    @contextlib.contextmanager
+    def errors(self, verb: str) -> Iterator[None]:
+        """Turn an OS error inside the block into one of ours that names this file."""
+        try:
+            yield
+        except Error:
+            raise
+        except FileNotFoundError as error:
+            raise NotFoundError(f"Cannot {verb} {self}: it does not exist.") from error
+        except OSError as error:
+            remedy = " Free some space and try again." if error.errno == errno.ENOSPC else ""
+            failure = StorageError(f"Cannot {verb} {self}: {str(error).rstrip('.')}.{remedy}")
+            failure.errno = error.errno
+            raise failure from error
+
+    def info(self) -> pafs.FileInfo:
+        with self.errors("inspect"):
+            return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != pafs.FileType.NotFound
+
+    def is_file(self) -> bool:
+        return self.info().type == pafs.FileType.File
+
+    def is_folder(self) -> bool:
+        return self.info().type == pafs.FileType.Directory
+
+    def children(self, recursive: bool = False) -> list[pafs.FileInfo]:
+        """Return what a folder holds, sorted by path. A missing folder holds nothing."""
+        selector = pafs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        with self.errors("list"):
+            found = self.filesystem.get_file_info(selector)
+        others = (info for info in found if info.path.rstrip("/") != self.path)
+        return sorted(others, key=lambda info: info.path)
+
+    def open_input(self) -> pa.NativeFile:
+        """Return a seekable file. Nothing is decompressed, whatever its name."""
+        with self.errors("read"):
+            return self.filesystem.open_input_file(self.path)
+
+    def read_range(self, offset: int, size: int) -> pa.Buffer:
+        """Return up to `size` bytes; fewer where the file ends first."""
+        with self.open_input() as file, self.errors("read"):
+            return read_range(file, offset, size)
+
+    def read_bytes(self) -> bytes:
+        with self.open_input() as file, self.errors("read"):
+            return file.read()
+
+    def open_output(self) -> pa.NativeFile:
+        """Create or replace the file. Its folder must exist; nothing is compressed."""
+        with self.errors("write"):
+            return self.filesystem.open_output_stream(self.path, compression=None)
+
+    def write_bytes(self, data: bytes) -> None:
+        with self.errors("write"), self.open_output() as file:
+            file.write(data)
+
+    def make_folder(self) -> None:
+        """Create this folder and its parents, if they are missing."""
+        with self.errors("create the folder"):
+            self.filesystem.create_dir(self.path, recursive=True)
+
+    def delete(self) -> None:
+        """Remove a file, if it is there."""
+        with self.errors("delete"), contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.path)
+
+    def delete_folder(self) -> None:
+        """Remove a folder with all that it holds, if it is there."""
+        with self.errors("delete"), contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path)
+
+
+class FileEntry(NamedTuple):
+    location: Location
+    size: int
+
+
+def read_range(file: pa.NativeFile, offset: int, size: int) -> pa.Buffer:
+    """Read from an open file into an aligned buffer, with one request on an object store."""
+    size = min(size, file.size() - offset)
+    if size <= 0:
+        return pa.allocate_buffer(0)
+    file.seek(offset)
+    return file.read_buffer(size)
+
+
+def is_hidden(name: str) -> bool:
+    """Return whether readers of a folder, ours and others', skip this name."""
+    return name.startswith(("_", "."))
+
+
+def resolve(path: Any, filesystem: Any = None) -> Location:
+    """Return the location of a path or URI, on a pyarrow or fsspec filesystem if one is given."""
+    if isinstance(path, Location):
+        return path
+    if not isinstance(path, (str, os.PathLike)) or not (text := os.fsdecode(path)) or "\0" in text:
+        raise ArgumentError(f"Expected a path or a URI, not {path!r:.80}.")
+    uri = _URI.fullmatch(text)
+    scheme, text = (uri[1], uri[2]) if uri else ("", text)
+    if filesystem is not None:
+        filesystem = _arrow_filesystem(filesystem)
+    elif scheme in ("", "file"):
+        filesystem = _LOCAL
+    else:
+        filesystem, text = _from_uri(scheme, text)
+    if isinstance(filesystem, pafs.LocalFileSystem):
+        if scheme == "file":
+            text = urllib.parse.unquote(text.removeprefix("localhost"))
+        # Absolute, so that it means the same after a change of directory and in other processes.
+        return Location(filesystem, os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/"))
+    if isinstance(getattr(filesystem, "handler", None), pafs.FSSpecHandler):
+        text = filesystem.handler.fs._strip_protocol(f"{scheme}://{text}" if scheme else text)
+    return Location(filesystem, text.rstrip("/") or text, scheme)
+
+
+def _arrow_filesystem(filesystem: Any) -> pafs.FileSystem:
+    if isinstance(filesystem, pafs.FileSystem):
+        return filesystem
+    ancestors = {(kind.__module__, kind.__name__) for kind in type(filesystem).__mro__}
+    if ("fsspec.implementations.local", "LocalFileSystem") in ancestors:
+        return _LOCAL
+    if ("fsspec.spec", "AbstractFileSystem") in ancestors:
+        return pafs.PyFileSystem(pafs.FSSpecHandler(filesystem))
+    raise ArgumentError(
+        f"filesystem must be a pyarrow or fsspec filesystem, not {type(filesystem).__name__}."
+    )
+
+
+def _from_uri(scheme: str, rest: str) -> tuple[pafs.FileSystem, str]:
+    # A `?` starts options only if a `name=value` follows; otherwise it is a wildcard.
+    options = re.search(r"\?\w+=[^?]*$", rest)
+    place, query = (rest[: options.start()], options[0]) if options else (rest, "")
+    authority, slash, key = place.partition("/")
+    uri = f"{scheme}://{authority}{slash}{urllib.parse.quote(key)}{query}"
+    try:
+        return pafs.FileSystem.from_uri(uri)
+    except (pa.ArrowException, OSError, ValueError, ImportError) as error:
+        shown = f"{scheme}://{authority.rpartition('@')[2]}{slash}{key}"  # Without any secret.
+        reason = str(error).replace(uri, shown).rstrip(".")
+        kind = StorageError if isinstance(error, OSError) else ArgumentError
+        raise kind(
+            f"Cannot open {shown}: {reason}. Pass a pyarrow or fsspec filesystem as filesystem=."
+        ) from None
+
+
+def resolve_all(patterns: Any, filesystem: Any = None) -> list[Location]:
+    """Resolve one path or a list of them."""
+    patterns = patterns if isinstance(patterns, (list, tuple)) else [patterns]
+    if not patterns:
+        raise ArgumentError("The list of files is empty. Give at least one file, folder or glob.")
+    return [resolve(pattern, filesystem) for pattern in patterns]
+
+
+def expand(patterns: Any, filesystem: Any = None) -> list[FileEntry]:
+    """Return the files that a file, folder, glob or list of these stands for.
+
+    Folders are searched at any depth, without names that start with `_` or `.`. Files are sorted
+    within each pattern.
+    """
+    entries = []
+    for pattern in resolve_all(patterns, filesystem):
+        found = [entry for match in matches(pattern) for entry in files_of(pattern, match)]
+        if not found:
+            raise no_files(pattern)
+        entries += found
+    return entries
+
+
+def no_files(folder: Location) -> NotFoundError:
+    return NotFoundError(f"{folder} holds no files. Names that start with _ or . are skipped.")
+
+
+def matches(pattern: Location) -> list[pafs.FileInfo]:
+    """Return the files and folders that one path or glob names. A literal name goes first."""
+    info = pattern.info()
+    if info.type != pafs.FileType.NotFound:
+        return [info]
+    if not _WILDCARD.search(pattern.path):
+        raise NotFoundError(f"{pattern} does not exist. Check the path.")
+    parts = pattern.path.split("/")
+    fixed = next(depth for depth, part in enumerate([*parts, "*"]) if _WILDCARD.search(part))
+    root = pattern.at("/".join(parts[:fixed]) or ("/" if fixed else ""))
+    found = {info.path: info for info in _glob(root, parts[fixed:])} if parts[fixed:] else {}
+    if not found:
+        raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
+    folders = {path for path, info in found.items() if not info.is_file}
+    return [found[path] for path in sorted(found) if folders.isdisjoint(_ancestors(path))]
+
+
+def _ancestors(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _glob(folder: Location, parts: list[str]) -> Iterator[pafs.FileInfo]:
+    part, rest = parts[0], parts[1:]
+    if not folder.is_folder():
+        return
+    if part == "**" and rest:
+        yield from _glob(folder, rest)
+    for child in folder.children():
+        name = child.base_name
+        if is_hidden(name) and not is_hidden(part):
+            continue
+        if name != part and not fnmatch.fnmatchcase(name, part):
+            continue
+        if not rest:
+            yield child
+        elif child.type == pafs.FileType.Directory:
+            yield from _glob(folder.at(child.path), parts if part == "**" else rest)
+
+
+def files_of(anchor: Location, match: pafs.FileInfo) -> list[FileEntry]:
+    """Return a matched file, or the visible files below a matched folder."""
+    if match.is_file:
+        return [FileEntry(anchor.at(match.path), match.size)]
+    return [
+        FileEntry(anchor.at(info.path), info.size)
+        for info in anchor.at(match.path).children(recursive=True)
+        if info.is_file and not any(map(is_hidden, info.path[len(match.path) :].split("/")))
+    ]
