@@ -1,0 +1,81 @@
+"""Test both ends of the dependency ranges in pyproject.toml, each in an environment of its own.
+
+The package is installed without extras first, and the extras are added stage by stage. Beam comes
+last because it narrows the ranges of pyarrow and Pillow, whose own ends would go untested.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import tomllib
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+TEST_TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout", "pytest-xdist"]
+
+# The extras that each stage adds, and the folders or files under tests/ that it then runs.
+STAGES = [
+    ([], ["conversion", "storage", "formats", "loader", "cli/test_demo.py", "test_packaging.py"]),
+    (["image", "sql"], ["analysis", "datasets"]),
+    (["beam"], ["beam"]),
+]
+
+
+def requirements(extras: list[str]) -> list[str]:
+    optional = PROJECT["optional-dependencies"]
+    return [*PROJECT["dependencies"], *(line for extra in extras for line in optional[extra])]
+
+
+def at_lower_bound(requirement: str) -> str:
+    bound = re.fullmatch(r"([\w.-]+)>=([\d.]+)(,.*)?", requirement)
+    if not bound:
+        sys.exit(f"Give {requirement!r} a lower bound in pyproject.toml, as name>=version.")
+    return f"{bound[1]}=={bound[2]}"
+
+
+def passes(end: str, folder: str) -> bool:
+    venv.create(folder, with_pip=True)
+    python = str(Path(folder, "bin", "python"))
+    install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+    codes = []
+    for extras, tests in STAGES:
+        print(f"--- The {end} dependencies, adding the extras {extras}", flush=True)
+        wanted = requirements(extras)
+        pins = [at_lower_bound(line) for line in wanted] if end == "oldest" else []
+        package = f".[{','.join(extras)}]" if extras else "."
+        subprocess.run([*install, "--editable", package, *pins, *TEST_TOOLS], cwd=ROOT, check=True)
+        print_versions(python, wanted)
+        pytest = [python, "-m", "pytest", "--quiet", "--numprocesses=2", "--dist=loadfile"]
+        codes.append(subprocess.call([*pytest, *(f"tests/{test}" for test in tests)], cwd=ROOT))
+    return not any(codes)
+
+
+def print_versions(python: str, wanted: list[str]) -> None:
+    names = {re.split(r"[<>=]", line)[0] for line in wanted}
+    frozen = subprocess.check_output([python, "-m", "pip", "freeze"], text=True).replace("_", "-")
+    print(*(line for line in frozen.lower().split() if line.split("==")[0] in names), flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["oldest", "newest"], help="test one end, not both")
+    only = parser.parse_args().only
+    failed = []
+    for end in [only] if only else ["oldest", "newest"]:
+        if end == "oldest" and sys.version_info >= (3, 13):
+            print("Skipping the oldest dependencies: they were not built for Python 3.13.")
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            if not passes(end, folder):
+                failed.append(end)
+    for end in failed:
+        print(f"Tests failed with the {end} dependencies.", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

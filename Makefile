@@ -1,0 +1,65 @@
+# Every target does its own set-up, in $(VENV). It takes Python 3.11 to 3.13 and nothing else.
+
+VENV ?= .venv
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& echo $$name && break; done)
+WORKERS ?= 2
+# More arguments for the target's command, as in: make bench ARGS="--jobs read"
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# An empty file records that an extra is installed.
+installed = $(addprefix $(VENV)/.installed-,$(1))
+
+.PHONY: help demo test test-slow test-versions lint format bench install-all clean
+
+help: ## List the targets.
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
+
+demo: $(VENV)/.installed ## Write a sample dataset, read it back and check it.
+	$(BIN)/tfxio-lite demo $(ARGS)
+
+test: $(call installed,test) ## Run the tests.
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+test-slow: $(call installed,test) ## Run the tests that take minutes or gigabytes.
+	$(BIN)/python -m pytest -m slow --timeout 1800 $(ARGS)
+
+test-versions: | $(BIN)/pip ## Test the oldest and newest dependencies, with and without extras.
+	$(BIN)/python .ci/versions.py $(ARGS)
+
+lint: $(call installed,all lint) ## Check style, types and layers.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(call installed,lint) ## Sort imports and format the code.
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+bench: $(call installed,peers) ## Measure speed beside tfx-bsl, TFRecord, TFDS and Hugging Face.
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install-all: $(call installed,test lint frameworks peers) ## Add PyTorch, JAX and the peers, so that their tests run too.
+
+clean: ## Remove the environment and the benchmarks' files.
+	rm -rf .venv .benchmarks
+
+$(BIN)/pip:
+	$(or $(PYTHON),$(error Python 3.11 to 3.13 was not found. Run make PYTHON=/path/to/python)) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing tfxio-lite into $(VENV). The first time takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing tfxio-lite[$*] into $(VENV). The first time takes a few minutes."
+	$(INSTALL) '.[$*]'
+	@touch $@ $(VENV)/.installed
+
+# Two pips must not write to one environment at once.
+.NOTPARALLEL:
