@@ -17,6 +17,13 @@ _MODULES = {
     "conversion.converter": ["TensorsToRecordBatchConverter"],
     "conversion.notebook": ["from_arrow", "to_arrow"],
     "conversion.rows": ["stack", "unbatch"],
+    "loader.loader": ["Loader"],
+    "loader.padding": ["Pad"],
+    "tfxio.base": ["TFXIO"],
+    "tfxio.combining": ["concat_sources", "mix_sources", "zip_sources"],
+    "tfxio.opening": ["open_dataset"],
+    "tfxio.options": ["RecordBatchesOptions", "TensorFlowDatasetOptions"],
+    "tfxio.parquet": ["ParquetTFXIO"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ("arrow", "beam", "coders", "datasets", "errors", "metadata", "text")

@@ -4,7 +4,6 @@ A block is a pure function of its index, which is what lets an iterator be check
 """
 
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,12 +14,10 @@ from tfxio_lite.backends.exit_gate import GATE
 from tfxio_lite.backends.tensorflow_backend import compose, split_bytes, tf_dtype
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
-from tfxio_lite.tensors.specs import DenseSpec, SparseSpec, Spec
+from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
 
 _ENDLESS = np.iinfo(np.int64).max
-# More blocks in flight cost memory, and beyond this the GIL is the limit.
-_MAX_THREADS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +27,7 @@ class BlockFeed:
     Attributes:
         specs: the spec of each tensor of a batch.
         structure: builds a dataset element from the tensors.
-        begin: called as an iterator starts. Its two integers are kept in checkpoints.
+        begin: called as an iterator starts. Its integers are kept in checkpoints.
         read: takes those integers and a block index, and returns the pieces of all tensors.
         blocks, batches: how many there are, or None without end.
         fingerprint: a checkpoint with another one is refused.
@@ -38,18 +35,17 @@ class BlockFeed:
 
     specs: Sequence[Spec]
     structure: Callable[[Sequence[Any]], Any]
-    begin: Callable[[], tuple[int, int]]
-    read: Callable[[tuple[int, int], int], Sequence[Piece]]
+    begin: Callable[[], Sequence[int]]
+    read: Callable[[tuple[int, ...], int], Sequence[Piece]]
     blocks: int | None
     batches: int | None
     fingerprint: str
 
 
-def make_dataset(feed: BlockFeed, threads: int = -1, prefetch: int = -1) -> tf.data.Dataset:
-    """Return the feed's batches. -1 leaves `threads` or `prefetch` to us."""
+def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.Dataset:
+    """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data."""
     arrays = [array for spec in feed.specs for array in piece_specs(spec)]
     output_types = [dtype for array in arrays for dtype in _transport_types(array)]
-    threads = threads if threads > 0 else min(os.cpu_count() or 1, _MAX_THREADS)
 
     def begin(_: np.ndarray) -> np.ndarray:
         with GATE.passage():
@@ -57,11 +53,11 @@ def make_dataset(feed: BlockFeed, threads: int = -1, prefetch: int = -1) -> tf.d
 
     def read(run: np.ndarray, index: np.ndarray) -> list[Any]:
         with GATE.passage():
-            return _transport(feed.read((int(run[0]), int(run[1])), int(index)))
+            return _transport(feed.read(tuple(run.tolist()), int(index)))
 
     def start(zero: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         run = tf.numpy_function(begin, [zero], tf.int64, stateful=False)
-        return tf.ensure_shape(run, [2]), tf.constant(feed.fingerprint)
+        return _shaped(run, [None]), tf.constant(feed.fingerprint)
 
     def read_block(run: tf.Tensor, index: tf.Tensor) -> tuple[tf.Tensor, ...]:
         outputs = tf.numpy_function(read, [run, index], [tf.int64, *output_types], stateful=False)
@@ -92,6 +88,19 @@ def make_dataset(feed: BlockFeed, threads: int = -1, prefetch: int = -1) -> tf.d
     cardinality = tf.data.INFINITE_CARDINALITY if feed.batches is None else feed.batches
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     return dataset.prefetch(prefetch) if prefetch else dataset
+
+
+def seed_from_global() -> int | None:
+    """Return a seed that follows from `tf.random.set_seed`, if that was called."""
+    global_seed, own_seed = tf.compat.v1.random.get_seed(None)
+    return None if global_seed is None else int(global_seed) << 31 ^ int(own_seed)
+
+
+def without_auto_sharding(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Keep tf.distribute from splitting again what is already one worker's share."""
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return dataset.with_options(options)
 
 
 def _refuse_gaps(expected: tf.Tensor, indexed_block: Any) -> tuple[tf.Tensor, Any]:
@@ -166,7 +175,10 @@ def _tensors(specs: Sequence[Spec], parts: Sequence[tf.Tensor]) -> list[Any]:
     remaining = iter(parts)
     tensors = []
     for spec in specs:
-        tensor = compose(assemble(spec, [next(remaining) for _ in piece_specs(spec)]))
+        arrays = [next(remaining) for _ in piece_specs(spec)]
+        if isinstance(spec, RaggedSpec) and spec.shape[0] is not None:
+            arrays[1].set_shape([spec.shape[0] + 1])
+        tensor = compose(assemble(spec, arrays))
         if isinstance(spec, SparseSpec):
             tensor.set_shape(spec.shape)
         tensors.append(tensor)

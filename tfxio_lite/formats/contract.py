@@ -70,6 +70,10 @@ class Format(abc.ABC):
         """The size of the files, where there are any."""
         return None
 
+    def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
+        """Return the file that a fragment's cell came from, and its row there."""
+        return fragment.path, fragment.first_row + row
+
     def has_nulls(self, column: str) -> bool:
         """Return whether any row of a scalar column is null, which decides its tensor's kind."""
         return column in self._scalar_columns_with_nulls

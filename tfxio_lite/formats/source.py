@@ -74,14 +74,14 @@ class Source:
 
     def project(self, tensor_names: Iterable[str]) -> "Source":
         """Keep these tensors, and only the columns that they need."""
-        layouts = select(self.layouts, _names(tensor_names))
+        layouts = select(self.layouts, self._with_tensor_forms(tensor_names))
         needed = {column for layout in layouts.values() for column in layout.columns}
         return Source(self.format, tuple(c for c in self.columns if c in needed), layouts)
 
     def choose(self, names: Iterable[str]) -> "Source":
         """Keep these tensors or columns, in this order."""
         columns: dict[str, None] = {}
-        for name in _names(names):
+        for name in self._with_tensor_forms(names):
             if name in self.columns and name not in self.layouts:
                 columns[name] = None
                 continue
@@ -98,15 +98,33 @@ class Source:
         }
         return Source(self.format, tuple(columns), layouts)
 
+    def _with_tensor_forms(self, names: Iterable[str]) -> list[str]:
+        if isinstance(names, str):
+            raise ArgumentError(f"Expected a list of names. Write [{names!r}].")
+        names = list(names)
+        used = {column for layout in self.layouts.values() for column in layout.columns}
+        for name in names:
+            if name in self.columns and name not in used and name not in self.layouts:
+                raise DataError(
+                    f"column {name!r} holds {self.schema.field(name).type}, and has no tensor "
+                    "form. Leave it out, or cast it first.",
+                    origin=self.format.description,
+                )
+        return names
+
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, layouts=apply_defaults(self.layouts, defaults))
 
-    def located(self, error: DataError, row: int) -> DataError:
-        """Return an error about this source's `row`, naming its file and its row there."""
+    def locate(self, row: int, column: str) -> tuple[str, int]:
+        """Return the file that a cell came from, and its row there."""
         index = int(np.searchsorted(self.row_starts, row, side="right")) - 1
-        fragment = self.fragments[index]
-        in_file = fragment.first_row + row - int(self.row_starts[index])
-        return error.located(origin=fragment.path, row=in_file)
+        return self.format.locate(self.fragments[index], row - int(self.row_starts[index]), column)
+
+    def located(self, error: DataError, row: int) -> DataError:
+        """Return an error about a tensor in this source's `row`, naming its file and row there."""
+        layout = self.layouts.get(error.tensor or "")
+        path, in_file = self.locate(row, layout.values[0] if layout else self.columns[0])
+        return error.located(origin=path, row=in_file)
 
 
 def source_of(tfxio: Any) -> Source:
@@ -118,9 +136,3 @@ def source_of(tfxio: Any) -> Source:
             f"Expected a source, not {type(tfxio).__name__}. Open it with tl.open_dataset."
         )
     return tfxio._source
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    if isinstance(names, str):
-        raise ArgumentError(f"Expected a list of names. Write [{names!r}].")
-    return list(names)

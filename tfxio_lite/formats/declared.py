@@ -1,0 +1,137 @@
+"""A columnar format seen through a TFMD Schema: its features, as the list columns it declares."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.types import is_binary_like, list_levels
+from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name
+from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.formats.source import Source
+from tfxio_lite.metadata.representations import from_representations, value_path
+from tfxio_lite.metadata.tfmd_schema import column_type, declared_representations
+
+
+def declared_source(format: Format, schema: Any, columns: Sequence[str] | None = None) -> Source:
+    """Return the features, or just `columns` of them, with the tensors that are declared."""
+    features = {feature.name: feature for feature in schema.feature}
+    for name in columns or ():
+        if name not in features:
+            raise unknown_name("feature of the schema", name, features)
+    fields = [
+        _declared_field(format, feature)
+        for name, feature in features.items()
+        if columns is None or name in columns
+    ]
+    retyped = _Retyped(format, pa.schema(fields))
+    representations = {
+        name: representation
+        for name, representation in declared_representations(schema).items()
+        if columns is None or value_path(representation)[0] in columns
+    }
+    return Source.of(retyped, from_representations(retyped.schema, representations))
+
+
+def _declared_field(format: Format, feature: Any) -> pa.Field:
+    if feature.name not in format.schema.names:
+        raise unknown_name(f"column (in {format.description})", feature.name, format.schema.names)
+    stored = format.schema.field(feature.name)
+    sizes, element = list_levels(stored.type)
+    _, declared = list_levels(column_type(feature))
+    if pa.types.is_struct(declared) and pa.types.is_struct(element):
+        return stored
+    if not _can_hold(declared, element):
+        raise SpecMismatchError(
+            f"column {feature.name!r} holds {stored.type}, but the schema declares {declared}. "
+            "Correct the feature's type.",
+            origin=format.description,
+        )
+    # FLOAT means float32, but rounding doubles to it would lose digits unasked.
+    data_type = element if element == pa.float64() else declared
+    for _ in range(max(len(sizes), 1)):
+        data_type = pa.large_list(data_type)
+    return stored if stored.type == data_type else pa.field(feature.name, data_type)
+
+
+def _can_hold(declared: pa.DataType, element: pa.DataType) -> bool:
+    if pa.types.is_null(element):
+        return True
+    if is_binary_like(declared):
+        return is_binary_like(element) or pa.types.is_decimal(element)
+    if pa.types.is_integer(element) or pa.types.is_boolean(element):
+        return not pa.types.is_struct(declared)
+    if pa.types.is_integer(declared):
+        return pa.types.is_temporal(element)
+    return pa.types.is_floating(declared) and pa.types.is_floating(element)
+
+
+def _converted(array: pa.Array, data_type: pa.DataType) -> pa.Array:
+    """Cast exactly. A scalar becomes a list of one, and a null stays null."""
+    if array.type == data_type:
+        return array
+    array = access.plain_array(array)
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), data_type)
+    if pa.types.is_large_list(data_type):
+        offsets, items = access.list_parts(array)
+        nulls = access.null_mask(array) if array.null_count else None
+        return access.large_list(data_type, offsets, _converted(items, data_type.value_type), nulls)
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.large_string())
+    elif pa.types.is_temporal(array.type):
+        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return array.cast(data_type)
+
+
+class _Retyped(Format):
+    def __init__(self, inner: Format, schema: pa.Schema) -> None:
+        self._inner, self._schema = inner, schema
+        self.logical_name, self.physical_name = inner.logical_name, inner.physical_name
+
+    @property
+    def description(self) -> str:
+        return self._inner.description
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @property
+    def fragments(self) -> Sequence[Fragment]:
+        return self._inner.fragments
+
+    @property
+    def fingerprint(self) -> str:
+        return self._inner.fingerprint
+
+    @property
+    def stored_bytes(self) -> int | None:
+        return self._inner.stored_bytes
+
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        return self._retyped(fragment.path, self._inner.read(fragment, columns))
+
+    def splits(self) -> Sequence[Any]:
+        return self._inner.splits()
+
+    def subdivide(self, split: Any) -> Iterable[Any]:
+        return self._inner.subdivide(split)
+
+    def read_split(self, split: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        retyped = functools.partial(self._retyped, getattr(split, "path", self.description))
+        return map(retyped, self._inner.read_split(split, columns))
+
+    def _retyped(self, path: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+        schema = pa.schema([self._schema.field(name) for name in batch.schema.names])
+        columns = []
+        for column, field in zip(batch.columns, schema, strict=True):
+            try:
+                columns.append(_converted(column, field.type))
+            except pa.ArrowInvalid as error:
+                problem = f"a value does not fit the declared type ({error}). Correct the schema."
+                raise DataError(problem, field.name, origin=path) from None
+        return make_batch(columns, schema, batch.num_rows)

@@ -1,0 +1,49 @@
+"""Decoded rows that several threads need, made once and dropped when the stream has passed them."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
+
+class PassingCache(Generic[Key, Item]):
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._items: dict[Key, Future[Item]] = {}
+        self._needed_until: dict[Key, int] = {}
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._items
+
+    def get(self, needed_until: Mapping[Key, int], load: Callable[[Key], Item]) -> list[Item]:
+        """Return each key's item, and keep it until the stream reaches the key's position.
+
+        Threads that want the same items share the work: each loads what nobody has started.
+        """
+        return [future.result() for future in self.start(needed_until, load)]
+
+    def start(
+        self, needed_until: Mapping[Key, int], load: Callable[[Key], Item]
+    ) -> list["Future[Item]"]:
+        """Load what nobody has started. An error waits in its future for whoever needs the item."""
+        futures = []
+        for key, position in needed_until.items():
+            with self._lock:
+                is_new = key not in self._items
+                future = self._items.setdefault(key, Future())
+                self._needed_until[key] = max(position, self._needed_until.get(key, position))
+            futures.append(future)
+            if is_new:
+                try:
+                    future.set_result(load(key))
+                except BaseException as error:  # Other threads must not wait for ever.
+                    future.set_exception(error)
+        return futures
+
+    def pass_to(self, position: int) -> None:
+        with self._lock:
+            for key in [key for key, until in self._needed_until.items() if until <= position]:
+                del self._items[key], self._needed_until[key]

@@ -1,0 +1,38 @@
+"""Sources one after another."""
+
+import functools
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import with_schema
+from tfxio_lite.formats.contract import Fragment
+from tfxio_lite.formats.source import Source
+from tfxio_lite.loader.combined import CombinedFormat, common_form
+
+
+class ConcatFormat(CombinedFormat):
+    def __init__(self, inputs: Sequence[Source]) -> None:
+        super().__init__("concat", inputs)
+        self._schema, self.layouts = common_form(inputs)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        return [
+            fragment._replace(locator=(position, fragment))
+            for position, source in enumerate(self._inputs)
+            for fragment in source.fragments
+        ]
+
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        position, inner = fragment.locator
+        batch = self._inputs[position].format.read(inner, columns)
+        return with_schema(batch, pa.schema([self._schema.field(name) for name in columns]))
+
+    def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
+        position, inner = fragment.locator
+        return self._inputs[position].format.locate(inner, row, column)

@@ -1,0 +1,293 @@
+"""The training loader."""
+
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.backends import torch_workers
+from tfxio_lite.backends.frameworks import backend
+from tfxio_lite.errors import ArgumentError, UnsupportedError, unknown_name, whole_number
+from tfxio_lite.formats.source import Source, source_of
+from tfxio_lite.loader import state as saved
+from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.long_rows import WithoutLongRows, count_long_rows, row_lengths
+from tfxio_lite.loader.order import Order, checked_seed
+from tfxio_lite.loader.padding import Pad, as_ragged
+from tfxio_lite.loader.passes import Pass
+from tfxio_lite.loader.plan import Plan, block_rows_for
+from tfxio_lite.loader.state import Position
+from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset
+from tfxio_lite.loader.zipping import Unzipper
+from tfxio_lite.tensors.nesting import nest
+
+# The row length that is assumed, to size blocks, where padding has no limit.
+_USUAL_PADDED_LENGTH = 256
+
+
+class Loader:
+    """Batches of a source, in an order that depends only on the data, settings, seed and epoch.
+
+    Each `iter(loader)` starts again, unless `load_state_dict` or `seek` came just before.
+
+    Args:
+        batch_size: this worker's. A global batch is that times the number of workers.
+        num_epochs: None repeats without end. No batch holds rows of two epochs.
+        shard: this worker's index, and the number of workers.
+        drop_remainder: leave out each epoch's last, short global batch.
+        framework: "tf", "numpy", "torch", "jax" or "arrow".
+        pad: a `Pad` for each ragged tensor that is to be dense, or just their names.
+        bucket_by: put rows of similar length in this ragged tensor into the same batch.
+        shuffle_buffer_size: the fewest rows that are mixed at once. Usually far more are.
+        num_threads: how many threads read ahead. 0 reads in the caller's. It changes no batch.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> source = tl.open_dataset(pa.table({"x": range(5)}))
+    >>> [batch["x"].tolist() for batch in tl.Loader(source, 2, framework="numpy")]
+    [[0, 1], [2, 3], [4]]
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        batch_size: int,
+        shuffle: bool = False,
+        seed: int = 0,
+        num_epochs: int | None = 1,
+        shard: tuple[int, int] = (0, 1),
+        drop_remainder: bool = False,
+        framework: str = "tf",
+        *,
+        pad: Mapping[str, Pad] | Iterable[str] = (),
+        bucket_by: str | None = None,
+        shuffle_buffer_size: int = 10_000,
+        num_threads: int | None = None,
+    ) -> None:
+        self._order = Order(
+            whole_number("batch_size", batch_size),
+            bool(shuffle),
+            checked_seed("seed", seed),
+            whole_number("shuffle_buffer_size", shuffle_buffer_size),
+            *_checked_shard(shard),
+            bool(drop_remainder),
+        )
+        self._num_epochs = None if num_epochs is None else whole_number("num_epochs", num_epochs, 0)
+        self._threads = None if num_threads is None else whole_number("num_threads", num_threads, 0)
+        self._framework = framework
+        self._whole = self._source = source_of(source)
+        self._pads = _checked_pads(pad, self._whole)
+        self._bucket_by = bucket_by
+        if bucket_by is not None:
+            if bucket_by not in self._whole.layouts:
+                raise unknown_name("tensor in `bucket_by`", bucket_by, self._whole.layouts)
+            as_ragged(self._whole.layouts[bucket_by], "bucket_by")
+        if framework != "arrow":
+            backend(framework)
+            self._decoder()
+        elif self._pads:
+            raise ArgumentError(
+                'Padding makes tensors, so it needs a framework other than "arrow".'
+            )
+        if limits := self._limits("drop"):
+            without = WithoutLongRows(self._whole, limits)
+            self._source = dataclasses.replace(self._whole, format=without)
+        self._next_start = self._position = Position()
+        self._latest_iterator = 0
+        torch_workers.accept_as_dataset(type(self))
+
+    def __len__(self) -> int:
+        """Return how many batches this worker gets in a whole pass of all its epochs."""
+        batches = self._pass(Position()).plan.batches
+        if batches is None:
+            raise _EndlessError("An endless loader has no length. Use batches_per_epoch.")
+        return batches
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return self._pass(Position()).plan.epoch_batches
+
+    @property
+    def dropped_rows(self) -> int:
+        """How many rows of the source are left out for their length."""
+        return self._whole.num_rows - self._source.num_rows
+
+    @functools.cached_property
+    def truncated_rows(self) -> int:
+        """How many rows of the source are cut short in each epoch. This reads those tensors."""
+        limits = self._limits("truncate")
+        return sum(count_long_rows(self._source, limits)) if limits else 0
+
+    @property
+    def element_spec(self) -> Any:
+        """A batch's `tf.TypeSpec`s for "tf", its schema for "arrow", and otherwise our specs."""
+        if self._framework == "arrow":
+            return Unzipper(self._whole.schema).schema
+        decoder, order = self._decoder(), self._order
+        specs = batch_specs(decoder, order.batch_size if order.drop_remainder else None)
+        if self._framework == "tf":
+            specs = [*map(backend("tf").type_spec, specs)]
+        return nest(zip(decoder.paths, specs, strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        start = self._position = self._next_start
+        self._next_start = Position(start.first_epoch, start.first_epoch)
+        self._latest_iterator += 1
+        batches = self._batches(start, self._latest_iterator)
+        turn, processes = torch_workers.turn_of(self)
+        return batches if processes == 1 else itertools.islice(batches, turn, None, processes)
+
+    def _batches(self, start: Position, iterator: int) -> Generator[Any, None, None]:
+        reading = self._pass(start)
+        finished: Iterator[Any]
+        if self._framework == "arrow":
+            batches = reading.record_batches(self._threads)
+            finished = map(Unzipper(self._whole.schema), batches)
+        else:
+            finished = batches = reading.tensors(self._decoder(), self._framework, self._threads)
+        try:
+            for consumed, batch in enumerate(finished, reading.plan.skipped + 1):
+                if iterator == self._latest_iterator:
+                    self._position = self._after(consumed, reading.plan)
+                yield batch
+        finally:
+            batches.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return, as JSON values, the place after the last batch that the caller received."""
+        return saved.to_state(self._position, saved.data_identity(self._source), self._settings())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from a saved place."""
+        steps = self._order.global_steps(self._source.num_rows)
+        data = saved.data_identity(self._source)
+        self._move_to(saved.from_state(state, data, self._settings(), steps))
+
+    def seek(self, batches: int) -> None:
+        """Make the next pass go on after this many batches, such as a count of training steps."""
+        plan = self._pass(self._next_start).plan
+        self._move_to(self._after(whole_number("batches", batches, 0), plan))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make passes begin at this epoch. A loaded place in such a pass is kept."""
+        epoch = whole_number("epoch", epoch, 0)
+        if epoch != self._next_start.first_epoch:
+            self._move_to(Position(epoch, epoch))
+
+    def as_tf_dataset(self, *, reshuffle_each_iteration: bool = False) -> Any:
+        """Return the next pass as a `tf.data.Dataset`, whose iterators can be checkpointed.
+
+        With `reshuffle_each_iteration`, each new iterator reads the epochs after the last one's,
+        as `model.fit(dataset, epochs=n)` wants.
+        """
+        reading = self._pass(self._next_start)
+        if reshuffle_each_iteration and reading.plan.skipped:
+            raise ArgumentError(
+                "A resumed pass is shorter than later ones, so it cannot reshuffle each iteration. "
+                "Give the loader all the epochs, with num_epochs."
+            )
+        plan, order = reading.plan, self._order
+        place = {"worker": order.worker, "workers": order.workers, "skipped": plan.skipped}
+        identity = saved.data_identity(self._source) | self._settings() | place
+        dataset = make_tf_dataset(
+            reading,
+            self._decoder(),
+            json.dumps(identity),
+            advances_epochs=reshuffle_each_iteration,
+            threads=self._threads,
+        )
+        if order.workers == 1:
+            return dataset
+        from tfxio_lite.backends.tf_data import without_auto_sharding
+
+        return without_auto_sharding(dataset)
+
+    def __repr__(self) -> str:
+        order = self._order
+        return (
+            f"Loader({self._whole.format.description}, batch_size={order.batch_size}, "
+            f"shuffle={order.shuffle}, seed={order.seed}, num_epochs={self._num_epochs}, "
+            f"shard=({order.worker}, {order.workers}), framework={self._framework!r})"
+        )
+
+    def _move_to(self, position: Position) -> None:
+        self._next_start = self._position = position
+        self._latest_iterator += 1
+
+    def _after(self, consumed: int, plan: Plan) -> Position:
+        """A worker with no share in an epoch's last step stays before it, as the others do."""
+        if not consumed or not plan.epoch_batches:
+            return Position(plan.first_epoch, plan.first_epoch)
+        epoch, last = divmod(consumed - 1, plan.epoch_batches)
+        finished, step = divmod(last + 1, self._order.global_steps(self._source.num_rows))
+        return Position(plan.first_epoch, plan.first_epoch + epoch + finished, step)
+
+    def _pass(self, start: Position) -> Pass:
+        order = self._order
+        rows = order.worker_rows(self._source.num_rows)
+        plan = Plan(rows, order.batch_size, self._block_rows, self._num_epochs, start.first_epoch)
+        skipped = (start.epoch - start.first_epoch) * plan.epoch_batches + start.step
+        sort_keys = None if self._bucket_by is None else self._bucket_of_each_row
+        return Pass(self._source, order, dataclasses.replace(plan, skipped=skipped), sort_keys)
+
+    @functools.cached_property
+    def _block_rows(self) -> int:
+        lengths = [pad.max_length or _USUAL_PADDED_LENGTH for pad in self._pads.values()]
+        return block_rows_for(self._source.fragments, self._order.batch_size, 8 * sum(lengths))
+
+    def _bucket_of_each_row(self, batch: pa.RecordBatch) -> np.ndarray:
+        name = str(self._bucket_by)
+        lengths = row_lengths(self._source.layouts[name], batch)
+        multiple = self._pads.get(name, Pad()).multiple or 1
+        return -(-lengths // multiple)
+
+    def _decoder(self) -> BlockDecoder:
+        return BlockDecoder(self._whole, self._order.batch_size, self._pads)
+
+    def _limits(self, overflow: str) -> dict[str, int]:
+        return {
+            name: pad.max_length
+            for name, pad in self._pads.items()
+            if pad.overflow == overflow and pad.max_length is not None
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        pads = {
+            name: [pad.length, pad.multiple, pad.max_length, pad.overflow]
+            for name, pad in self._pads.items()
+        }
+        return saved.order_settings(self._order) | {"bucket_by": self._bucket_by, "pad": pads}
+
+
+class _EndlessError(UnsupportedError, TypeError):
+    """`list` and progress bars take a TypeError from `len` to mean that there is no length."""
+
+
+def _checked_shard(shard: Any) -> tuple[int, int]:
+    if not isinstance(shard, (tuple, list)) or len(shard) != 2:
+        raise ArgumentError(f"shard must be (index, count), not {shard!r}.")
+    index, count = (
+        whole_number("A shard index", shard[0], 0),
+        whole_number("A shard count", shard[1]),
+    )
+    if index >= count:
+        raise ArgumentError(f"shard={shard!r}: the index must be below the count, from 0.")
+    return index, count
+
+
+def _checked_pads(pad: Mapping[str, Pad] | Iterable[str], source: Source) -> dict[str, Pad]:
+    if not isinstance(pad, Mapping):
+        pad = dict.fromkeys([pad] if isinstance(pad, str) else pad, Pad())
+    for name, rule in pad.items():
+        if name not in source.layouts:
+            raise unknown_name("tensor in `pad`", name, source.layouts)
+        if not isinstance(rule, Pad):
+            raise ArgumentError(f"pad[{name!r}] must be a tl.Pad, such as tl.Pad(128): {rule!r}.")
+    return dict(pad)

@@ -1,0 +1,149 @@
+"""Ragged rows padded to a dense tensor."""
+
+import dataclasses
+import math
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from tfxio_lite.errors import ArgumentError, DataError, LimitError, unknown_name, whole_number
+from tfxio_lite.limits import MAX_PADDED_ELEMENTS
+from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.tensors.casting import array_of_scalars
+from tfxio_lite.tensors.dtypes import STRING
+from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec
+from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.tensors.values import Dense, RaggedArray, concatenate
+
+_OVERFLOWS = ("error", "truncate", "drop")
+
+
+@dataclasses.dataclass(frozen=True)
+class Pad:
+    """How a `Loader` pads one ragged tensor. By default, to the batch's longest row.
+
+    Attributes:
+        length: pad every batch to this length.
+        multiple: pad to the next multiple of this.
+        max_length: the longest row that is allowed. It defaults to `length`.
+        overflow: what becomes of a longer row: "error", "truncate" or "drop".
+        value: the padding. It defaults to zero or the empty string.
+        length_key: also give each row's length, after any truncation, under this name.
+
+    >>> Pad(multiple=8, max_length=512, overflow="truncate").width(13)
+    16
+    """
+
+    length: int | None = None
+    _: dataclasses.KW_ONLY
+    multiple: int | None = None
+    max_length: int | None = None
+    overflow: Literal["error", "truncate", "drop"] = "error"
+    value: Any = None
+    length_key: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("length", "multiple", "max_length"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name)))
+        if self.length is not None:
+            if self.multiple is not None or (self.max_length or 0) > self.length:
+                raise ArgumentError("A fixed length takes no multiple, and no greater max_length.")
+            object.__setattr__(self, "max_length", self.max_length or self.length)
+        if self.overflow not in _OVERFLOWS:
+            raise unknown_name("overflow", self.overflow, _OVERFLOWS)
+        if self.overflow != "error" and self.max_length is None:
+            raise ArgumentError(f"overflow={self.overflow!r} needs a length or a max_length.")
+
+    def width(self, longest: Any) -> Any:
+        """Return the padded length of a batch whose longest row has this length."""
+        if self.length is not None:
+            return self.length + 0 * longest
+        multiple = self.multiple or 1
+        return -(-longest // multiple) * multiple
+
+
+def as_ragged(layout: Layout, purpose: str) -> Layout:
+    """Return the layout that reads a ragged or varlen tensor as ragged."""
+    if layout.kind == "varlen":
+        spec = RaggedSpec([None, None], layout.spec.dtype)
+        return dataclasses.replace(layout, kind="ragged", spec=spec)
+    if layout.kind != "ragged":
+        raise ArgumentError(
+            f"{purpose} needs a ragged or varlen tensor, but {layout.name!r} is {layout.spec}."
+        )
+    return layout
+
+
+class Padder:
+    """Pads batches of one tensor. Deeper ragged dimensions go to their longest list."""
+
+    def __init__(self, layout: Layout, pad: Pad) -> None:
+        self.layout, self.pad = as_ragged(layout, "Padding"), pad
+        spec = self.layout.spec
+        self.spec = DenseSpec([None, pad.length, *spec.shape[2:]], spec.dtype)
+        zero = b"" if spec.dtype == STRING else np.zeros((), spec.dtype)[()]
+        try:
+            self._filler = array_of_scalars([zero if pad.value is None else pad.value], spec.dtype)
+        except DataError as error:
+            raise ArgumentError(
+                f"The padding value of {layout.name!r} does not fit: {error.problem}"
+            ) from None
+
+    def __call__(self, value: RaggedArray) -> tuple[Dense, np.ndarray]:
+        """Return the padded batch, and its rows' lengths."""
+        limit = self.pad.max_length
+        lengths = np.diff(value.row_splits).astype(np.int64)
+        if limit is not None and lengths.max(initial=0) > limit:
+            if self.pad.overflow != "truncate":
+                row = int((lengths > limit).argmax())
+                raise DataError(
+                    f"its length is {lengths[row]}, past the limit of {limit}. Raise the limit, or "
+                    'pass overflow="truncate" or "drop".',
+                    self.layout.name,
+                    row,
+                )
+            lengths = lengths.clip(max=limit)
+        flat = value.flat_values
+        widths = [int(self.pad.width(lengths.max(initial=0)))]
+        for splits, size in zip(value.nested_row_splits[1:], self.spec.shape[2:], strict=False):
+            widths.append(int(np.diff(splits).max(initial=0)) if size is None else size)
+        self._require_room([len(lengths), *widths, *flat.shape[1:]], lengths)
+        if not isinstance(flat, ByteStrings):
+            return _padded(value, flat, self._filler, widths, lengths), lengths
+        positions = np.arange(1, flat.size + 1).reshape(flat.shape)
+        chosen = _padded(value, positions, np.zeros(1, np.int64), widths, lengths)
+        strings = concatenate([self._filler, flat.reshape(-1)])
+        return strings[chosen.reshape(-1)].reshape(chosen.shape), lengths
+
+    def _require_room(self, shape: list[int], lengths: np.ndarray) -> None:
+        if math.prod(shape) > MAX_PADDED_ELEMENTS:
+            raise LimitError(
+                f"padding its batch to the shape {shape} is past the limit of "
+                f"{MAX_PADDED_ELEMENTS:,} elements. Use smaller batches, or truncate long rows.",
+                self.layout.name,
+                int(lengths.argmax()),
+            )
+
+
+def _padded(
+    value: RaggedArray, flat: np.ndarray, filler: Any, widths: list[int], lengths: np.ndarray
+) -> np.ndarray:
+    """Scatter the flat values. Each level turns its lists' places into their items' places."""
+    places = np.arange(len(lengths))
+    kept: np.ndarray | None = None
+    for splits, width in zip(value.nested_row_splits, widths, strict=True):
+        sizes = np.diff(splits)
+        items = np.arange(splits[-1])
+        if kept is not None:
+            kept = kept.repeat(sizes)
+        elif splits is value.row_splits and (sizes > lengths).any():
+            kept = items < (splits[:-1] + lengths).repeat(sizes)
+        places = (places * width - splits[:-1]).repeat(sizes) + items
+    result = np.empty((len(lengths) * math.prod(widths), *flat.shape[1:]), flat.dtype)
+    result[...] = cast(np.ndarray, filler).reshape(())
+    if kept is None:
+        result[places] = flat
+    else:
+        result[places[kept]] = flat[kept]
+    return result.reshape((len(lengths), *widths, *flat.shape[1:]))

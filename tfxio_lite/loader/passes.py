@@ -1,0 +1,66 @@
+"""One pass over a source, as RecordBatches or as tensors. Every local reader comes through here."""
+
+import dataclasses
+import itertools
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import rebatch
+from tfxio_lite.backends.frameworks import backend
+from tfxio_lite.errors import DataError
+from tfxio_lite.formats.source import Source
+from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.order import Order
+from tfxio_lite.loader.plan import Plan
+from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
+from tfxio_lite.tensors.nesting import nest
+
+
+@dataclasses.dataclass(frozen=True)
+class Pass:
+    """What to read, in which order, and cut how."""
+
+    source: Source
+    order: Order
+    plan: Plan
+    sort_keys: SortKeys | None = None
+
+    def open(self) -> RowStream:
+        return open_stream(self.source, self.order, self.sort_keys)
+
+    def record_batches(self, threads: int | None = None) -> Generator[pa.RecordBatch, None, None]:
+        blocks = map_ahead(self.open().read, self._blocks(), threads)
+        try:
+            for parts in blocks:
+                yield from rebatch(parts, self.plan.batch_size)
+        finally:
+            blocks.close()
+
+    def tensors(
+        self, decoder: BlockDecoder, framework: str, threads: int | None = None
+    ) -> Generator[Any, None, None]:
+        stream, wrap = self.open(), backend(framework).wrap
+        blocks = map_ahead(lambda rows: decoder.read(stream, rows), self._blocks(), threads)
+        try:
+            for pieces in blocks:
+                for index in range(len(pieces[0].bounds) - 1):
+                    yield _wrapped(decoder, decoder.batch(pieces, index), wrap)
+        finally:
+            blocks.close()
+
+    def _blocks(self) -> Iterable[range]:
+        count = self.plan.blocks
+        return map(self.plan.block, itertools.count() if count is None else range(count))
+
+
+def _wrapped(decoder: BlockDecoder, values: list[Any], wrap: Any) -> Any:
+    leaves = []
+    for path, value in zip(decoder.paths, values, strict=True):
+        try:
+            leaves.append((path, wrap(value)))
+        except DataError as error:
+            raise error.located(tensor="/".join(map(str, path))) from None
+    return nest(leaves)

@@ -1,0 +1,174 @@
+"""One worker's rows, epoch after epoch, readable at any position.
+
+A position counts the worker's rows from the start of epoch 0.
+"""
+
+import abc
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import concat_batches
+from tfxio_lite.errors import DataError
+from tfxio_lite.formats.source import Source
+from tfxio_lite.loader.cache import PassingCache
+from tfxio_lite.loader.order import Order, Span, Windows, spans_between
+from tfxio_lite.loader.pool import RowPool
+
+SortKeys = Callable[[pa.RecordBatch], np.ndarray]
+
+
+def open_stream(source: Source, order: Order, sort_keys: SortKeys | None = None) -> "RowStream":
+    if order.shuffle or sort_keys is not None:
+        return _WindowedStream(source, order, sort_keys)
+    return _OrderedStream(source, order)
+
+
+class RowStream(abc.ABC):
+    """Serves one pass. Several threads may read at once, in roughly rising order."""
+
+    def __init__(self, source: Source, order: Order) -> None:
+        self._source = source
+        self._epoch_rows = order.worker_rows(source.num_rows)
+        self._fragments: PassingCache[int, pa.RecordBatch] = PassingCache()
+        self._caches: list[PassingCache] = [self._fragments]
+        self._lock = threading.Lock()
+        self._reading: list[int] = []
+        self._furthest = 0
+
+    def read(self, rows: range) -> list[pa.RecordBatch]:
+        """Return the rows at these positions, in parts."""
+        with self._lock:
+            self._reading.append(rows.start)
+        try:
+            return [part for piece in self._by_epoch(rows) for part in self._read(*piece)]
+        finally:
+            with self._lock:
+                self._reading.remove(rows.start)
+                self._furthest = max(self._furthest, rows.stop)
+                passed = min(self._reading, default=self._furthest)
+            for cache in self._caches:
+                cache.pass_to(passed)
+
+    def read_whole(self, rows: range) -> pa.RecordBatch:
+        return concat_batches(self.read(rows), self._source.schema)
+
+    def located(self, error: DataError, position: int) -> DataError:
+        """Return the error, naming the file and row that stand at a position."""
+        return self._source.located(error, self._source_row(*divmod(position, self._epoch_rows)))
+
+    def _by_epoch(self, rows: range) -> Iterator[tuple[int, int, int]]:
+        size = self._epoch_rows
+        for epoch in range(rows.start // size, (rows.stop - 1) // size + 1):
+            yield epoch, max(rows.start - epoch * size, 0), min(rows.stop - epoch * size, size)
+
+    def _decode(self, fragment: int) -> pa.RecordBatch:
+        return self._source.read(self._source.fragments[fragment])
+
+    def _slices(self, spans: Sequence[Span], needed_until: dict[int, int]) -> list[pa.RecordBatch]:
+        decoded = dict(
+            zip(needed_until, self._fragments.get(needed_until, self._decode), strict=True)
+        )
+        return [decoded[fragment].slice(start, stop - start) for fragment, start, stop in spans]
+
+    @abc.abstractmethod
+    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]: ...
+
+    @abc.abstractmethod
+    def _source_row(self, epoch: int, position: int) -> int: ...
+
+
+class _OrderedStream(RowStream):
+    def __init__(self, source: Source, order: Order) -> None:
+        super().__init__(source, order)
+        self._first_row = order.share(source.num_rows).start
+
+    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+        row_starts, first = self._source.row_starts, self._first_row
+        spans = spans_between(row_starts, first + start, first + stop)
+        base, size = epoch * self._epoch_rows, self._epoch_rows
+        ends = {span.fragment: int(row_starts[span.fragment + 1]) - first for span in spans}
+        return self._slices(spans, {key: base + min(end, size) for key, end in ends.items()})
+
+    def _source_row(self, epoch: int, position: int) -> int:
+        return self._first_row + position
+
+
+class _Window(NamedTuple):
+    pool: RowPool
+    rows: np.ndarray
+
+
+class _WindowedStream(RowStream):
+    def __init__(self, source: Source, order: Order, sort_keys: SortKeys | None) -> None:
+        super().__init__(source, order)
+        self._sort_keys = sort_keys
+        self._windows = windows = Windows(source.fragments, order)
+        fragment_order = functools.lru_cache(2)(windows.fragment_order)
+        self._spans = functools.lru_cache(4)(
+            lambda epoch, window: windows.spans(fragment_order(epoch), window)
+        )
+        self._held: PassingCache[tuple[int, int], _Window] = PassingCache()
+        self._caches.append(self._held)
+
+    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+        parts = []
+        for window, first, last in spans_between(self._windows.starts, start, stop):
+            held = self._window(epoch, window)
+            parts.append(held.pool.take(held.rows[first:last]))
+            self._decode_ahead(epoch, window + 1, first / len(held.rows), last / len(held.rows))
+        return parts
+
+    def _position(self, epoch: int, window: int) -> int:
+        return epoch * self._epoch_rows + min(int(self._windows.starts[window]), self._epoch_rows)
+
+    def _needed_until(self, epoch: int, window: int) -> dict[int, int]:
+        """A fragment is needed until the last pool that has rows of it is built."""
+        needed = {s.fragment: self._position(epoch, window) + 1 for s in self._spans(epoch, window)}
+        if window + 1 < self._windows.count:
+            for span in self._spans(epoch, window + 1):
+                if span.fragment in needed:
+                    needed[span.fragment] = self._position(epoch, window + 1) + 1
+        return needed
+
+    def _window(self, epoch: int, window: int) -> _Window:
+        if (epoch, window) not in self._held:
+            # Every thread that waits for the pool helps to decode it.
+            self._fragments.start(self._needed_until(epoch, window), self._decode)
+        end = self._position(epoch, window + 1)
+        return self._held.get({(epoch, window): end}, lambda key: self._build(*key))[0]
+
+    def _build(self, epoch: int, window: int) -> _Window:
+        spans = self._spans(epoch, window)
+        parts = self._slices(spans, self._needed_until(epoch, window))
+        keys = None
+        if self._sort_keys is not None:
+            keys = np.concatenate([*map(self._keys_of, spans, parts)])
+        return _Window(RowPool(parts), self._windows.arrange(epoch, window, keys))
+
+    def _keys_of(self, span: Span, part: pa.RecordBatch) -> np.ndarray:
+        try:
+            return self._sort_keys(part)  # type: ignore[misc]
+        except DataError as error:
+            first_row = int(self._source.row_starts[span.fragment]) + span.start
+            raise self._source.located(error, first_row + (error.row or 0)) from None
+
+    def _decode_ahead(self, epoch: int, window: int, start: float, stop: float) -> None:
+        """Decode a fraction of the next window, so that the work is spread evenly."""
+        if window < self._windows.count:
+            needed = list(self._needed_until(epoch, window).items())
+            share = needed[int(start * len(needed)) : int(stop * len(needed))]
+            if (epoch, window) not in self._held:
+                self._fragments.start(dict(share), self._decode)
+
+    def _source_row(self, epoch: int, position: int) -> int:
+        ((window, offset, _),) = spans_between(self._windows.starts, position, position + 1)
+        row = int(self._window(epoch, window).rows[offset])
+        spans = self._spans(epoch, window)
+        starts = np.cumsum([0, *(span.stop - span.start for span in spans)])
+        ((index, offset, _),) = spans_between(starts, row, row + 1)
+        return int(self._source.row_starts[spans[index].fragment]) + spans[index].start + offset

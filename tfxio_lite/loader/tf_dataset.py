@@ -1,0 +1,95 @@
+"""A pass as a `tf.data.Dataset`."""
+
+import dataclasses
+import itertools
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.passes import Pass
+from tfxio_lite.loader.prefetch import default_threads
+from tfxio_lite.loader.stream import RowStream
+from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.tensors.pieces import Piece
+from tfxio_lite.tensors.specs import Spec
+
+# tf.data does not say when an iterator is dropped. One that sits out this many reads of other
+# iterators loses its decoded rows, and decodes them again if it does go on.
+_IDLE_READS = 64
+
+
+def batch_specs(decoder: BlockDecoder, batch_size: int | None) -> list[Spec]:
+    """Return the tensors' specs, with the batch size where every batch has it."""
+    return [spec.with_shape((batch_size, *spec.shape[1:])) for spec in decoder.specs]
+
+
+def make_tf_dataset(
+    first_pass: Pass,
+    decoder: BlockDecoder,
+    fingerprint: str,
+    *,
+    advances_epochs: bool,
+    structure: Callable[[Sequence[Any]], Any] | None = None,
+    threads: int | None = None,
+    prefetch: int = -1,
+) -> Any:
+    """Return the dataset. With `advances_epochs`, each new iterator reads the next epochs."""
+    from tfxio_lite.backends.tf_data import BlockFeed, make_dataset
+
+    plan = first_pass.plan
+    is_full = first_pass.order.drop_remainder or plan.drops_last
+    runs = _Runs(first_pass, decoder, (plan.num_epochs or 1) if advances_epochs else 0)
+    feed = BlockFeed(
+        specs=batch_specs(decoder, plan.batch_size if is_full else None),
+        structure=structure or (lambda tensors: nest(zip(decoder.paths, tensors, strict=True))),
+        begin=runs.begin,
+        read=runs.read,
+        blocks=plan.blocks,
+        batches=plan.batches,
+        fingerprint=fingerprint,
+    )
+    return make_dataset(feed, threads or default_threads(), prefetch)
+
+
+@dataclasses.dataclass
+class _Run:
+    stream: RowStream
+    last_read: int = 0
+
+
+class _Runs:
+    """The iterators of one dataset. Each is known by its seed, its first epoch and a token.
+
+    Checkpoints keep those three, so a restored iterator goes on in the order that it began in.
+    """
+
+    def __init__(self, first_pass: Pass, decoder: BlockDecoder, epoch_step: int) -> None:
+        self._pass, self._decoder = first_pass, decoder
+        self._first_epochs = itertools.count(first_pass.plan.first_epoch, epoch_step)
+        self._lock = threading.Lock()
+        self._runs: dict[tuple[int, ...], _Run] = {}
+        self._reads = 0
+
+    def begin(self) -> Sequence[int]:
+        return self._pass.order.seed, next(self._first_epochs), secrets.randbits(63)
+
+    def read(self, key: tuple[int, ...], block: int) -> Sequence[Piece]:
+        seed, first_epoch, _ = key
+        plan = dataclasses.replace(self._pass.plan, first_epoch=first_epoch)
+        return self._decoder.read(self._stream(key, seed), plan.block(block))
+
+    def _stream(self, key: tuple[int, ...], seed: int) -> RowStream:
+        with self._lock:
+            self._reads += 1
+            if key not in self._runs:
+                order = dataclasses.replace(self._pass.order, seed=seed)
+                self._runs[key] = _Run(dataclasses.replace(self._pass, order=order).open())
+            self._runs[key].last_read = self._reads
+            self._runs = {
+                other: run
+                for other, run in self._runs.items()
+                if self._reads - run.last_read < _IDLE_READS
+            }
+            return self._runs[key].stream

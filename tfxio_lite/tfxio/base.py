@@ -1,0 +1,124 @@
+"""The interface of every source, written once on top of a format."""
+
+import copy
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from tfxio_lite.errors import UnsupportedError, import_optional
+from tfxio_lite.formats.source import Source
+from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.loader.take import take
+from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
+from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
+
+if TYPE_CHECKING:
+    from tfxio_lite.conversion import adapter
+    from tfxio_lite.metadata import representations
+
+
+class TFXIO:
+    """A source of RecordBatches and of the tensors in them.
+
+    It is a snapshot, taken when its files are first needed. It can be pickled, and shared by
+    threads.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> source = tl.open_dataset(pa.table({"x": [10, 11, 12], "y": [[1], [], [2, 3]]}))
+    >>> len(source), source.Project(["y"]).take([2, 0]).to_pydict()
+    (3, {'y': [[2, 3], [1]]})
+    """
+
+    _telemetry_descriptors: Sequence[str] | None = None
+    _unprojected: "TFXIO | None" = None
+
+    def _open(self) -> Source:
+        """Return the rows and tensors. This is all that a source of ours has to define."""
+        raise UnsupportedError(
+            f"{type(self).__name__} has no files of its own to read. Use tl.open_dataset."
+        )
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return self._open()
+
+    @property
+    def telemetry_descriptors(self) -> Sequence[str] | None:
+        return self._telemetry_descriptors
+
+    def ArrowSchema(self) -> pa.Schema:
+        """Return the schema of every RecordBatch."""
+        return self._source.schema
+
+    def TensorRepresentations(self) -> "representations.TensorRepresentations":
+        """Return how each tensor is made from the columns."""
+        from tfxio_lite.metadata.representations import to_representations
+
+        return to_representations(self._source.layouts)
+
+    def TensorAdapterConfig(self) -> "adapter.TensorAdapterConfig":
+        from tfxio_lite.conversion.adapter import TensorAdapterConfig
+
+        whole = self._unprojected
+        original_specs = None if whole is None else whole.TensorAdapter().TypeSpecs()
+        return TensorAdapterConfig(self.ArrowSchema(), self.TensorRepresentations(), original_specs)
+
+    def TensorAdapter(self) -> "adapter.TensorAdapter":
+        from tfxio_lite.conversion.adapter import TensorAdapter
+
+        return TensorAdapter(self.TensorAdapterConfig())
+
+    def Project(self, tensor_names: Iterable[str]) -> Self:
+        """Return a source of just these tensors. Other columns are not read."""
+        projected = self._ProjectImpl(tensor_names)
+        projected._unprojected = self._unprojected or self
+        return projected
+
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        return self._with_source(self._source.project(tensor_names))
+
+    def _with_source(self, source: Source) -> Self:
+        changed = copy.copy(self)
+        changed._source = source
+        return changed
+
+    def RecordBatches(self, options: RecordBatchesOptions) -> Iterator[pa.RecordBatch]:
+        """Return an iterator of RecordBatches, all full but the last."""
+        return pass_for(self._source, options).record_batches()
+
+    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
+        return tensorflow_dataset(self._source, options)
+
+    def BeamSource(self, batch_size: int | None = None) -> Any:
+        """Return a `beam.PTransform` that reads RecordBatches of at most `batch_size` rows."""
+        import_optional("apache_beam", "tfxio-lite[beam]")
+        from tfxio_lite.beam.source import ReadSource
+
+        return ReadSource(self._source, batch_size, self._telemetry_descriptors)
+
+    def take(self, indices: Iterable[int]) -> pa.RecordBatch:
+        """Return these rows, in this order. Only the row groups that hold them are read."""
+        return take(self._source, indices)
+
+    def __len__(self) -> int:
+        return self._source.num_rows
+
+    def __bool__(self) -> bool:
+        return True  # Otherwise `if source:` would count the rows.
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        source = self._source
+        batches = map_ahead(source.read, source.fragments)
+        reader = pa.RecordBatchReader.from_batches(source.schema, batches)
+        return reader.__arrow_c_stream__(requested_schema)
+
+
+class OpenSource(TFXIO):
+    """A source whose rows and tensors are already known."""
+
+    def __init__(self, source: Source, telemetry_descriptors: Sequence[str] | None = None) -> None:
+        self._source = source
+        self._telemetry_descriptors = telemetry_descriptors

@@ -1,0 +1,65 @@
+"""Sources made of other sources."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from tfxio_lite.formats.source import Source, source_of
+from tfxio_lite.loader.concatenating import ConcatFormat
+from tfxio_lite.loader.mixing import MixFormat
+from tfxio_lite.loader.order import checked_seed
+from tfxio_lite.loader.zipping import ZipFormat
+from tfxio_lite.tfxio.base import TFXIO, OpenSource
+
+
+def zip_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
+    """Return the sources side by side, as far as the shortest goes.
+
+    A loader yields a tuple with one batch for each input. They stay aligned under shuffling.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> a, b = tl.open_dataset(pa.table({"x": [1, 2, 3]})), tl.open_dataset(pa.table({"x": [7, 8]}))
+    >>> list(tl.Loader(zip_sources(a, b), 2, framework="numpy"))
+    [({'x': array([1, 2])}, {'x': array([7, 8])})]
+    """
+    return _opened(ZipFormat(_inputs(sources)))
+
+
+def concat_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
+    """Return the rows of each source in turn. All must have the same tensors.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> a = tl.open_dataset(pa.table({"x": [1, 2]}))
+    >>> concat_sources(a, a).take(range(4)).to_pydict()
+    {'x': [1, 2, 1, 2]}
+    """
+    return _opened(ConcatFormat(_inputs(sources)))
+
+
+def mix_sources(
+    sources: Sequence[TFXIO],
+    weights: Sequence[float] | None = None,
+    seed: int = 0,
+    *,
+    stop: Literal["first_exhausted", "all_exhausted"] = "first_exhausted",
+) -> TFXIO:
+    """Return the sources' rows, interleaved at random in the proportion of `weights`.
+
+    No row is repeated. By default the mixture ends when one source runs out, so the weights hold
+    throughout, and the others' later rows are left out. With "all_exhausted" the others go on.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> a, b = (tl.open_dataset(pa.table({"x": [value] * 6})) for value in "ab")
+    >>> len(mix_sources([a, b], [3, 1])), len(mix_sources([a, b], [3, 1], stop="all_exhausted"))
+    (8, 12)
+    """
+    return _opened(MixFormat(_inputs([sources]), weights, checked_seed("seed", seed), stop))
+
+
+def _inputs(sources: Sequence[Any]) -> list[Source]:
+    if len(sources) == 1 and isinstance(sources[0], (list, tuple)):
+        sources = sources[0]
+    return [source_of(source) for source in sources]
+
+
+def _opened(combined: ZipFormat | ConcatFormat | MixFormat) -> TFXIO:
+    return OpenSource(Source.of(combined, combined.layouts))

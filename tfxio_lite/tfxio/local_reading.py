@@ -1,0 +1,89 @@
+"""A TFXIO's options turned into a pass of the loader's machinery."""
+
+import json
+import secrets
+from typing import Any
+
+from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
+from tfxio_lite.formats.source import Source
+from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.order import Order, checked_seed
+from tfxio_lite.loader.passes import Pass
+from tfxio_lite.loader.plan import Plan, block_rows_for
+from tfxio_lite.loader.state import data_identity, order_settings
+from tfxio_lite.loader.tf_dataset import make_tf_dataset
+from tfxio_lite.tensors.nesting import name_of, nest
+from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
+
+
+def pass_for(
+    source: Source,
+    options: RecordBatchesOptions | TensorFlowDatasetOptions,
+    default_seed: int | None = None,
+) -> Pass:
+    if not hasattr(options, "drop_final_batch"):
+        raise ArgumentError(
+            f"Expected options, such as tl.RecordBatchesOptions(batch_size=32), not {options!r}."
+        )
+    batch_size = whole_number("batch_size", options.batch_size)
+    seed = default_seed if options.shuffle_seed is None else options.shuffle_seed
+    order = Order(
+        batch_size,
+        bool(options.shuffle),
+        secrets.randbits(63) if seed is None else checked_seed("shuffle_seed", seed),
+        whole_number("shuffle_buffer_size", options.shuffle_buffer_size if options.shuffle else 1),
+    )
+    epochs = options.num_epochs
+    plan = Plan(
+        source.num_rows,
+        batch_size,
+        block_rows_for(source.fragments, batch_size),
+        None if epochs in (None, -1) else whole_number("num_epochs", epochs, 0),
+        joins_epochs=True,
+        drops_last=bool(options.drop_final_batch),
+    )
+    return Pass(source, order, plan)
+
+
+def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> Any:
+    from tfxio_lite.backends.tf_data import seed_from_global
+
+    if not hasattr(options, "label_key"):
+        raise ArgumentError(f"Expected tl.TensorFlowDatasetOptions, not {options!r}.")
+    reading = pass_for(source, options, seed_from_global())
+    decoder = BlockDecoder(source, reading.plan.batch_size, {})
+    threads = max(
+        whole_number("reader_num_threads", options.reader_num_threads, -1),
+        whole_number("parser_num_threads", options.parser_num_threads, -1),
+    )
+    settings = order_settings(reading.order) | {"seed": options.shuffle_seed}
+    return make_tf_dataset(
+        reading,
+        decoder,
+        json.dumps(data_identity(source) | settings),
+        advances_epochs=True,
+        structure=None if options.label_key is None else _labelled(decoder, options.label_key),
+        threads=threads if threads > 0 else None,
+        prefetch=whole_number("prefetch_buffer_size", options.prefetch_buffer_size, -1),
+    )
+
+
+def _labelled(decoder: BlockDecoder, label_key: str) -> Any:
+    """The label is one tensor, or a nested dict of them."""
+    depths = {
+        name_of(path[:depth]): depth for path in decoder.paths for depth in range(1, len(path) + 1)
+    }
+    if label_key not in depths:
+        raise unknown_name("tensor in `label_key`", label_key, depths)
+    depth = depths[label_key]
+
+    def structure(tensors: Any) -> tuple[Any, Any]:
+        features, labels = [], []
+        for path, tensor in zip(decoder.paths, tensors, strict=True):
+            if name_of(path[:depth]) == label_key:
+                labels.append((("label", *path[depth:]), tensor))
+            else:
+                features.append((path, tensor))
+        return nest(features), nest(labels)["label"]
+
+    return structure

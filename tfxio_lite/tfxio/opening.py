@@ -1,0 +1,80 @@
+"""`open_dataset`: the fitting TFXIO for whatever the caller has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.errors import ArgumentError, unknown_name
+from tfxio_lite.formats.detection import detect_format
+from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.tfxio.base import TFXIO, OpenSource
+from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
+
+
+def open_dataset(
+    path: Any,
+    columns: Sequence[str] | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    *,
+    format: str | None = None,
+    schema: Any = None,
+    filesystem: Any = None,
+    telemetry_descriptors: Sequence[str] | None = None,
+    **options: Any,
+) -> TFXIO:
+    """Open a file, folder, glob, URI or list of them, or a pyarrow, pandas or Polars table.
+
+    Args:
+        columns: read only these tensors or columns.
+        defaults: a value for the null rows of each named column, which makes it dense.
+        format: needed only where the files' names and first bytes do not tell.
+        schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        options: settings of the format, such as a CSV file's `delimiter`.
+
+    >>> import pyarrow as pa
+    >>> import tfxio_lite as tl
+    >>> source = open_dataset(pa.table({"x": [1, None], "y": [3, 4]}), ["x"], {"x": -1})
+    >>> tl.from_arrow(source.take([0, 1]), "numpy")
+    {'x': array([ 1, -1])}
+    """
+    if isinstance(path, TFXIO):
+        opened = path
+    elif hasattr(path, "__arrow_c_stream__"):
+        opened = _open_table(path, schema, **options)
+    else:
+        format = detect_format(path, filesystem) if format is None else format
+        if format not in _OPENERS:
+            raise unknown_name("format", format, _OPENERS)
+        opened = _OPENERS[format](path, schema, filesystem, **options)
+    source = opened._source
+    source = source if columns is None else source.choose(columns)
+    opened = opened._with_source(source.with_defaults(defaults) if defaults else source)
+    opened._telemetry_descriptors = telemetry_descriptors or opened._telemetry_descriptors
+    return opened
+
+
+def _open_table(table: Any, schema: Any, **options: Any) -> TFXIO:
+    refuse_options("a table", options)
+    return OpenSource(columnar_source(MemoryFormat(pa.table(table)), schema, None))
+
+
+def _open_parquet(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    refuse_options("Parquet", options)
+    return ParquetTFXIO(path, schema=schema, filesystem=filesystem)
+
+
+def _open_arrow(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
+
+    refuse_options("Arrow IPC", options)
+    return OpenSource(columnar_source(ArrowIpcFormat(path, filesystem), schema, None))
+
+
+def refuse_options(what: str, options: Mapping[str, Any]) -> None:
+    if options:
+        raise ArgumentError(f"Opening {what} takes no option {next(iter(options))!r}. Remove it.")
+
+
+_OPENERS: dict[str, Callable[..., TFXIO]] = {"parquet": _open_parquet, "arrow": _open_arrow}

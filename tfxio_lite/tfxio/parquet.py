@@ -1,0 +1,58 @@
+"""Parquet files as a TFXIO."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tfxio_lite.errors import whole_number
+from tfxio_lite.formats.contract import Format
+from tfxio_lite.formats.parquet import ParquetFormat
+from tfxio_lite.formats.source import Source
+from tfxio_lite.tfxio.base import TFXIO
+
+
+class ParquetTFXIO(TFXIO):
+    """Our datasets, and anyone's Parquet files.
+
+    Args:
+        file_pattern: a file, folder, glob or URI, or a list of them.
+        column_names: read only these.
+        min_bundle_size: taken for tfx-bsl's sake. Beam's work is always split by row group.
+        schema: a TFMD Schema that declares the columns and tensors. Without one, the files do.
+        validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+    """
+
+    def __init__(
+        self,
+        file_pattern: Any,
+        *,
+        column_names: Sequence[str] | None = None,
+        min_bundle_size: int = 0,
+        schema: Any = None,
+        validate: bool = True,
+        telemetry_descriptors: Sequence[str] | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        whole_number("min_bundle_size", min_bundle_size, 0)
+        self._file_pattern, self._filesystem = file_pattern, filesystem
+        self._column_names = column_names or None
+        self._serialized_schema = None if schema is None else schema.SerializeToString()
+        self._telemetry_descriptors = telemetry_descriptors
+
+    def _open(self) -> Source:
+        schema = None
+        if self._serialized_schema is not None:
+            from tensorflow_metadata.proto.v0 import schema_pb2
+
+            schema = schema_pb2.Schema.FromString(self._serialized_schema)
+        format = ParquetFormat(self._file_pattern, self._filesystem)
+        return columnar_source(format, schema, self._column_names)
+
+
+def columnar_source(format: Format, schema: Any, columns: Sequence[str] | None) -> Source:
+    """Return the source of a format whose files carry their own types."""
+    if schema is None:
+        return Source.of(format) if columns is None else Source.of(format).choose(columns)
+    from tfxio_lite.formats.declared import declared_source
+
+    return declared_source(format, schema, columns)
