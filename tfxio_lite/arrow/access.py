@@ -9,24 +9,22 @@ import functools
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.types import is_list_like, plain_type
+from tfxio_lite.arrow.types import is_list_like, plain_type, without_views
 
 _NO_ROWS = np.zeros(1, np.int64)
 _WRAPPERS = (pa.ChunkedArray, pa.ExtensionArray, pa.DictionaryArray, pa.RunEndEncodedArray)
 
 
 def plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return one array of `plain_type(array.type)`."""
+    """Return one array without wrappers. A permuted tensor's elements come in logical order."""
     while isinstance(array, _WRAPPERS):
         if isinstance(array, pa.ChunkedArray):
             array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         elif isinstance(array, pa.ExtensionArray):
-            array = array.storage
+            is_permuted = getattr(array.type, "permutation", None)
+            array = _in_logical_order(array) if is_permuted else array.storage
         elif isinstance(array, pa.DictionaryArray):
-            values = array.dictionary
-            if values.type in (pa.string_view(), pa.binary_view()):  # `take` has no view kernel.
-                values = values.cast(pa.large_binary())
-            array = values.take(array.indices)
+            array = take(array.dictionary, array.indices)
         else:
             import pyarrow.compute as pc
 
@@ -37,6 +35,24 @@ def plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
             plain_type(array.type), len(array), own_buffers, -1, array.offset, [array.values]
         )
     return array
+
+
+def _in_logical_order(tensors: pa.ExtensionArray) -> pa.Array:
+    storage, tensor_type = tensors.storage, tensors.type
+    rows, size = len(storage), storage.type.list_size
+    physical = (np.arange(rows * size) + storage.offset * size).reshape(rows, *tensor_type.shape)
+    logical = physical.transpose(0, *(axis + 1 for axis in tensor_type.permutation))
+    values = take(storage.values, from_numpy(np.ascontiguousarray(logical), pa.int64()))
+    validity = _validity(null_mask(storage))
+    return pa.Array.from_buffers(pa.list_(values.type, size), rows, [validity], -1, 0, [values])
+
+
+def take(array: pa.Array, indices: pa.Array) -> pa.Array:
+    """Gather items. Arrow cannot gather string views, so those come back as large strings."""
+    try:
+        return array.take(indices)
+    except pa.ArrowNotImplementedError:
+        return array.cast(without_views(array.type)).take(indices)
 
 
 def null_mask(array: pa.Array) -> np.ndarray:
@@ -106,9 +122,7 @@ def _parts_without_offsets(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     offsets = _offsets_of(~null_mask(array) * size)
     if is_list:
         return offsets, array.flatten()
-    if array.type in (pa.string_view(), pa.binary_view()):
-        array = array.cast(pa.large_binary())
-    return offsets, array.drop_null()
+    return offsets, take(array, from_numpy(np.flatnonzero(~null_mask(array)), pa.int64()))
 
 
 def struct_field(array: pa.Array, name: str) -> pa.Array:
@@ -121,8 +135,7 @@ def large_list(
     list_type: pa.DataType, offsets: np.ndarray, values: pa.Array, nulls: np.ndarray | None = None
 ) -> pa.Array:
     """Wrap valid, contiguous int64 offsets and values without a copy."""
-    validity = None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
-    buffers = [validity, pa.py_buffer(offsets)]
+    buffers = [None if nulls is None else _validity(nulls), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(list_type, len(offsets) - 1, buffers, -1, 0, [values])
 
 
@@ -155,6 +168,10 @@ def _new_offsets(rows: int, size: int) -> np.ndarray:
 
 def _offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([_NO_ROWS, np.cumsum(lengths, dtype=np.int64)])
+
+
+def _validity(nulls: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(~nulls, bitorder="little"))
 
 
 def _bits(buffer: pa.Buffer, offset: int, count: int) -> np.ndarray:

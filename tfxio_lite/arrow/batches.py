@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.types import is_binary_like
 
 
 def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
@@ -131,21 +130,8 @@ def _take_spans(
 
 
 def _arrow_take(array: pa.Array, indices: pa.Array) -> pa.Array:
-    try:
-        return array.take(indices)
-    except pa.ArrowNotImplementedError:
-        return _without_views(array).take(indices).cast(array.type)
-
-
-def _without_views(array: pa.Array) -> pa.Array:
-    def replaced(data_type: pa.DataType) -> pa.DataType:
-        if isinstance(data_type, pa.StructType):
-            return pa.struct([field.with_type(replaced(field.type)) for field in data_type])
-        if isinstance(data_type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
-            return pa.large_list(replaced(data_type.value_type))
-        return pa.large_binary() if is_binary_like(data_type) else data_type
-
-    return array.cast(replaced(array.type))
+    taken = access.take(array, indices)
+    return taken if taken.type == array.type else taken.cast(array.type)
 
 
 def _byte_width(data_type: pa.DataType) -> int:

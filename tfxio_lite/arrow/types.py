@@ -63,6 +63,19 @@ def list_levels(data_type: pa.DataType) -> tuple[list[int | None], pa.DataType]:
     return sizes, data_type
 
 
+def without_views(data_type: pa.DataType) -> pa.DataType:
+    """Return the type with large strings in place of string views, which few kernels take."""
+    if isinstance(data_type, pa.StructType):
+        return pa.struct([field.with_type(without_views(field.type)) for field in data_type])
+    if isinstance(data_type, pa.MapType):
+        return pa.map_(without_views(data_type.key_type), without_views(data_type.item_type))
+    if is_list_like(data_type):
+        return pa.large_list(without_views(data_type.value_type))
+    if is_binary_like(data_type):
+        return pa.large_string() if _is_text(data_type) else pa.large_binary()
+    return data_type
+
+
 def same_meaning(left: pa.DataType, right: pa.DataType) -> bool:
     """Compare types, ignoring offset widths, child names, nullability and dictionaries."""
     if left == right:

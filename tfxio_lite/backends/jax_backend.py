@@ -10,6 +10,8 @@ from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, Value, map_arrays
 
+_REMEDY = "Call jax.config.update('jax_enable_x64', True), or read with framework='numpy' and cast."
+
 
 def wrap(value: Value) -> Any:
     return map_arrays(value, _elements, _indices)
@@ -24,16 +26,16 @@ def _elements(array: Dense) -> Any:
 
 def _indices(array: np.ndarray) -> Any:
     """Splits and indices take JAX's index type, provided that every one of them fits."""
-    return jax.numpy.array(cast_exactly(array, jax.dtypes.canonicalize_dtype(array.dtype)))
+    try:
+        return jax.numpy.array(cast_exactly(array, jax.dtypes.canonicalize_dtype(array.dtype)))
+    except SpecMismatchError:
+        raise SpecMismatchError(f"an index or size does not fit JAX's int32. {_REMEDY}") from None
 
 
 def _refuse_narrowing(dtype: np.dtype) -> None:
     narrowed = jax.dtypes.canonicalize_dtype(dtype)
     if narrowed != dtype:
-        raise SpecMismatchError(
-            f"JAX would turn {dtype} into {narrowed}. Call "
-            "jax.config.update('jax_enable_x64', True), or read with framework='numpy' and cast."
-        )
+        raise SpecMismatchError(f"JAX would turn {dtype} into {narrowed}. {_REMEDY}")
 
 
 def unwrap(array: jax.Array) -> Value:

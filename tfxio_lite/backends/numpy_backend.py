@@ -42,11 +42,22 @@ def unwrap(value: Any, unwrap_part: Callable[[Any], Any]) -> Value:
     if isinstance(value, (list, tuple, bytes, str)):
         return _python_array(value)
     if isinstance(value, (int, float, complex)) or hasattr(value, "__array__"):
+        if _has_nulls(value):
+            raise SpecMismatchError("it holds nulls, which a tensor cannot. Fill or drop them.")
         return _own_copy(np.asarray(value))
     raise SpecMismatchError(
         f"a {type(value).__name__} is not a tensor. Pass an array, a tensor, or an object with "
         "`values` and `row_splits`, or with `indices`, `values` and `dense_shape`."
     )
+
+
+def _has_nulls(column: Any) -> bool:
+    """NumPy would turn these Arrow, Polars and pandas columns into floats with NaNs."""
+    count = getattr(column, "null_count", 0)
+    if callable(count):
+        return bool(np.any(count()))
+    is_whole = getattr(getattr(column, "dtype", None), "kind", None) in ("b", "i", "u")
+    return bool(count or (is_whole and getattr(column, "hasnans", False)))
 
 
 def _own_copy(array: Any) -> np.ndarray:

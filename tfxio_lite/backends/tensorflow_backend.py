@@ -109,6 +109,8 @@ def _view(tensor: tf.Tensor) -> np.ndarray:
             "a symbolic tensor has no values. Pass eager tensors or the result of Session.run."
         ) from None
     except (tf.errors.OpError, ValueError, BufferError) as error:
+        if tensor.dtype is tf.bfloat16:  # As a scalar, its `__array__` gives no array.
+            return np.asarray(tensor.numpy())
         raise UnsupportedError(f"Cannot read a {tensor.dtype.name} tensor: {error}") from None
 
 
@@ -117,7 +119,8 @@ def _unwrap_strings(tensor: tf.Tensor) -> ByteStrings:
     if (shape.num_elements() or 0) < _BULK_STRINGS or not tf.executing_eagerly():
         return ByteStrings.from_objects(_view(tensor))
     offsets = splits_of(_view(tf.raw_ops.StringLength(input=tensor)).reshape(-1))
-    every_axis = _numbers(np.arange(shape.rank, dtype=np.int32))
+    # ReduceJoin reduces the axes in the order given, so row-major order needs the last one first.
+    every_axis = _numbers(np.arange(shape.rank, dtype=np.int32)[::-1].copy())
     data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=every_axis).numpy()
     return ByteStrings.from_buffers(offsets, data).reshape(tuple(shape))
 

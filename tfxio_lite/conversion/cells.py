@@ -28,14 +28,18 @@ _dtype_of, _shape_of, _rank_of = (operator.attrgetter(key) for key in ("dtype", 
 
 
 def snapshot(cell: Any, depth: int = 0) -> Any:
-    """Copy a cell, which its generator may refill, as a scalar, list, array, dict or SparseArray."""
+    """Copy a cell, which its generator may refill, into a scalar, list, array, dict or sparse."""
     cell_type = type(cell)
-    if cell_type is np.ndarray:
+    if cell_type is np.ndarray and not cell.dtype.hasobject:
         return cell.copy() if cell.ndim else cell[()]
     if cell_type in IMMUTABLE_TYPES:
         return cell
     if depth > MAX_NESTING:
         raise LimitError(f"it is nested more than {MAX_NESTING} deep; flatten it.")
+    if cell_type is np.ndarray:
+        if cell.ndim and IMMUTABLE_TYPES.issuperset(map(type, cell.flat)):
+            return cell.copy()
+        return snapshot(cell.tolist(), depth + 1)
     if cell_type is list or cell_type is tuple or cell_type is range:
         if IMMUTABLE_TYPES.issuperset(map(type, cell)):
             return list(cell)

@@ -81,6 +81,8 @@ class TensorsToRecordBatchConverter:
                 encoded = _encode(codec, leaves[layout.path])
             except DataError as error:
                 raise error.located(tensor=layout.name) from None
+            except ArgumentError as error:
+                raise SpecMismatchError(str(error), layout.name) from None
             rows = len(encoded[0])
             if batch_size is not None and rows != batch_size:
                 problem = f"it has {rows} rows, but its spec fixes {batch_size}. Declare None."

@@ -100,16 +100,14 @@ class DenseCodec:
                 f"filling {len(column)} rows of shape {list(self._row_shape)} is past the limit of "
                 f"{MAX_PADDED_ELEMENTS:,} elements. Use smaller batches, or a sparse tensor."
             )
-        present = ~access.null_mask(access.plain_array(column))
-        kept = (
-            column
-            if isinstance(column.type, pa.FixedShapeTensorType)
-            else access.plain_array(column)
-        )
-        if kept.type in (pa.string_view(), pa.binary_view()):
-            kept = kept.cast(pa.large_binary())
+        _require_tensor_shape(column, self._row_shape)
+        column = access.plain_array(column)
+        present = ~access.null_mask(column)
+        offsets, items = access.list_parts(column)
+        offsets = np.append(offsets[:-1][present], len(items))
+        kept = access.large_list(pa.large_list(items.type), offsets, items)
         with elements.rows_from([splits_of(present)]):
-            given = decode_rows(kept.drop_null(), self._row_shape, self._dtype)
+            given = decode_rows(kept, self._row_shape, self._dtype)
         filler = np.empty((1, *self._row_shape), self._dtype)
         filler[...] = np.array([self.layout.default_element], self._dtype).reshape(())
         choices = concatenate([elements.cast(filler, self._dtype, ()), given])
@@ -118,7 +116,7 @@ class DenseCodec:
 
 def decode_rows(column: pa.Array, shape: tuple[int, ...], dtype: np.dtype) -> Dense:
     """Read scalars, flat lists or nested lists, each of which must fill `shape`."""
-    tensor_type = column.type if isinstance(column.type, pa.FixedShapeTensorType) else None
+    _require_tensor_shape(column, shape)
     array, rows = access.plain_array(column), len(column)
     nested_splits: list[np.ndarray] = []
     remaining = shape
@@ -136,14 +134,12 @@ def decode_rows(column: pa.Array, shape: tuple[int, ...], dtype: np.dtype) -> De
             shapes.require_lengths(offsets, size, f"the dense shape {list(shape)}")
         nested_splits.append(offsets)
         array, remaining = access.plain_array(items), () if is_last else remaining[1:]
-    values = elements.decode(array, dtype, nested_splits)
-    if tensor_type is not None and tensor_type.permutation:
-        if len(shape) == len(tensor_type.shape) and list(shape) != tensor_shape(tensor_type):
-            raise DataError(
-                f"the column's shape is {tensor_shape(tensor_type)}, not {list(shape)}."
-            )
-        physical = np.arange(values.size).reshape(rows, *tensor_type.shape)
-        values = values[
-            physical.transpose(0, *(a + 1 for a in tensor_type.permutation)).reshape(-1)
-        ]
-    return values.reshape((rows, *shape))
+    return elements.decode(array, dtype, nested_splits).reshape((rows, *shape))
+
+
+def _require_tensor_shape(column: pa.Array, shape: tuple[int, ...]) -> None:
+    """A tensor column may be read flat, but another shape of its rank is a mix-up of axes."""
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        own = tensor_shape(column.type)
+        if len(own) == len(shape) and own != list(shape):
+            raise DataError(f"the column's shape is {own}, not {list(shape)}. Declare that one.")

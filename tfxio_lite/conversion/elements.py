@@ -35,8 +35,10 @@ def encode(values: Dense, arrow_type: pa.DataType) -> pa.Array:
 
 def decode(values: pa.Array, dtype: np.dtype, nested_splits: Sequence[np.ndarray]) -> Dense:
     """Return the elements below `nested_splits`, as a view where that is possible."""
-    if dtype_of_storage(values.type) is dtype and not values.null_count:
-        return ByteStrings(values) if dtype is STRING else access.to_numpy(values, dtype)
+    stored = dtype_of_storage(values.type)
+    # An unpickled dtype is equal to NumPy's own, but is another object.
+    if stored is not None and stored == dtype and not values.null_count:
+        return ByteStrings(values) if stored is STRING else access.to_numpy(values, dtype)
     with rows_from(nested_splits):
         return _decode_any(access.plain_array(values), dtype)
 
@@ -51,7 +53,7 @@ def decode_integers(values: pa.Array, nested_splits: Sequence[np.ndarray]) -> An
 
 def cast(values: Dense, dtype: np.dtype, nested_splits: Sequence[np.ndarray]) -> Dense:
     """Cast exactly; an error names the row above `nested_splits`."""
-    if values.dtype is dtype and (dtype is not STRING or isinstance(values, ByteStrings)):
+    if values.dtype == dtype and (not dtype.hasobject or isinstance(values, ByteStrings)):
         return values
     try:
         return cast_exactly(values, dtype)

@@ -77,7 +77,7 @@ class RaggedCodec:
         for step in self.layout.values[1:]:
             struct = _descend_lists(array, levels)
             array = _child(struct, step)
-        lengths = self._length_arrays(columns, struct)
+        lengths, above_struct = self._length_arrays(columns, struct), len(levels)
         while len(levels) < spec.ragged_rank - len(self.layout.partitions):
             if levels and not _is_list_or_null(array := access.plain_array(array)):
                 raise SpecMismatchError(f"the column has too few list levels for {spec}.")
@@ -85,7 +85,7 @@ class RaggedCodec:
             levels.append(offsets)
         flat = self._decode_values(array, levels)
         if self.layout.partitions:
-            levels = self._with_partitions(levels, lengths)
+            levels = self._with_partitions(levels, lengths, above_struct)
         self._require_uniform_partitions(levels)
         if spec.row_splits_dtype.itemsize == 4:
             if max(splits.item(-1) for splits in levels) >= 2**31:
@@ -114,7 +114,7 @@ class RaggedCodec:
         return [_child(struct, part) for part in self.layout.partitions if isinstance(part, str)]
 
     def _with_partitions(
-        self, levels: list[np.ndarray], lengths: list[pa.Array]
+        self, levels: list[np.ndarray], lengths: list[pa.Array], above_struct: int
     ) -> list[np.ndarray]:
         """Split the innermost lists further, working outwards from their values."""
         *outer, offsets = levels
@@ -129,7 +129,10 @@ class RaggedCodec:
             if not own_levels:
                 own_offsets, column = access.list_parts(column)
                 own_levels.append(own_offsets)
-            if len(own_levels[-1]) != len(offsets):
+            is_parallel = len(own_levels) - 1 == len(outer[above_struct:]) and all(
+                map(np.array_equal, own_levels, outer[above_struct:])
+            )
+            if not is_parallel or len(own_levels[-1]) != len(offsets):
                 raise DataError(f"the row lengths in {part!r} are not nested like the values.")
             sizes = elements.decode_integers(column, [*outer, own_levels[-1]])
             splits = splits_of(sizes.clip(-1, offsets.item(-1) + 1))

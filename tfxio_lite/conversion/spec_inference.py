@@ -64,11 +64,11 @@ class _Evidence:
         elif isinstance(item, np.ndarray):
             self._see_sizes(item.shape, axis)
             self._see_items(item.reshape(-1), axis + item.ndim)
-        elif isinstance(item, (list, tuple)):
+        elif isinstance(item, (list, tuple)) and not isinstance(item, SparseArray):
             self.ragged_rank = max(self.ragged_rank, axis + 1)
             self._see_sizes((None,), axis)
             self._see_items(item, axis + 1)
-        elif isinstance(item, dict) or item is None:
+        elif isinstance(item, (dict, SparseArray)) or item is None:
             raise SpecMismatchError(f"a list holds {item!r:.60}, which no tensor can. Remove it.")
         else:
             self._see_shape((), axis)
@@ -83,6 +83,8 @@ class _Evidence:
         if types == {int}:
             items = [max(items)]
         elif not any(issubclass(item_type, (list, tuple, np.ndarray)) for item_type in types):
+            if int in types:
+                self.exceeds_int64 |= any(type(item) is int and item >= 2**63 for item in items)
             items = dict(zip(map(type, items), items, strict=True)).values()
         for item in items:
             self._see_nested(item, axis)

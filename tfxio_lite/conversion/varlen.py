@@ -1,4 +1,4 @@
-"""Varlen sparse tensors: rank 2 and left-aligned, so one `large_list` column implies the indices."""
+"""Varlen sparse tensors: rank 2 and left-aligned, so one `large_list` implies the indices."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.types import is_binary_like, list_levels, plain_type
+from tfxio_lite.arrow.types import is_binary_like, is_list_like, list_levels, plain_type
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, unknown_name
 from tfxio_lite.limits import MAX_NESTING
 from tfxio_lite.metadata.layout import Layout, Layouts, by_name
@@ -84,12 +84,20 @@ def _column_layouts(field: pa.Field, has_nulls: Callable[[str], bool]) -> Iterat
     dtype = element_dtype(element)
     if dtype is None or None in sizes:
         yield from _ragged_layouts((name,), field.type, [])
-    elif isinstance(field.type, pa.FixedShapeTensorType):
-        yield Layout((name,), "dense", DenseSpec([None, *tensor_shape(field.type)], dtype), (name,))
     elif not sizes and (pa.types.is_null(element) or has_nulls(name)):
         yield Layout((name,), "varlen", SparseSpec([None, None], dtype), (name,))
     else:
-        yield Layout((name,), "dense", DenseSpec([None, *sizes], dtype), (name,))
+        shape = [None, *_with_tensor_shape(sizes, field.type)]
+        yield Layout((name,), "dense", DenseSpec(shape, dtype), (name,))
+
+
+def _with_tensor_shape(sizes: list[int | None], arrow_type: pa.DataType) -> list[int | None]:
+    """Unfold the last list size, if that list is the storage of a `fixed_shape_tensor`."""
+    while is_list_like(arrow_type):
+        arrow_type = arrow_type.value_type
+    if sizes and isinstance(arrow_type, pa.FixedShapeTensorType):
+        return [*sizes[:-1], *tensor_shape(arrow_type)]
+    return sizes
 
 
 def _ragged_layouts(
@@ -108,6 +116,6 @@ def _ragged_layouts(
         return
     open_levels = [level + 1 for level, size in enumerate(sizes) if size is None]
     ragged_rank = max([1, len(outer_sizes), *open_levels])
-    inner = sizes[ragged_rank:]
+    inner = _with_tensor_shape(sizes[ragged_rank:], arrow_type)
     spec = RaggedSpec([None] * (ragged_rank + 1) + inner, dtype, ragged_rank)
     yield Layout((".".join(path),), "ragged", spec, path, inner_lists=bool(inner))

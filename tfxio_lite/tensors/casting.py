@@ -1,5 +1,6 @@
 """Casts that keep every value or fail. An error's `row` is the flat position of the value."""
 
+import contextlib
 import numbers
 import warnings
 from collections.abc import Sequence
@@ -66,11 +67,10 @@ def _array_of_one_type(items: Sequence[Any], item_type: type, dtype: np.dtype) -
         return cast_exactly(np.array(items), dtype, round_floats=True)
     if not issubclass(item_type, numbers.Integral):
         raise _lossy(items[0], dtype, 0)
-    for wide in (np.int64, np.uint64):
-        try:
-            return cast_exactly(np.array(items, wide), dtype)
-        except OverflowError:
-            continue
+    with contextlib.suppress(OverflowError):
+        return cast_exactly(np.array(items, np.int64), dtype)
+    if min(items) >= 0 and max(items) < 2**64:  # NumPy 1 would wrap a negative one.
+        return cast_exactly(np.array(items, np.uint64), dtype)
     for position, item in enumerate(items):
         if dtype.kind in "biu":
             fits = item in (0, 1) or (dtype.kind != "b" and _in_range(item, dtype))

@@ -1,5 +1,6 @@
 """Batched values outside TensorFlow: dense arrays, `RaggedArray` and `SparseArray`."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class RaggedArray(NamedTuple):
         values = self.values
         items = values.to_list() if isinstance(values, RaggedArray) else values.tolist()
         splits = self.row_splits.tolist()
-        return [items[start:stop] for start, stop in zip(splits, splits[1:], strict=False)]
+        return [items[start:stop] for start, stop in itertools.pairwise(splits)]
 
 
 class SparseArray(NamedTuple):
