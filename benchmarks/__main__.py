@@ -1,0 +1,140 @@
+"""Measure tfxio_lite beside its peers. Each side's values are checked before it is timed."""
+
+import argparse
+import functools
+import json
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks import machine, tables
+from benchmarks.contest import Settings, hold
+from benchmarks.inputs import Inputs
+from benchmarks.jobs.growth import growth
+from benchmarks.jobs.startup import startup
+from benchmarks.plan import JOB_NAMES, JOBS, USUAL_BATCH_SIZE
+from benchmarks.values import WrongValuesError
+from benchmarks.workloads import USUAL_ROWS
+
+_LEAST_ROWS = 64
+
+
+def main(argv: Sequence[str]) -> int:
+    options = _parser().parse_args(argv)
+    options.cache.mkdir(parents=True, exist_ok=True)
+    output = options.json or options.cache / "results.json"
+    results: dict[str, Any] = {
+        "command": shlex.join(["python", "-m", "benchmarks", *argv]),
+        "machine": machine.describe(),
+        "comparisons": [],
+        "growth": [],
+    }
+    start = time.perf_counter()
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=options.cache) as scratch:
+        try:
+            for section, result in _measure(options, Path(scratch)):
+                results[section].append(result)
+                results["seconds"] = time.perf_counter() - start
+                output.write_text(json.dumps(results, indent=1))  # Kept, should a later job fail.
+                print(f"[{results['seconds']:4.0f} s] {tables.summary(result)}", file=sys.stderr)
+        except WrongValuesError as error:
+            print(f"Wrong values. {error}", file=sys.stderr)
+            return 1
+    print(tables.render(results))
+    print(f"The same figures are in {output}.", file=sys.stderr)
+    return 0
+
+
+def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    sizes = {
+        name: max(_LEAST_ROWS, round(USUAL_ROWS[name] * options.scale))
+        for name in dict.fromkeys(options.workloads)
+    }
+    if "startup" in options.jobs:
+        labels = {"job": "startup", "workload": None, "batch_size": None, "rows": None}
+        for comparison in hold(startup(), None, options.repeats):
+            yield "comparisons", {**labels, "target": 1.0, **comparison}
+    for workload, rows in sizes.items():
+        for comparison in _compare(workload, rows, options, scratch):
+            yield "comparisons", comparison
+    if "growth" in options.jobs:
+        for workload, rows in sizes.items():
+            for result in growth(workload, rows, options.batch_sizes[0], scratch):
+                yield "growth", result
+
+
+def _compare(
+    workload: str, all_rows: int, options: argparse.Namespace, scratch: Path
+) -> Iterator[dict[str, Any]]:
+    inputs_with = functools.cache(lambda rows: Inputs(workload, rows, options.cache, scratch))
+    for name, job in JOBS.items():
+        if name not in options.jobs:
+            continue
+        for size in options.batch_sizes if job.most_batches else options.batch_sizes[:1]:
+            rows = job.rows(all_rows, size)
+            contest = job.load()(inputs_with(rows), Settings(size, options.peer_seconds))
+            shown_size = None if name == "build" else size
+            labels = {"job": name, "workload": workload, "batch_size": shown_size, "rows": rows}
+            try:
+                comparisons = hold(contest, rows, options.repeats)
+            except WrongValuesError as error:
+                raise WrongValuesError(f"{name} on {workload}, {error}") from None
+            for comparison in comparisons:
+                yield {**labels, "target": job.target(workload, shown_size), **comparison}
+
+
+def _positive(kind: type) -> Any:
+    def number(text: str) -> Any:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not above 0")
+        return kind(text)
+
+    return number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="One cell: --jobs read --workloads text --batch-sizes 1024. For the docs: "
+        "python -m benchmarks.publish --help",
+    )
+    add = parser.add_argument
+    for flag, names in (("--jobs", JOB_NAMES), ("--workloads", list(USUAL_ROWS))):
+        listed = f"any of {', '.join(names)} (default: all)"
+        add(flag, nargs="+", choices=names, default=names, metavar="NAME", help=listed)
+    add(
+        "--batch-sizes",
+        nargs="+",
+        type=_positive(int),
+        default=[USUAL_BATCH_SIZE, 32, 4096],
+        metavar="N",
+        help="beam, workers, limits and growth use only the first (default: %(default)s)",
+    )
+    add("--scale", type=_positive(float), default=1.0, help="a factor on the workloads' usual rows")
+    add("--repeats", type=_positive(int), help="timed rounds (default: 3, and up to 15 if quick)")
+    add(
+        "--peer-seconds",
+        type=float,
+        default=3.0,
+        metavar="S",
+        help="in build, time a peer on as many rows as it writes in about this long; 0 for all "
+        "rows (default: %(default)s)",
+    )
+    add("--json", type=Path, metavar="FILE", help="default: results.json in the cache")
+    add(
+        "--cache",
+        type=Path,
+        default=Path(__file__).resolve().parents[1] / ".benchmarks",
+        metavar="FOLDER",
+        help="where the peers' input files are kept (default: .benchmarks)",
+    )
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
