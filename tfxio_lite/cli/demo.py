@@ -33,6 +33,7 @@ _TENSORS = {
         "line x bracket character: share of the line",
     ),
 }
+SPECS = {name: spec for name, (_, spec, _) in _TENSORS.items()}
 
 Example = dict[str, Any]
 
@@ -70,10 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _round_trip(examples: Sequence[Example], folder: str) -> None:
-    specs = {name: spec for name, (_, spec, _) in _TENSORS.items()}
     write = tl.write_examples  # Its first use imports the writer, which is not throughput.
     start = time.perf_counter()
-    write(folder, examples, specs, rows_per_shard=5_000)
+    write(folder, examples, SPECS, rows_per_shard=5_000)
     timings = {"write Parquet shards": time.perf_counter() - start}
     source = tl.open_dataset(folder)
     _print_schema(source.ArrowSchema())

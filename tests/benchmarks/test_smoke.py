@@ -1,0 +1,44 @@
+"""The benchmarks run from end to end. Their figures mean nothing at this size."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.plan import JOB_NAMES
+
+pytest.importorskip("tfx_bsl", reason="the benchmarks need the `peers` extra")
+publish = pytest.importorskip("benchmarks.publish", reason="the chart needs matplotlib")
+
+TINY = ["--scale", "0.0005", "--repeats", "1", "--batch-sizes", "1024"]
+
+
+def test_results_are_printed_saved_and_published(tmp_path, capsys):
+    jobs = ["adapt", "convert", "read", "shuffle", "decode", "limits"]
+    assert main([*TINY, "--jobs", *jobs, "--workloads", "text", "--cache", str(tmp_path)]) == 0
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {row["job"] for row in results["comparisons"]} == set(jobs)
+    printed = capsys.readouterr().out
+    assert "| shuffle | text" in printed
+
+    page = tmp_path / "speed.md"
+    page.write_text(f"# Speed\n\n{publish.BEGIN}\nstale\n{publish.END}\n\nThe method.\n")
+    publish.main([str(tmp_path / "results.json"), str(page)])
+    text = page.read_text()
+    assert text.startswith("# Speed\n") and text.endswith("\n\nThe method.\n")
+    assert printed in text
+    assert "stale" not in text
+    assert "shuffle" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
+
+
+@pytest.mark.slow
+def test_every_job_runs(tmp_path):
+    command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks"]
+    subprocess.run([*command, "--cache", tmp_path], cwd=Path(__file__).parents[2], check=True)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {row["job"] for row in results["comparisons"]} == set(JOB_NAMES) - {"growth"}
+    assert [row["large"]["rows"] / row["small"]["rows"] for row in results["growth"]] == [10] * 4
