@@ -1,0 +1,47 @@
+"""Pipelines on the runner that the user names, or else on this machine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from tfxio_lite.errors import ArgumentError
+
+# Beam's own default runner downloads a binary.
+_LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+_SHORT_NAMES = {
+    "fnapi": _LOCAL_RUNNER,
+    "dask": "apache_beam.runners.dask.dask_runner.DaskRunner",
+}
+
+
+def make_pipeline(runner: Any = None, options: Any = None) -> beam.Pipeline:
+    """Return a pipeline. It runs, and is waited for, at the end of a `with` block.
+
+    Args:
+        runner: a PipelineRunner or its name. It overrides `--runner`. With neither, the pipeline
+            runs here, on FnApiRunner.
+        options: PipelineOptions, or a list of flags. `sys.argv` is never read.
+    """
+    options = _as_options(options)
+    runner = runner or options.view_as(StandardOptions).runner or _LOCAL_RUNNER
+    if isinstance(runner, str):
+        runner = _SHORT_NAMES.get(runner.lower().removesuffix("runner"), runner)
+    try:
+        return beam.Pipeline(runner, options)
+    except (ValueError, TypeError) as error:
+        raise ArgumentError(f"Beam cannot use this runner and these options: {error}") from error
+
+
+def _as_options(options: Any) -> PipelineOptions:
+    if isinstance(options, PipelineOptions):
+        return options
+    flags = [] if options is None else options
+    is_list = isinstance(flags, Sequence) and not isinstance(flags, str)
+    if not is_list or not all(isinstance(flag, str) for flag in flags):
+        raise ArgumentError(
+            "Beam's options must be PipelineOptions or a list of flags such as "
+            f"['--direct_num_workers=2'], not {options!r:.80}."
+        )
+    return PipelineOptions(list(flags))
