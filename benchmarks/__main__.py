@@ -120,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--peer-seconds",
         type=float,
-        default=3.0,
+        default=2.0,
         metavar="S",
         help="in build, time a peer on as many rows as it writes in about this long; 0 for all "
         "rows (default: %(default)s)",

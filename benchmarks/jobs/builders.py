@@ -1,7 +1,9 @@
-"""Four ways from a generator of examples to shards on disk, and back again for the check."""
+"""The ways from a generator of examples to shards on disk, and back again for the check."""
 
 import contextlib
 import io
+import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from benchmarks import values, workloads
 from benchmarks.workloads import Ragged, Sparse
 
 Examples = Callable[[], Iterator[dict[str, Any]]]
+
+_builder_numbers = itertools.count()  # A name can be registered only once.
 
 
 class WriteExamples:
@@ -65,6 +69,7 @@ class Builder(_FlatFeatures):
         features = {name: self._feature(*feature) for name, feature in self.features.items()}
 
         class Benchmark(tfds.core.GeneratorBasedBuilder):
+            name = f"benchmark{next(_builder_numbers)}"
             VERSION = tfds.core.Version("1.0.0")
             examples: Iterable[dict[str, Any]]
 
@@ -108,12 +113,13 @@ class Tfds(Builder):
 
         gcs_utils._is_gcs_disabled = True  # Else some releases look for each dataset in a bucket.
         tfds.disable_progress_bar()
+        logging.getLogger("absl").setLevel(logging.ERROR)
         return tfds
 
     def _feature(self, shape: tuple[int | None, ...], dtype: np.dtype, **options: Any) -> Any:
-        # TFDS writes long arrays of numbers much faster as raw bytes.
-        is_long = bool(shape) and dtype.kind != "O" and len(self.features) == 2
-        return super()._feature(shape, dtype, encoding="bytes" if is_long else "none")
+        # TFDS writes arrays of numbers much faster as raw bytes.
+        is_numbers = bool(shape) and dtype.kind != "O"
+        return super()._feature(shape, dtype, encoding="bytes" if is_numbers else "none")
 
 
 class HuggingFace(_FlatFeatures):
@@ -139,3 +145,13 @@ class HuggingFace(_FlatFeatures):
 
     def read(self, folder: Path) -> Iterable[Any]:
         return [pq.read_table(folder / "rows.parquet")]
+
+
+class HuggingFaceFromLists(HuggingFace):
+    """It often takes Python's lists faster than arrays, even counting the conversion."""
+
+    name = "Hugging Face, from lists"
+
+    def flattened(self, examples: Examples) -> Iterator[dict[str, Any]]:
+        for example in super().flattened(examples):
+            yield {name: cell.tolist() for name, cell in example.items()}

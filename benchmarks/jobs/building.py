@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import values, workloads
 from benchmarks.contest import Contest, Settings, Side
 from benchmarks.inputs import Inputs, rows_between, size_on_disk
-from benchmarks.jobs.builders import Builder, HuggingFace, Tfds, WriteExamples
+from benchmarks.jobs.builders import Builder, HuggingFace, HuggingFaceFromLists, Tfds, WriteExamples
 
 _CHECKED_ROWS = 2000
 
@@ -16,7 +16,7 @@ Writer = WriteExamples | Builder | HuggingFace
 
 def build(inputs: Inputs, settings: Settings) -> Contest:
     ours = [WriteExamples(inputs.workload), Builder(inputs.workload)]
-    peers = [Tfds(inputs.workload), HuggingFace(inputs.workload)]
+    peers = [peer(inputs.workload) for peer in (Tfds, HuggingFace, HuggingFaceFromLists)]
     return Contest(
         [_Build(writer, inputs, seconds_allowed=0).side for writer in ours],
         [_Build(writer, inputs, settings.peer_seconds).side for writer in peers],

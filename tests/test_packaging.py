@@ -1,0 +1,119 @@
+"""What gets installed: dependencies, pins, extras and the built package."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).resolve().parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
+PIN_LINES = [
+    line for line in (ROOT / "constraints.txt").read_text().splitlines() if not line.startswith("#")
+]
+
+
+def requirements(*extras):
+    lines = [*PROJECT["dependencies"], *(line for extra in extras for line in EXTRAS[extra])]
+    return [Requirement(line) for line in lines if not line.startswith(PROJECT["name"])]
+
+
+def test_pins_are_plain_versions():
+    plain = r"[\w.-]+==[\w.]+(; python_version [<>=]+ \"[\d.]+\")?"
+    assert [line for line in PIN_LINES if not re.fullmatch(plain, line)] == []
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+def test_every_dependency_is_pinned_within_its_range(python):
+    pins = {
+        canonicalize_name(pin.name): str(pin.specifier).removeprefix("==")
+        for pin in map(Requirement, PIN_LINES)
+        if pin.marker is None or pin.marker.evaluate({"python_version": python})
+    }
+    for wanted in requirements(*EXTRAS):
+        assert canonicalize_name(wanted.name) in pins
+        assert pins[canonicalize_name(wanted.name)] in wanted.specifier
+
+
+def test_every_imported_package_is_declared():
+    imported = set()
+    for path in ROOT.glob("tfxio_lite/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.split(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.split(".")[0])
+    declared = {canonicalize_name(r.name) for r in requirements(*users_extras(), "frameworks")}
+    distributions = {"PIL": "pillow", "google": "protobuf"}
+    outside = imported - sys.stdlib_module_names - {"tfxio_lite"}
+    assert {
+        canonicalize_name(distributions.get(name, name)) for name in outside
+    } - declared == set()
+
+
+def users_extras():
+    return Requirement(EXTRAS["all"][0]).extras
+
+
+# For each extra: the modules that it brings, and a first use of it.
+FIRST_USES = {
+    "beam": (["apache_beam"], ["source.BeamSource()", "tl.beam.WriteDataset('out')"]),
+    "sql": (["duckdb", "sqlglot"], ["tl.RecordBatchSQLSliceQuery(sql, source.ArrowSchema())"]),
+    "image": (["PIL"], ["tl.datasets.features.Image().encode_example(np.zeros((2, 2, 3), 'u1'))"]),
+}
+
+
+@pytest.mark.parametrize("extra", sorted(users_extras()))
+def test_a_missing_extra_names_its_install_command(extra, tmp_path):
+    modules, uses = FIRST_USES[extra]
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({modules}))  # Importing these now fails, installed or not.
+import numpy as np, tfxio_lite as tl
+tl.write_examples("rows", [{{"x": [1]}}])
+source = tl.open_dataset("rows")
+sql = "SELECT STRUCT(x) FROM example.x"
+for use in {uses}:
+    try:
+        eval(use)
+    except ImportError as error:
+        print(isinstance(error, tl.Error), error)
+"""
+    lines = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert re.fullmatch(rf"(True .*pip install 'tfxio-lite\[{extra}\]'\n){{{len(uses)}}}", lines)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_runs_from_an_installed_copy(origin, tmp_path):
+    pytest.importorskip("hatchling", reason="builds the package without a download")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    if origin == "wheel":
+        subprocess.run([*pip, "wheel", *offline, "--wheel-dir", tmp_path, ROOT], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this is not a git checkout")
+    site = tmp_path / "site"
+    subprocess.run([*pip, "install", *offline, "--target", site, package], check=True)
+    (installed,) = metadata.distributions(path=[str(site)])
+    tops = {path.parts[0] for path in installed.files if path.suffix == ".py"}
+    assert tops == {"tfxio_lite"}
+    assert (site / "tfxio_lite" / "py.typed").exists()
+
+    def output_of(*command):
+        environment = {**os.environ, "PYTHONPATH": str(site)}
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    assert str(site) in output_of(sys.executable, "-c", "import tfxio_lite; print(tfxio_lite)")
+    assert "came back equal" in output_of(site / "bin" / "tfxio-lite", "demo", "--examples", "2000")
