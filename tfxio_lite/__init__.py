@@ -17,6 +17,8 @@ _MODULES = {
     "conversion.converter": ["TensorsToRecordBatchConverter"],
     "conversion.notebook": ["from_arrow", "to_arrow"],
     "conversion.rows": ["stack", "unbatch"],
+    "storage.verify": ["verify"],
+    "storage.writing": ["write_batches", "write_examples"],
     "loader.loader": ["Loader"],
     "loader.padding": ["Pad"],
     "tfxio.base": ["TFXIO"],

@@ -19,6 +19,7 @@ from tfxio_lite.errors import ArgumentError, Error, NotFoundError, StorageError
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _LOCAL = pafs.LocalFileSystem()
+_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "oss"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +53,21 @@ class Location:
         """Whether `path` can be given to the operating system."""
         return isinstance(self.filesystem, pafs.LocalFileSystem)
 
+    @property
+    def is_object_store(self) -> bool:
+        """Whether a file appears whole or not at all, and folders are only parts of names."""
+        names = getattr(self._fsspec, "protocol", self.filesystem.type_name)
+        return not _OBJECT_STORES.isdisjoint([names] if isinstance(names, str) else names)
+
+    @property
+    def _fsspec(self) -> Any:
+        return getattr(getattr(self.filesystem, "handler", None), "fs", None)
+
+    def _forget_listings(self) -> None:
+        # fsspec keeps listings for ever, which would hide what other processes commit.
+        if self._fsspec is not None:
+            self._fsspec.invalidate_cache()
+
     @contextlib.contextmanager
     def errors(self, verb: str) -> Iterator[None]:
         """Turn an OS error inside the block into one of ours that names this file."""
@@ -68,6 +84,7 @@ class Location:
             raise failure from error
 
     def info(self) -> pafs.FileInfo:
+        self._forget_listings()
         with self.errors("inspect"):
             return self.filesystem.get_file_info(self.path)
 
@@ -83,6 +100,7 @@ class Location:
     def children(self, recursive: bool = False) -> list[pafs.FileInfo]:
         """Return what a folder holds, sorted by path. A missing folder holds nothing."""
         selector = pafs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        self._forget_listings()
         with self.errors("list"):
             found = self.filesystem.get_file_info(selector)
         others = (info for info in found if info.path.rstrip("/") != self.path)
@@ -91,6 +109,9 @@ class Location:
     def open_input(self) -> pa.NativeFile:
         """Return a seekable file. Nothing is decompressed, whatever its name."""
         with self.errors("read"):
+            if self._fsspec is not None and self.is_object_store:
+                # By default fsspec reads tens of megabytes ahead.
+                return pa.PythonFile(self._fsspec.open(self.path, "rb", cache_type="none"), "r")
             return self.filesystem.open_input_file(self.path)
 
     def read_range(self, offset: int, size: int) -> pa.Buffer:
@@ -113,8 +134,9 @@ class Location:
 
     def make_folder(self) -> None:
         """Create this folder and its parents, if they are missing."""
-        with self.errors("create the folder"):
-            self.filesystem.create_dir(self.path, recursive=True)
+        if not self.is_object_store:
+            with self.errors("create the folder"):
+                self.filesystem.create_dir(self.path, recursive=True)
 
     def delete(self) -> None:
         """Remove a file, if it is there."""
@@ -160,6 +182,8 @@ def resolve(path: Any, filesystem: Any = None) -> Location:
         filesystem = _LOCAL
     else:
         filesystem, text = _from_uri(scheme, text)
+    while isinstance(filesystem, pafs.SubTreeFileSystem):
+        filesystem, text = filesystem.base_fs, filesystem.base_path + text.lstrip("/")
     if isinstance(filesystem, pafs.LocalFileSystem):
         if scheme == "file":
             text = urllib.parse.unquote(text.removeprefix("localhost"))
@@ -234,14 +258,19 @@ def matches(pattern: Location) -> list[pafs.FileInfo]:
         return [info]
     if not _WILDCARD.search(pattern.path):
         raise NotFoundError(f"{pattern} does not exist. Check the path.")
-    parts = pattern.path.split("/")
-    fixed = next(depth for depth, part in enumerate([*parts, "*"]) if _WILDCARD.search(part))
-    root = pattern.at("/".join(parts[:fixed]) or ("/" if fixed else ""))
-    found = {info.path: info for info in _glob(root, parts[fixed:])} if parts[fixed:] else {}
+    root, parts = split_glob(pattern)
+    found = {info.path: info for info in _glob(root, parts)} if parts else {}
     if not found:
         raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
     folders = {path for path, info in found.items() if not info.is_file}
     return [found[path] for path in sorted(found) if folders.isdisjoint(_ancestors(path))]
+
+
+def split_glob(pattern: Location) -> tuple[Location, list[str]]:
+    """Return the folder before the first wildcard, and the names from there on."""
+    parts = pattern.path.split("/")
+    fixed = next(depth for depth, part in enumerate([*parts, "*"]) if _WILDCARD.search(part))
+    return pattern.at("/".join(parts[:fixed]) or ("/" if fixed else "")), parts[fixed:]
 
 
 def _ancestors(path: str) -> Iterator[str]:

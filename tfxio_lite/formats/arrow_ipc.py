@@ -1,0 +1,148 @@
+"""Arrow IPC: our `format="arrow"` datasets, and anyone's files and streams, memory-mapped."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+from zlib_ng import zlib_ng
+
+from tfxio_lite.arrow.batches import concat_batches, with_schema
+from tfxio_lite.errors import CorruptionError
+from tfxio_lite.formats.columnar import ColumnarFormat
+from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, footer_of
+from tfxio_lite.storage import seal
+from tfxio_lite.storage.columns import disk_schema
+from tfxio_lite.storage.discovery import DataFile
+from tfxio_lite.storage.documents import RowGroup, damaged
+
+_END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
+# Neighbouring record batches are read together up to this size: some writers make them tiny.
+_FRAGMENT_BYTES = 4 << 20
+
+
+class ArrowIpcFormat(ColumnarFormat):
+    """A file, folder or glob, or a list of these."""
+
+    logical_name = file_format = "arrow"
+    physical_name = "arrow_ipc"
+
+    def _open(self, file: DataFile) -> pa.NativeFile:
+        if not file.location.is_local:
+            return file.location.open_input()
+        with file.location.errors("read"):
+            return pa.memory_map(file.location.path)
+
+    def _load(self, opened: pa.NativeFile, file: DataFile) -> FileReader:
+        footer = footer_of(opened, file, self.file_format)
+        if footer is not None and footer.seal is not None:
+            return _SealedArrow(footer, footer.seal)
+        opened.seek(0)
+        start = opened.read(6)
+        if footer is None and start == seal.END_MAGIC["arrow"]:
+            raise damaged(file.location, "it is cut short")
+        if footer is None and not start.startswith(_END_OF_STREAM[:4]):
+            raise CorruptionError(
+                f"{file.location} is no Arrow IPC file or stream; a glob such as '*.arrow' leaves "
+                "other files out."
+            )
+        return _ForeignArrow(opened, footer)
+
+
+class _SealedArrow(SealedShard):
+    def __init__(self, footer: seal.Footer, sealed: seal.Seal) -> None:
+        super().__init__(footer, sealed)
+        self._disk_schema = disk_schema(self.schema)
+
+    def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
+        if self.location.is_local:
+            start, end = self.seal.span(1 + group)
+            opened.seek(start)
+            message = opened.read_buffer(end - start)
+            seal.require_crc(self.location, self.seal, 1 + group, zlib_ng.crc32(message))
+        else:
+            _, message = self.fetch(opened, [1 + group])
+        batch = pa.ipc.read_record_batch(message, self._disk_schema).select(columns)
+        batch.validate()
+        return with_schema(batch, pa.schema(map(self.schema.field, columns)))
+
+
+class _ForeignArrow:
+    """A file's footer does not count rows and a stream has none, so the batches are walked."""
+
+    def __init__(self, opened: pa.NativeFile, footer: seal.Footer | None) -> None:
+        self._is_stream = footer is None
+        self._first_batches = [0]
+        self._offsets: list[int] = []
+        groups: list[RowGroup] = []
+        with_nulls: set[str] = set()
+        opened.seek(0)
+        reader = pa.ipc.open_stream(opened) if self._is_stream else pa.ipc.open_file(opened)
+        self._schema: pa.Schema = reader.schema
+        self._has_dictionaries = any(_has_dictionary(field.type) for field in self._schema)
+        for batch in self._walk(opened, reader):
+            batch.validate()
+            size = batch.get_total_buffer_size()
+            if not groups or groups[-1].num_bytes + size > _FRAGMENT_BYTES:
+                groups.append(RowGroup(0, 0))
+                self._first_batches.append(self._first_batches[-1])
+            groups[-1] = RowGroup(groups[-1].rows + batch.num_rows, groups[-1].num_bytes + size)
+            self._first_batches[-1] += 1
+            columns = zip(self._schema.names, batch.columns, strict=True)
+            with_nulls.update(name for name, column in columns if column.null_count)
+        self.digest = hashlib.sha256(
+            repr((self._schema.serialize().hex(), groups)).encode()
+        ).hexdigest()
+        unsure = frozenset(f.name for f in self._schema if _may_hide_nulls(f.type))
+        self._outline = Outline(
+            self._schema, tuple(groups), self.digest, frozenset(with_nulls), unsure, False
+        )
+
+    def _walk(
+        self, opened: pa.NativeFile, reader: pa.RecordBatchReader
+    ) -> Iterator[pa.RecordBatch]:
+        if not self._is_stream:
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+            return
+        self._offsets.append(opened.tell())
+        for batch in reader:
+            self._offsets.append(opened.tell())
+            yield batch
+
+    def outline(self, opened: pa.NativeFile) -> Outline:
+        return self._outline
+
+    def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
+        wanted = range(self._first_batches[group], self._first_batches[group + 1])
+        batches = [batch.select(columns) for batch in self._batches(opened, wanted, columns)]
+        for batch in batches:
+            batch.validate(full=True)  # Nothing else stands between bad offsets and a crash.
+        return concat_batches(batches, batches[0].schema)
+
+    def _batches(
+        self, opened: pa.NativeFile, wanted: range, columns: Sequence[str]
+    ) -> Iterator[pa.RecordBatch]:
+        if not self._is_stream:
+            fields = sorted(set(map(self._schema.get_field_index, columns)))
+            options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+            yield from map(pa.ipc.open_file(opened, options=options).get_batch, wanted)
+        elif self._has_dictionaries:  # Any earlier message may define or extend one.
+            opened.seek(0)
+            for number, batch in zip(range(wanted.stop), pa.ipc.open_stream(opened), strict=False):
+                if number in wanted:
+                    yield batch
+        else:
+            for number in wanted:
+                opened.seek(self._offsets[number])
+                message = opened.read_buffer(self._offsets[number + 1] - self._offsets[number])
+                yield pa.ipc.read_record_batch(message, self._schema)
+
+
+def _has_dictionary(data_type: pa.DataType) -> bool:
+    data_type = getattr(data_type, "storage_type", data_type)
+    children = (data_type.field(index).type for index in range(data_type.num_fields))
+    return isinstance(data_type, pa.DictionaryType) or any(map(_has_dictionary, children))
+
+
+def _may_hide_nulls(data_type: pa.DataType) -> bool:
+    """These keep nulls among their values, where `null_count` does not look."""
+    return isinstance(data_type, (pa.DictionaryType, pa.RunEndEncodedType))

@@ -1,0 +1,272 @@
+"""What Parquet and Arrow files share: manifests, agreeing schemas, partitions and footers."""
+
+import abc
+import collections
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
+from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
+from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.columns import conformed, storable_type
+from tfxio_lite.storage.discovery import DataFile, discover
+from tfxio_lite.storage.documents import damaged
+from tfxio_lite.storage.filesystems import read_range, resolve_all
+
+_CACHED_FOOTERS = 64
+_REMOTE_THREADS = 16
+# Files without checksums are told apart by their footer and this many windows of their data.
+_WINDOWS, _WINDOW_BYTES = 4, 256 << 10
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+T = TypeVar("T")
+
+
+class _Partition(NamedTuple):
+    field: pa.Field
+    value_of_file: list[Any]
+
+
+class ColumnarFormat(Format):
+    """Files of one columnar format. They are listed at once, which fixes the snapshot."""
+
+    file_format: str
+
+    def __init__(self, patterns: Any, filesystem: Any = None) -> None:
+        locations = resolve_all(patterns, filesystem)
+        more = f" and {len(locations) - 1} more" if len(locations) > 1 else ""
+        self._description = f"{locations[0]}{more}"
+        self._files = discover(locations)
+        for file in self._files:
+            if file.manifest is not None and file.manifest.format != self.file_format:
+                raise ArgumentError(
+                    f"{file.location.parent} holds {file.manifest.format} shards, not "
+                    f"{self.file_format} ones. Open it by itself, with open_dataset."
+                )
+        self._has_nulls: dict[str, bool] = {}
+        self._start_cache()
+
+    def _start_cache(self) -> None:
+        self._readers: collections.OrderedDict[Any, FileReader] = collections.OrderedDict()
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_readers", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_cache()
+
+    @abc.abstractmethod
+    def _load(self, opened: pa.NativeFile, file: DataFile) -> FileReader:
+        """Read a file's footer."""
+
+    def _open(self, file: DataFile) -> pa.NativeFile:
+        return file.location.open_input()
+
+    @property
+    def description(self) -> str:
+        return self._description
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(file.size for file in self._files)
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        stored = self._stored_schema
+        return pa.schema([*stored, *(p.field for p in self._partitions.values())], stored.metadata)
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        fragments = []
+        for index, outline in enumerate(self._outlines):
+            path, first_row = str(self._files[index].location), 0
+            for number, group in enumerate(outline.row_groups):
+                fragments.append(Fragment(path, first_row, *group, (index, number)))
+                first_row += group.rows
+        return fragments
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr(self._for_each_file(self._identity)).encode()).hexdigest()
+
+    def has_nulls(self, column: str) -> bool:
+        if column in self._partitions:
+            return None in self._partitions[column].value_of_file
+        if column not in self._has_nulls:
+            outlines = self._outlines
+            unsure = (f for f in self.fragments if column in outlines[f.locator[0]].unsure_of_nulls)
+            self._has_nulls[column] = any(column in o.with_nulls for o in outlines) or any(
+                plain_array(self.read(fragment, [column])[0]).null_count for fragment in unsure
+            )
+        return self._has_nulls[column]
+
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        index, number = fragment.locator
+        schema = self._chosen_schema(tuple(columns))
+        stored = [name for name in columns if name not in self._partitions]
+        arrays: dict[str, pa.Array] = {}
+        if stored and fragment.num_rows:
+            with self._reading(index) as (opened, reader):
+                batch = reader.read(opened, number, stored)
+                if batch.num_rows != fragment.num_rows:
+                    raise damaged(
+                        self._files[index].location,
+                        f"row group {number} has {batch.num_rows} rows, not {fragment.num_rows}",
+                    )
+                if batch.schema.equals(schema):
+                    return make_batch(batch.columns, schema, batch.num_rows)
+                for name, array in zip(stored, batch.columns, strict=True):
+                    field = schema.field(name)
+                    arrays[name] = array if array.type == field.type else conformed(array, field)
+        for field in (field for field in schema if field.name not in arrays):
+            partition = self._partitions.get(field.name)
+            if partition is None:
+                arrays[field.name] = pa.nulls(0, field.type)
+            else:
+                value = pa.scalar(partition.value_of_file[index], field.type)
+                arrays[field.name] = pa.repeat(value, fragment.num_rows)
+        return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
+
+    def _chosen_schema(self, columns: tuple[str, ...]) -> pa.Schema:
+        last = vars(self).get("_last_choice")
+        if last is None or last[0] != columns:
+            for name in set(columns).difference(self.schema.names):
+                raise unknown_name("column", name, self.schema.names)
+            last = (columns, pa.schema(map(self.schema.field, columns), self.schema.metadata))
+            self._last_choice = last
+        return last[1]
+
+    @contextlib.contextmanager
+    def _reading(self, index: int) -> Iterator[tuple[pa.NativeFile, FileReader]]:
+        file = self._files[index]
+        try:
+            opened = self._open(file)
+        except NotFoundError:
+            raise NotFoundError(
+                f"{file.location} is missing. If the dataset was overwritten after it was opened, "
+                "open it again; otherwise restore the file."
+            ) from None
+        with opened, decoding(file.location):
+            key = (index, opened.size(), _modified(file))
+            with self._lock:
+                reader = self._readers.get(key)
+            if reader is None:
+                reader = self._load(opened, file)
+                outlines = vars(self).get("_outlines")
+                if outlines and reader.digest != outlines[index].digest:
+                    raise DataError(
+                        "it has changed since it was opened. Open the dataset again.",
+                        origin=str(file.location),
+                    )
+            with self._lock:
+                self._readers[key] = reader
+                self._readers.move_to_end(key)
+                if len(self._readers) > _CACHED_FOOTERS:
+                    self._readers.popitem(last=False)
+            yield opened, reader
+
+    def _for_each_file(self, work: Callable[[int], T]) -> list[T]:
+        indices = range(len(self._files))
+        if all(file.location.is_local or file.shard for file in self._files):
+            return list(map(work, indices))
+        with ThreadPoolExecutor(_REMOTE_THREADS, "tfxio_lite-footers") as pool:
+            return list(pool.map(work, indices))
+
+    @functools.cached_property
+    def _outlines(self) -> list[Outline]:
+        latest: list[pa.Schema] = []
+
+        def outline_of(index: int) -> Outline:
+            file = self._files[index]
+            if file.manifest is not None and (shard := file.shard) is not None:
+                nulls = frozenset(shard.columns_with_nulls)
+                return Outline(file.manifest.schema, shard.row_groups, shard.footer_sha256, nulls)
+            with self._reading(index) as (opened, reader):
+                outline = reader.outline(opened)
+            for schema in latest[-1:]:  # Thousands of files share one schema object.
+                if schema.equals(outline.schema, check_metadata=True):
+                    return outline._replace(schema=schema)
+            latest[:] = [outline.schema]
+            return outline
+
+        return self._for_each_file(outline_of)
+
+    def _identity(self, index: int) -> Any:
+        file, outline = self._files[index], self._outlines[index]
+        sample = hashlib.sha256()
+        if not outline.digest_covers_data:
+            size = file.size
+            step = max(_WINDOW_BYTES, (size - _WINDOW_BYTES) // (_WINDOWS - 1))
+            with file.location.open_input() as opened, file.location.errors("read"):
+                for start in range(0, size, step)[:_WINDOWS]:
+                    sample.update(read_range(opened, start, _WINDOW_BYTES))
+        return outline.digest, sample.hexdigest(), file.partition
+
+    @functools.cached_property
+    def _stored_schema(self) -> pa.Schema:
+        schema = previous = self._outlines[0].schema
+        if len(set(schema.names)) < len(schema):
+            twice = next(name for name in schema.names if schema.names.count(name) > 1)
+            problem = f"two columns are named {twice!r}. Rename one of them."
+            raise DataError(problem, origin=str(self._files[0].location))
+        for file, outline in zip(self._files, self._outlines, strict=True):
+            if outline.schema is not previous:
+                previous = outline.schema
+                self._require_agreement(file, schema_difference(schema, previous))
+                fields = [_common_field(field, previous.field(field.name)) for field in schema]
+                schema = pa.schema(fields, schema.metadata)
+        return schema
+
+    def _require_agreement(self, file: DataFile, problem: str | None) -> None:
+        if problem:
+            raise DataError(
+                f"{problem}, unlike in {self._files[0].location}. Open these files apart, or "
+                "rewrite them with one schema.",
+                origin=str(file.location),
+            )
+
+    @functools.cached_property
+    def _partitions(self) -> dict[str, _Partition]:
+        """The `key=value` folders, except for keys that the files also hold as columns."""
+        stored = set(self._stored_schema.names)
+        found = [{k: v for k, v in file.partition if k not in stored} for file in self._files]
+        for file, values in zip(self._files, found, strict=True):
+            if values.keys() != found[0].keys():
+                self._require_agreement(file, f"its partition columns are {list(values)}")
+        partitions = {}
+        for key in found[0]:
+            texts = [values[key] for values in found]
+            if all(text is None or _PLAIN_INTEGER.fullmatch(text) for text in texts):
+                numbers = [None if text is None else int(text) for text in texts]
+                partitions[key] = _Partition(pa.field(key, pa.int64()), numbers)
+            else:
+                partitions[key] = _Partition(pa.field(key, pa.string()), texts)
+        return partitions
+
+
+def _modified(file: DataFile) -> int | None:
+    """Tell a replaced file from the one whose footer is cached. A shard's CRCs do so anyway."""
+    is_checked = file.shard is not None or not file.location.is_local
+    return None if is_checked else os.stat(file.location.path).st_mtime_ns
+
+
+def _common_field(first: pa.Field, other: pa.Field) -> pa.Field:
+    """Return a field that holds the values of two that have the same meaning."""
+    first = first.with_nullable(first.nullable or other.nullable)
+    if first.type == other.type:
+        return first
+    is_loose = pa.types.is_fixed_size_binary(first.type)
+    return first.with_type(pa.large_binary() if is_loose else storable_type(first.type, True))

@@ -1,0 +1,94 @@
+"""One Parquet or Arrow file, as the formats see it, and the part that sealed shards share."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError
+from tfxio_lite.storage import documents, seal
+from tfxio_lite.storage.discovery import DataFile
+from tfxio_lite.storage.documents import RowGroup
+from tfxio_lite.storage.filesystems import Location
+
+
+class Outline(NamedTuple):
+    """What is known of a file without reading its rows.
+
+    Attributes:
+        digest: of its footer, which covers the data too if it holds their checksums.
+        with_nulls: the columns known to have null rows.
+        unsure_of_nulls: the columns of which only their values can tell.
+    """
+
+    schema: pa.Schema
+    row_groups: tuple[RowGroup, ...]
+    digest: str
+    with_nulls: frozenset[str] = frozenset()
+    unsure_of_nulls: frozenset[str] = frozenset()
+    digest_covers_data: bool = True
+
+
+class FileReader(Protocol):
+    """A parsed footer. It holds no open file, and threads may share it."""
+
+    digest: str
+
+    def outline(self, opened: pa.NativeFile) -> Outline: ...
+
+    def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch: ...
+
+
+@contextlib.contextmanager
+def decoding(location: Location) -> Iterator[None]:
+    """Turn whatever pyarrow raises over a file into one of our errors, which names it."""
+    try:
+        yield
+    except DataError as error:
+        raise (error if error.origin else error.located(origin=str(location))) from None
+    except Error:
+        raise
+    except (pa.ArrowMemoryError, pa.ArrowCapacityError) as error:
+        raise LimitError(
+            f"a row group is too large to decode, or the file is damaged ({error}). Write it with "
+            "smaller row groups.",
+            origin=str(location),
+        ) from error
+    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
+        # pyarrow reports bytes that it cannot parse as an OSError without a number.
+        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+            with location.errors("read"):
+                raise
+        raise CorruptionError(
+            f"{location} cannot be decoded: {str(error).strip()[:300].rstrip('.')}. It is damaged, "
+            "or uses something that pyarrow cannot read."
+        ) from error
+
+
+def footer_of(opened: pa.NativeFile, file: DataFile, file_format: str) -> seal.Footer | None:
+    with file.location.errors("read"):
+        if file.shard is not None:
+            return seal.read_listed_footer(opened, file.location, file_format, file.shard)
+        return seal.read_footer(opened, file.location, file_format)
+
+
+class SealedShard:
+    """A file of ours. Every byte that is decoded has first passed its checksum."""
+
+    def __init__(self, footer: seal.Footer, sealed: seal.Seal) -> None:
+        self.location, self.seal, self.digest = footer.location, sealed, footer.sha256
+
+    @functools.cached_property
+    def schema(self) -> pa.Schema:
+        with documents.parsing(self.location, "its schema"):
+            return documents.schema_from_text(self.seal.schema_text)
+
+    def outline(self, opened: pa.NativeFile) -> Outline:
+        with_nulls = frozenset(self.seal.columns_with_nulls)
+        return Outline(self.schema, self.seal.row_groups, self.digest, with_nulls)
+
+    def fetch(self, opened: pa.NativeFile, spans: Sequence[int]) -> tuple[int, pa.Buffer]:
+        with self.location.errors("read"):
+            return seal.fetch_spans(opened, self.location, self.seal, spans)

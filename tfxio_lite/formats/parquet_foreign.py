@@ -1,0 +1,105 @@
+"""A Parquet file from any other writer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.types import plain_type
+from tfxio_lite.formats.columnar_files import Outline
+from tfxio_lite.storage.documents import RowGroup, damaged
+from tfxio_lite.storage.encoders import leaves_by_column
+from tfxio_lite.storage.seal import Footer
+
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+# One `string` array ends at 2 GiB. A column that may come near that is read as `large_string`.
+_LARGE_CHUNK_BYTES = 1 << 30
+_LARGE_TYPES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+
+
+def open_reader(
+    source: pa.NativeFile, metadata: pq.FileMetaData | None, **options: Any
+) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    # In nanoseconds, an INT96 timestamp after the year 2262 wraps around.
+    fixed = {"coerce_int96_timestamp_unit": "us", "arrow_extensions_enabled": True}
+    reader.open(source, metadata=metadata, **{"pre_buffer": False, **fixed, **options})
+    return reader
+
+
+def parse_footer(footer: Footer) -> pq.ParquetReader:
+    """Return a reader that knows the file's schema and row groups, but has none of its data."""
+    return open_reader(pa.BufferReader(b"PAR1" + footer.native), None)
+
+
+class ForeignParquet:
+    def __init__(self, footer: Footer) -> None:
+        self._location, self.digest = footer.location, footer.sha256
+        reader = parse_footer(footer)
+        self._metadata: pq.FileMetaData = reader.metadata
+        self._leaves = leaves_by_column(reader)
+        self._schema: pa.Schema = reader.schema_arrow
+        # The footer's own count of rows can be wrong, so each row group is asked.
+        self._groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
+        if any(group.num_rows < 0 for group in self._groups):
+            raise damaged(self._location, "a row group has fewer than no rows")
+        for position, field in enumerate(self._schema):
+            if field.type in _LARGE_TYPES and self._may_be_large(field.name):
+                self._schema = self._schema.set(position, field.with_type(_LARGE_TYPES[field.type]))
+
+    def _may_be_large(self, column: str) -> bool:
+        return any(
+            group.column(self._leaves[column][0]).total_uncompressed_size >= _LARGE_CHUNK_BYTES
+            for group in self._groups
+            if group.total_byte_size >= _LARGE_CHUNK_BYTES
+        )
+
+    def outline(self, opened: pa.NativeFile) -> Outline:
+        with_nulls, unsure = set(), set()
+        for field in self._schema:
+            counts = self._null_counts(field) if field.nullable else []
+            if any(counts):
+                with_nulls.add(field.name)
+            elif None in counts:
+                unsure.add(field.name)
+        groups = tuple(RowGroup(group.num_rows, _decoded_bytes(group)) for group in self._groups)
+        return Outline(
+            self._schema, groups, self.digest, frozenset(with_nulls), frozenset(unsure), False
+        )
+
+    def _null_counts(self, field: pa.Field) -> list[int | None]:
+        """Return each row group's count of nulls, or None where its statistics do not tell."""
+        if plain_type(field.type).num_fields:  # A leaf's count includes empty lists.
+            return [None]
+        leaf = self._leaves[field.name][0]
+        statistics = (group.column(leaf).statistics for group in self._groups if group.num_rows)
+        return [s.null_count if s is not None and s.has_null_count else None for s in statistics]
+
+    def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
+        reader = open_reader(
+            opened,
+            self._metadata,
+            page_checksum_verification=True,
+            pre_buffer=not self._location.is_local,  # Joins neighbouring chunks into one request.
+        )
+        leaves = [leaf for name in dict.fromkeys(columns) for leaf in self._leaves[name]]
+        table = reader.read_row_group(group, leaves, use_threads=False)
+        schema = pa.schema(map(self._schema.field, columns))
+        arrays = [_joined(table.column(field.name), field.type) for field in schema]
+        return make_batch(arrays, schema, table.num_rows)
+
+
+def _joined(column: pa.ChunkedArray, data_type: pa.DataType) -> pa.Array:
+    if column.type != data_type:
+        column = column.cast(data_type)
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+
+
+def _decoded_bytes(group: pq.RowGroupMetaData) -> int:
+    total = 0
+    for chunk in map(group.column, range(group.num_columns)):
+        fixed = chunk.num_values * _VALUE_BYTES.get(chunk.physical_type, 8)
+        total += fixed + (chunk.total_uncompressed_size if "ARRAY" in chunk.physical_type else 0)
+    return max(0, total)

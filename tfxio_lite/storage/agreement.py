@@ -1,0 +1,129 @@
+"""Whether batches or files belong in one dataset."""
+
+import dataclasses
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
+from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
+from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
+
+
+def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
+    """Say how `found` differs in meaning, or return None. The order of columns means nothing."""
+    if expected.equals(found, check_metadata=True):
+        return None
+    ours, theirs = _tensors(expected), _tensors(found)
+    for name in (name for name in ours if name in theirs and ours[name] != theirs[name]):
+        return _other_tensor(theirs[name], ours[name])
+    if problem := _names_difference(expected, found):
+        return problem
+    for field in expected:
+        if not same_meaning(field.type, given := found.field(field.name).type):
+            return f"column {field.name!r} is {given}, not {field.type}"
+    for name in sorted(ours.keys() ^ theirs.keys()):
+        column = (ours | theirs)[name].values[0]
+        return f"column {column!r} is {'not ' if name in ours else ''}declared as a tensor"
+    return None
+
+
+def _names_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
+    wanted, given = set(expected.names), set(found.names)
+    problems = [
+        *(f"column {name!r} is missing" for name in expected.names if name not in given),
+        *(f"column {name!r} is extra" for name in found.names if name not in wanted),
+    ]
+    if len(given) < len(found):
+        problems.append("two columns have one name")
+    return ", ".join(problems[:5]) or None
+
+
+def _tensors(schema: pa.Schema) -> dict[str, Layout]:
+    return {
+        layout.name: dataclasses.replace(layout, null_free=False, default=None)
+        for layout in stamped_layouts(schema)
+    }
+
+
+def _other_tensor(found: Layout, expected: Layout) -> str:
+    if (found.kind, found.spec) == (expected.kind, expected.spec):
+        return f"column {found.values[0]!r} lays out tensor {found.name!r} in another way"
+    return (
+        f"column {found.values[0]!r} holds {found.kind} {found.spec}, "
+        f"not {expected.kind} {expected.spec}"
+    )
+
+
+class Conformer:
+    """Brings batches into the types that a dataset has on disk, or says why they do not fit."""
+
+    def __init__(self, schema: pa.Schema, file_format: str) -> None:
+        self._schema, self._file_format = schema, file_format
+        self.disk_schema = disk_schema(schema)
+        self._fields = list(self.disk_schema)
+        self._accepted: pa.Schema | None = None
+        self._to_try: list[Codec] = []
+
+    def accept(self, given: pa.Schema) -> None:
+        """Refuse a schema whose batches could not be stored."""
+        if self._accepted is not None and given.equals(self._accepted, check_metadata=True):
+            return
+        storable = storable_schema(given, self._file_format)
+        ours, theirs = _tensors(self._schema), _tensors(storable)
+        # Scalars are dense or varlen by whether they have nulls, so the values must decide.
+        theirs = {
+            name: layout
+            for name, layout in theirs.items()
+            if plain_type(storable.field(layout.values[0]).type).num_fields
+        }
+        if problem := self._problem(storable, ours, theirs):
+            raise SpecMismatchError(
+                f"{problem}. All rows of a dataset have the same specs: convert these rows, or "
+                "write them to another folder."
+            )
+        layouts = stamped_layouts(self._schema)
+        self._to_try = [codec_for(layout) for layout in layouts if layout.name not in theirs]
+        self._accepted = given
+
+    def _problem(
+        self, given: pa.Schema, ours: dict[str, Layout], theirs: dict[str, Layout]
+    ) -> str | None:
+        for name in (name for name in ours if name in theirs and ours[name] != theirs[name]):
+            return _other_tensor(theirs[name], ours[name])
+        if problem := _names_difference(self._schema, given):
+            return problem
+        layouts = stamped_layouts(self._schema)
+        converted = {column for layout in layouts if layout.null_free for column in layout.columns}
+        for field in self._schema:
+            found = given.field(field.name).type
+            levels, element = list_levels(found)
+            is_blank = pa.types.is_null(element) and len(levels) <= len(list_levels(field.type)[0])
+            fits = field.name in converted and holds_values_of(field.type, found)
+            if not (fits or is_blank or same_meaning(field.type, found)):
+                return f"column {field.name!r} is {found}, not {field.type}"
+        for name in sorted(theirs.keys() - ours.keys()):
+            if theirs[name].null_free:  # Without its stamp, it would read back as another tensor.
+                return (
+                    f"column {theirs[name].values[0]!r} holds {theirs[name].spec}, not plain lists"
+                )
+        return None
+
+    def conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """An error's `row` counts from the start of this batch."""
+        self.accept(batch.schema)
+        columns = []
+        for field in self._fields:
+            try:
+                columns.append(conformed(batch.column(field.name), field))
+            except DataError as error:
+                raise error.located(tensor=field.name) from None
+            except pa.ArrowException as error:
+                raise DataError(f"it cannot be stored ({error}).", field.name) from None
+        batch = make_batch(columns, self.disk_schema, batch.num_rows)
+        for codec in self._to_try:  # What is written as a tensor must read back as one.
+            decode_tensor(codec, batch)
+        return batch

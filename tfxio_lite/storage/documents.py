@@ -1,0 +1,82 @@
+"""Checked access to the JSON documents that describe stored data."""
+
+import base64
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from tfxio_lite.errors import CorruptionError, Error, UnsupportedError
+from tfxio_lite.storage.filesystems import Location
+
+FORMAT_VERSION = 1
+T = TypeVar("T")
+
+
+class RowGroup(NamedTuple):
+    """Rows that are decoded together, and about how many bytes they then take."""
+
+    rows: int
+    num_bytes: int
+
+
+def damaged(location: Location, problem: str) -> CorruptionError:
+    return CorruptionError(f"{location} is damaged: {problem}. Restore it, or write it again.")
+
+
+@contextlib.contextmanager
+def parsing(location: Location, what: str) -> Iterator[None]:
+    """Report whatever goes wrong inside the block as damage to this file."""
+    try:
+        yield
+    except Error:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        RecursionError,
+        OSError,
+        pa.ArrowException,
+    ) as error:
+        raise damaged(location, f"{what} is malformed ({error!r:.200})") from None
+
+
+def require_known_version(location: Location, version: Any) -> None:
+    if count(version, minimum=1) > FORMAT_VERSION:
+        raise UnsupportedError(
+            f"{location} has format version {version}, and this tfxio_lite reads up to version "
+            f"{FORMAT_VERSION}. Run: pip install --upgrade tfxio-lite"
+        )
+
+
+def typed(value: Any, expected: type[T]) -> T:
+    if type(value) is not expected:
+        raise TypeError(f"{value!r:.60} is no {expected.__name__}")
+    return value
+
+
+def count(value: Any, minimum: int = 0) -> int:
+    if not minimum <= typed(value, int) < 1 << 48:
+        raise ValueError(f"{value!r:.60} is out of range")
+    return value
+
+
+def names(value: Any) -> tuple[str, ...]:
+    return tuple(typed(name, str) for name in typed(value, list))
+
+
+def row_groups(value: Any) -> tuple[RowGroup, ...]:
+    return tuple(RowGroup(*map(count, typed(group, list))) for group in typed(value, list))
+
+
+def schema_to_text(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def schema_from_text(text: Any) -> pa.Schema:
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(typed(text, str), validate=True)))
+    if len(set(schema.names)) < len(schema):
+        raise ValueError("two columns have one name")
+    return schema

@@ -1,0 +1,162 @@
+"""One write, in steps that may run in different processes: plan, write shards, commit."""
+
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name, whole_number
+from tfxio_lite.storage import commit
+from tfxio_lite.storage.agreement import Conformer, schema_difference
+from tfxio_lite.storage.columns import storable_schema
+from tfxio_lite.storage.encoders import checked_compression
+from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.storage.locks import exclusive
+from tfxio_lite.storage.manifest import FILE_FORMATS, Shard, Summary, shard_name
+from tfxio_lite.storage.shards import ShardOptions, ShardWriter
+from tfxio_lite.storage.staging import Staging
+
+MODES = ("error", "overwrite", "append")
+DEFAULT_BYTES_PER_SHARD = 128 << 20
+
+
+class StagedShard(NamedTuple):
+    """A shard that waits for the commit. It can be pickled."""
+
+    shard: Shard
+    schema: pa.Schema
+
+
+@dataclasses.dataclass(frozen=True)
+class WritePlan:
+    """What all writers of one write share. It can be pickled.
+
+    Attributes:
+        schema: the dataset's, if it is declared or the dataset is being appended to.
+        first_number: how many shards the dataset had that will stay.
+    """
+
+    staging: Staging
+    mode: str
+    options: ShardOptions
+    schema: pa.Schema | None
+    first_number: int
+    makes_folder: bool
+
+    def shard_writer(self, schema: pa.Schema, attempt: str = "", number: int = 0) -> ShardWriter:
+        """Return a writer for batches like `schema`. The staging folder must exist."""
+
+        def place(index: int) -> Location:
+            if attempt or not self.staging.dataset.is_local:
+                self.staging.renew_lease()
+            position = self.first_number + number + (0 if attempt else index)
+            suffix = f"{attempt}{index:06x}" if attempt else ""
+            name = shard_name(position, self.staging.write_id, self.options.format, suffix)
+            return commit.staged_location(self.staging, name)
+
+        if self.schema is None:
+            return ShardWriter(storable_schema(schema, self.options.format), self.options, place)
+        return ShardWriter(self.schema, self.options, place)
+
+    def write_shards(
+        self, batches: Iterable[pa.RecordBatch], *, number: int = 0
+    ) -> list[StagedShard]:
+        """Stage some of the rows. Any number of processes may call this, and may repeat a call.
+
+        Where shards are not renamed by the commit, their names sort by `number`.
+        """
+        with contextlib.ExitStack() as cleanup:
+            writer = None
+            for batch in batches:
+                if writer is None:
+                    writer = self._leased_writer(batch.schema, number)
+                    cleanup.callback(writer.close)
+                writer.write(batch)
+            if writer is None:
+                return []
+            return [StagedShard(shard, writer.schema) for shard in writer.finish()]
+
+    def _leased_writer(self, schema: pa.Schema, number: int) -> ShardWriter:
+        if self.staging.dataset.is_local:
+            with exclusive(self.staging.dataset):  # Or it could be cleared before it has a lease.
+                self.staging.renew_lease()
+        return self.shard_writer(schema, secrets.token_hex(5), number)
+
+    def commit(self, staged: Iterable[StagedShard]) -> Summary:
+        """Publish these shards in this order, and delete all others that this write staged.
+
+        A shard that is given twice counts once, and a repeated commit changes nothing.
+        """
+        entries = list({entry.shard.name: entry for entry in staged}.values())
+        schema = entries[0].schema if entries else self.schema
+        if schema is None:
+            raise DataError(
+                "there are no rows, so their specs are unknown. Pass type_specs to write an empty "
+                "dataset.",
+                origin=str(self.staging.dataset),
+            )
+        for entry in entries:
+            if problem := schema_difference(schema, entry.schema):
+                raise SpecMismatchError(
+                    f"some rows differ from others: {problem}. Pass type_specs."
+                )
+        shards = [entry.shard for entry in entries]
+        if not shards and not self.first_number:
+            with contextlib.closing(self._leased_writer(schema, 0)) as writer:
+                shards = writer.finish(at_least_one=True)
+        commit.commit(self.staging, self.mode, self.options.format, schema, shards)
+        return Summary.of(shards)
+
+    def abandon(self) -> None:
+        """Remove whatever was staged and not committed."""
+        commit.abandon(self.staging, self.makes_folder)
+
+
+def plan_write(
+    path: Any,
+    schema: pa.Schema | None = None,
+    mode: str = "error",
+    *,
+    rows_per_shard: int | None = None,
+    bytes_per_shard: int | None = None,
+    compression: str | None = "auto",
+    format: str | None = None,
+    filesystem: Any = None,
+) -> WritePlan:
+    """Check the arguments and the folder, and choose the write's id. Nothing is written.
+
+    Without `format`, an append keeps the dataset's, and any other write gives Parquet.
+    """
+    if mode not in MODES:
+        raise unknown_name("mode", mode, MODES)
+    if format is not None and format not in FILE_FORMATS:
+        raise unknown_name("format", format, FILE_FORMATS)
+    if rows_per_shard is not None:
+        rows_per_shard = whole_number("rows_per_shard", rows_per_shard)
+    if bytes_per_shard is not None:
+        bytes_per_shard = whole_number("bytes_per_shard", bytes_per_shard)
+    elif rows_per_shard is None:
+        bytes_per_shard = DEFAULT_BYTES_PER_SHARD
+    folder = resolve(path, filesystem)
+    existing = commit.inspect_target(folder, mode)
+    kept = existing if mode == "append" else None
+    format = format or (kept.format if kept else "parquet")
+    options = ShardOptions(
+        format, checked_compression(compression, format), rows_per_shard, bytes_per_shard
+    )
+    if kept is not None:
+        commit.require_format(folder, kept, format)
+        if schema is not None:
+            try:
+                Conformer(kept.schema, format).accept(schema)
+            except SpecMismatchError as error:
+                raise error.located(origin=str(folder)) from None
+        schema = kept.schema
+    elif schema is not None:
+        schema = storable_schema(schema, format)
+    staging = Staging(folder, secrets.token_hex(8))
+    first_number = len(kept.shards) if kept else 0
+    return WritePlan(staging, mode, options, schema, first_number, not folder.exists())

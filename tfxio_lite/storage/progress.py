@@ -1,0 +1,20 @@
+"""A progress bar where someone is watching, and none in a log."""
+
+import sys
+import warnings
+from typing import Any
+
+
+def progress_bar(wanted: bool | None, description: str, total: int | None) -> Any:
+    """Return a tqdm bar that counts rows, or None. `wanted=None` shows one if it can be seen."""
+    if not (_is_watched() if wanted is None else wanted):
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Without widgets, a notebook gets the plain bar.
+        from tqdm.auto import tqdm
+    return tqdm(desc=description, total=total, unit=" rows", unit_scale=True, dynamic_ncols=True)
+
+
+def _is_watched() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
