@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import empty_batch
@@ -15,6 +16,7 @@ from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.conversion.spec_inference import batch_specs
 from tfxio_lite.errors import ArgumentError, DataError, Error
 from tfxio_lite.tensors.nesting import flatten, nest
+from tfxio_lite.tensors.strings import ByteStrings
 
 _INFERENCE_BATCHES, _INFERENCE_BYTES = 8, 64 << 20
 _ARROW_TYPES = (pa.RecordBatch, pa.Table)
@@ -111,18 +113,14 @@ def _look_ahead(items: Iterator[Any]) -> list[Any]:
 
 
 def _copied(tensor: Any) -> Any:
-    if type(tensor) in (list, tuple):
-        return snapshot(tensor)
-    return _copied_value(unwrap(tensor))
-
-
-def _copied_value(value: Any) -> Any:
-    if isinstance(value, tuple):  # A ragged or sparse value.
-        return type(value)(*map(_copied_value, value))
-    return value.copy() if hasattr(value, "copy") else value
+    return snapshot(tensor) if type(tensor) in (list, tuple) else unwrap(tensor)
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, ByteStrings):
+        return value.array.nbytes
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _size(value.ravel().tolist())
     if isinstance(value, (tuple, list)):
         return sum(map(_size, value))
     return len(value) if isinstance(value, (bytes, str)) else getattr(value, "nbytes", 8)

@@ -115,11 +115,11 @@ def _in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
         )
     if isinstance(target, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(target, _in_type(array, target.storage_type))
-    given, array = array.type, access.plain_array(array)
+    array = access.plain_array(array)
     if pa.types.is_null(array.type):
         return pa.nulls(len(array), target)
     if isinstance(target, (pa.LargeListType, pa.ListType, pa.MapType)):
-        return _list_in_type(array, given, target)
+        return _list_in_type(array, target)
     if isinstance(target, pa.StructType):
         children = [_in_type(access.struct_field(array, f.name), f.type) for f in target]
         for position, child in enumerate(target):
@@ -129,12 +129,8 @@ def _in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
     return array if array.type == target else array.cast(target)
 
 
-def _list_in_type(array: pa.Array, given: pa.DataType, target: pa.DataType) -> pa.Array:
+def _list_in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
     offsets, values = access.list_parts(array)
-    if isinstance(given, pa.FixedShapeTensorType) and given.permutation and len(values):
-        physical = np.arange(len(values)).reshape(-1, *given.shape)
-        order = physical.transpose(0, *(axis + 1 for axis in given.permutation)).reshape(-1)
-        values = values.take(access.from_numpy(np.ascontiguousarray(order), pa.int64()))
     try:
         values = conformed(values, target.field(0))
     except DataError as error:
