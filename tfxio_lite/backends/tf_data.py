@@ -4,6 +4,7 @@ A block is a pure function of its index, which is what lets an iterator be check
 """
 
 import dataclasses
+import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,10 +91,10 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
     return dataset.prefetch(prefetch) if prefetch else dataset
 
 
-def seed_from_global() -> int | None:
-    """Return a seed that follows from `tf.random.set_seed`, if that was called."""
+def draw_seed() -> int:
+    """Return a random seed or, if `tf.random.set_seed` was called, one that follows from that."""
     global_seed, own_seed = tf.compat.v1.random.get_seed(None)
-    return None if global_seed is None else int(global_seed) << 31 ^ int(own_seed)
+    return secrets.randbits(63) if global_seed is None else int(global_seed) << 31 ^ int(own_seed)
 
 
 def without_auto_sharding(dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -12,7 +12,7 @@ from tfxio_lite.arrow.types import is_binary_like, list_levels
 from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name
 from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.source import Source
-from tfxio_lite.metadata.representations import from_representations, value_path
+from tfxio_lite.metadata.representations import value_path
 from tfxio_lite.metadata.tfmd_schema import column_type, declared_representations
 
 
@@ -33,7 +33,7 @@ def declared_source(format: Format, schema: Any, columns: Sequence[str] | None =
         for name, representation in declared_representations(schema).items()
         if columns is None or value_path(representation)[0] in columns
     }
-    return Source.of(retyped, from_representations(retyped.schema, representations))
+    return Source.represented(retyped, representations)
 
 
 def _declared_field(format: Format, feature: Any) -> pa.Field:

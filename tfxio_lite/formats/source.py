@@ -18,11 +18,17 @@ from tfxio_lite.tensors.values import splits_of
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Source:
-    """What every reader works from. A TFXIO is a thin public face on one of these."""
+    """What every reader works from. A TFXIO is a thin public face on one of these.
+
+    Attributes:
+        declared: the serialized TensorRepresentations that a TFMD Schema gave, to be handed back
+            as they came.
+    """
 
     format: Format
     columns: tuple[str, ...]
     layouts: Layouts
+    declared: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, format: Format, layouts: Layouts | None = None) -> "Source":
@@ -30,6 +36,23 @@ class Source:
         if layouts is None:
             layouts = infer_layouts(format.schema, format.has_nulls)
         return cls(format, tuple(format.schema.names), layouts)
+
+    @classmethod
+    def represented(cls, format: Format, representations: Mapping[str, Any]) -> "Source":
+        """Return all of a format's columns, with the tensors of these TensorRepresentations."""
+        from tfxio_lite.metadata.representations import from_representations
+
+        layouts = from_representations(format.schema, representations)
+        declared = {name: each.SerializeToString() for name, each in representations.items()}
+        return cls(format, tuple(format.schema.names), layouts, declared)
+
+    def representations(self) -> dict[str, Any]:
+        from tfxio_lite.metadata.representations import Representation, to_representations
+
+        return {
+            name: Representation.FromString(self.declared[name]) if name in self.declared else own
+            for name, own in to_representations(self.layouts).items()
+        }
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -76,7 +99,8 @@ class Source:
         """Keep these tensors, and only the columns that they need."""
         layouts = select(self.layouts, self._with_tensor_forms(tensor_names))
         needed = {column for layout in layouts.values() for column in layout.columns}
-        return Source(self.format, tuple(c for c in self.columns if c in needed), layouts)
+        columns = tuple(column for column in self.columns if column in needed)
+        return dataclasses.replace(self, columns=columns, layouts=layouts)
 
     def choose(self, names: Iterable[str]) -> "Source":
         """Keep these tensors or columns, in this order."""
@@ -96,7 +120,7 @@ class Source:
             for name, layout in self.layouts.items()
             if all(column in columns for column in layout.columns)
         }
-        return Source(self.format, tuple(columns), layouts)
+        return dataclasses.replace(self, columns=tuple(columns), layouts=layouts)
 
     def _with_tensor_forms(self, names: Iterable[str]) -> list[str]:
         if isinstance(names, str):
@@ -113,7 +137,9 @@ class Source:
         return names
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> "Source":
-        return dataclasses.replace(self, layouts=apply_defaults(self.layouts, defaults))
+        declared = {name: data for name, data in self.declared.items() if name not in defaults}
+        layouts = apply_defaults(self.layouts, defaults)
+        return dataclasses.replace(self, layouts=layouts, declared=declared)
 
     def locate(self, row: int, column: str) -> tuple[str, int]:
         """Return the file that a cell came from, and its row there."""

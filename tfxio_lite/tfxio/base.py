@@ -54,9 +54,7 @@ class TFXIO:
 
     def TensorRepresentations(self) -> "representations.TensorRepresentations":
         """Return how each tensor is made from the columns."""
-        from tfxio_lite.metadata.representations import to_representations
-
-        return to_representations(self._source.layouts)
+        return self._source.representations()
 
     def TensorAdapterConfig(self) -> "adapter.TensorAdapterConfig":
         from tfxio_lite.conversion.adapter import TensorAdapterConfig

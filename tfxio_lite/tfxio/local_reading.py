@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
@@ -19,18 +20,18 @@ from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOpti
 def pass_for(
     source: Source,
     options: RecordBatchesOptions | TensorFlowDatasetOptions,
-    default_seed: int | None = None,
+    draw_seed: Callable[[], int] = lambda: secrets.randbits(63),
 ) -> Pass:
     if not hasattr(options, "drop_final_batch"):
         raise ArgumentError(
             f"Expected options, such as tl.RecordBatchesOptions(batch_size=32), not {options!r}."
         )
     batch_size = whole_number("batch_size", options.batch_size)
-    seed = default_seed if options.shuffle_seed is None else options.shuffle_seed
+    seed = options.shuffle_seed
     order = Order(
         batch_size,
         bool(options.shuffle),
-        secrets.randbits(63) if seed is None else checked_seed("shuffle_seed", seed),
+        draw_seed() if seed is None else checked_seed("shuffle_seed", seed),
         whole_number("shuffle_buffer_size", options.shuffle_buffer_size if options.shuffle else 1),
     )
     epochs = options.num_epochs
@@ -46,11 +47,11 @@ def pass_for(
 
 
 def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> Any:
-    from tfxio_lite.backends.tf_data import seed_from_global
+    from tfxio_lite.backends.tf_data import draw_seed
 
     if not hasattr(options, "label_key"):
         raise ArgumentError(f"Expected tl.TensorFlowDatasetOptions, not {options!r}.")
-    reading = pass_for(source, options, seed_from_global())
+    reading = pass_for(source, options, draw_seed)
     decoder = BlockDecoder(source, reading.plan.batch_size, {})
     threads = max(
         whole_number("reader_num_threads", options.reader_num_threads, -1),

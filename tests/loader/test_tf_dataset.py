@@ -1,0 +1,171 @@
+import itertools
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfxio_lite as tl
+from tests import strategies
+from tests.loader.sources import as_record_batch, flat, ids, loader, source_with
+
+SIZES = [1500, 0, 700, 1500] * 3
+
+
+@settings(max_examples=25)
+@given(strategies.batches(nested=True, max_rows=12), st.integers(1, 5), st.booleans())
+def test_the_dataset_gives_the_loaders_batches(batch, batch_size, drop_remainder):
+    source = tl.open_dataset(as_record_batch(batch))
+    batches = tl.Loader(source, batch_size, shuffle=True, drop_remainder=drop_remainder)
+    dataset = batches.as_tf_dataset()
+    assert dataset.element_spec == batches.element_spec
+    assert dataset.cardinality() == len(batches)
+    for got, expected in zip(dataset, batches, strict=True):
+        strategies.assert_same_value(got, expected)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_checkpoint_restores_at_every_position(shuffle, tmp_path):
+    def dataset():
+        return loader(source_with(SIZES), 800, shuffle=shuffle, num_epochs=2).as_tf_dataset()
+
+    iterator, other = iter(dataset()), dataset()
+    paths, whole = [tf.train.Checkpoint(rows=iterator).write(f"{tmp_path}/0")], []
+    for batch in iterator:
+        whole += ids([batch])
+        paths.append(tf.train.Checkpoint(rows=iterator).write(f"{tmp_path}/{len(whole)}"))
+    assert len(whole) == 28
+    for consumed, path in enumerate(paths):
+        restored = iter(other)
+        tf.train.Checkpoint(rows=restored).read(path).assert_consumed()
+        assert ids(restored) == whole[consumed:]
+
+
+def test_a_checkpoint_keeps_a_drawn_seed_and_the_epoch(tmp_path):
+    options = tl.TensorFlowDatasetOptions(800, num_epochs=1)
+    dataset = source_with(SIZES).TensorFlowDataset(options)
+    first_epoch, iterator = ids(dataset), iter(dataset)
+    head = ids(itertools.islice(iterator, 3))
+    path = tf.train.Checkpoint(rows=iterator).write(f"{tmp_path}/rows")
+    restored = iter(source_with(SIZES).TensorFlowDataset(options))
+    tf.train.Checkpoint(rows=restored).read(path)
+    assert ids(restored) == ids(iterator)
+    assert head != first_epoch[:3]
+
+
+@pytest.mark.parametrize("other", [{"first_id": 1}, {"seed": 1}])
+def test_a_checkpoint_of_other_data_or_settings_is_refused(other, tmp_path):
+    def iterator(first_id=0, seed=0):
+        return iter(
+            loader(source_with(SIZES, first_id), 8, shuffle=True, seed=seed).as_tf_dataset()
+        )
+
+    saved = iterator()
+    next(saved)
+    path = tf.train.Checkpoint(rows=saved).write(f"{tmp_path}/rows")
+    with pytest.raises(tf.errors.OpError, match="other data or settings"):
+        tf.train.Checkpoint(rows=iterator(**other)).read(path)
+
+
+def test_the_dataset_starts_at_the_loaders_place():
+    batches = loader(source_with(SIZES), 800, shuffle=True, num_epochs=2)
+    whole = ids(batches)
+    batches.seek(17)
+    dataset = batches.as_tf_dataset()
+    assert len(dataset) == 11 and ids(dataset) == ids(dataset) == whole[17:]
+    with pytest.raises(ValueError, match="resumed pass"):
+        batches.as_tf_dataset(reshuffle_each_iteration=True)
+
+
+def test_each_iterator_can_take_the_next_epoch():
+    source = source_with([20] * 5)
+    dataset = loader(source, 10, shuffle=True).as_tf_dataset(reshuffle_each_iteration=True)
+    assert ids(dataset) + ids(dataset) == ids(loader(source, 10, shuffle=True, num_epochs=2))
+
+
+def test_after_a_read_error_no_rows_are_skipped():
+    source = source_with([2000] * 6)
+    source._source.format.failing = "file2"
+    iterator = iter(loader(source, 1000).as_tf_dataset())
+    assert flat(ids(itertools.islice(iterator, 4))) == list(range(4000))
+    with pytest.raises(tf.errors.OpError, match="file2 is damaged"):
+        next(iterator)
+    with pytest.raises(tf.errors.OpError, match="rows are missing"):
+        next(iterator)
+
+
+def test_graph_mode():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        dataset = loader(source_with([3], x=[["a"], [], ["b"]]), 2).as_tf_dataset()
+        batch = tf.compat.v1.data.make_one_shot_iterator(dataset).get_next()
+        assert session.run(batch)["x"].to_list() == [[b"a"], []]
+
+
+def test_keras_resumes_in_mid_epoch_with_the_same_weights(tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+    source = tl.open_dataset(tl.to_arrow({"x": x, "y": x.sum(axis=1)}))
+
+    def new_model():
+        layer = tf.keras.layers.Dense(1, kernel_initializer="zeros")
+        model = tf.keras.Sequential([tf.keras.Input([3]), layer])
+        model.compile("adam", "mse")
+        return model
+
+    def train(model, steps=-1):
+        batches = tl.Loader(source, 20, shuffle=True, num_epochs=2)
+        batches.seek(int(model.optimizer.iterations))
+        dataset = batches.as_tf_dataset().take(steps).map(lambda batch: (batch["x"], batch["y"]))
+        model.fit(dataset, verbose=0, shuffle=False)
+        return model
+
+    train(new_model(), steps=7).save(tmp_path / "model.keras")
+    resumed = train(tf.keras.models.load_model(tmp_path / "model.keras"))
+    assert int(resumed.optimizer.iterations) == 20
+    np.testing.assert_array_equal(resumed.get_weights()[0], train(new_model()).get_weights()[0])
+
+
+NEW_PROCESS = """
+import json, sys, tensorflow as tf, tfxio_lite as tl
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+source = tl.open_dataset(sys.argv[1])
+
+def dataset(batch_size, shard=(0, 1)):
+    return tl.Loader(source, batch_size, shuffle=True, shard=shard).as_tf_dataset()
+
+def per_replica(context):
+    size = context.get_per_replica_batch_size(10)
+    return dataset(size, (context.input_pipeline_id, context.num_input_pipelines))
+
+def rows(distributed):
+    step = tf.function(lambda batch: strategy.run(lambda own: own["x"].values, (batch,)))
+    local = strategy.experimental_local_results
+    return [[part.numpy().tolist() for part in local(step(batch))] for batch in distributed]
+
+restored = iter(dataset(10))
+tf.train.Checkpoint(rows=restored).read(sys.argv[2])
+print(json.dumps({
+    "restored": [batch["id"].numpy().tolist() for batch in restored],
+    "split": rows(strategy.experimental_distribute_dataset(dataset(10))),
+    "from_function": rows(strategy.distribute_datasets_from_function(per_replica)),
+}))
+"""
+
+
+def test_a_new_process_restores_a_checkpoint_and_feeds_two_replicas(tmp_path):
+    tensors = {"id": np.arange(40), "x": [[row] for row in range(40)]}
+    tl.write_batches(tmp_path / "data", [tensors], rows_per_shard=8)
+    batches = tl.Loader(tl.open_dataset(tmp_path / "data"), 10, shuffle=True)
+    iterator = iter(batches.as_tf_dataset())
+    next(iterator)
+    path = tf.train.Checkpoint(rows=iterator).write(f"{tmp_path}/rows")
+    command = [sys.executable, "-c", NEW_PROCESS, tmp_path / "data", path]
+    result = json.loads(subprocess.check_output(command, timeout=250))
+    assert result["restored"] == ids(batches)[1:]
+    assert result["split"] == [[batch[:5], batch[5:]] for batch in ids(batches)]
+    assert sorted(flat(flat(result["from_function"]))) == list(range(40))

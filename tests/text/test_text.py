@@ -1,0 +1,140 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tfxio_lite as tl
+from tfxio_lite.text import TextDataset, Vocabulary
+
+SENTENCES = [" ".join(["word"] * (row * 7 % 23)) for row in range(100)]
+
+
+def labelled(sentences):
+    return pa.table({"sentence": sentences, "label": range(len(sentences))})
+
+
+def token_lists(dataset):
+    (batch,) = tl.Loader(dataset.source, len(dataset), framework="numpy")
+    return [dataset.vocabulary.decode(row) for row in batch["token_ids"].to_list()]
+
+
+def test_ids_go_by_frequency_after_the_markers():
+    sequences = [["b", "c", "<unk>"], np.array([b"a", b"c"]), tf.constant(["c", "b", "a", "rare"])]
+    vocabulary = Vocabulary(tokenized_sequences=sequences, min_freq=2)
+    assert list(vocabulary) == [b"<pad>", b"<unk>", b"<s>", b"</s>", b"c", b"a", b"b"]
+    assert vocabulary == Vocabulary(reversed(sequences), min_freq=2)
+    assert vocabulary.encode(["a", b"rare"]).tolist() == [5, vocabulary.unk_id]
+    assert "a" in vocabulary and "rare" not in vocabulary
+    with pytest.raises(IndexError, match="-1 is not an id"):
+        vocabulary.decode([-1])
+    with pytest.raises(ValueError, match="Split it into tokens"):
+        Vocabulary(["a whole sentence"])
+
+
+def test_any_token_survives_saving(tmp_path):
+    vocabulary = Vocabulary([[b"\xff", b"a\0", "two\nlines", "née", ""]])
+    vocabulary.save(tmp_path / "new" / "vocab.json")
+    assert Vocabulary.load(tmp_path / "new" / "vocab.json") == vocabulary
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["vocab.json"]
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda text: text[:-9], "not a vocabulary"),
+        (lambda text: text.replace("cat", "cot"), "checksum"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "Upgrade"),
+    ],
+)
+def test_a_damaged_vocabulary_is_named(tmp_path, damage, message):
+    Vocabulary([["cat"]]).save(path := tmp_path / "vocab.json")
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(tl.Error, match=f"vocab.json.*{message}"):
+        Vocabulary.load(path)
+
+
+@settings(max_examples=50)
+@given(st.lists(st.text("ab\0é \t\n\r\x1c\x85\xa0\u2003\u200b\u3000"), min_size=1, max_size=5))
+def test_splitting_agrees_with_python(sentences):
+    expected = [[b"<s>", *map(str.encode, text.split()), b"</s>"] for text in sentences]
+    assert token_lists(TextDataset(labelled(sentences))) == expected
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"tokenizer": lambda text: text.split(",")},
+        {"batch_tokenizer": lambda texts: pc.split_pattern(texts, ",")},
+    ],
+)
+def test_the_tokenizer_can_be_replaced(option):
+    dataset = TextDataset(labelled(["a b,c"]), add_markers=False, **option)
+    assert token_lists(dataset) == [[b"a b", b"c"]]
+
+
+@pytest.mark.parametrize("option", [{"tokenizer": str.upper}, {"batch_tokenizer": pc.utf8_upper}])
+def test_a_tokenizer_that_gives_no_lists_is_refused(option):
+    with pytest.raises(tl.Error, match="list of strings"):
+        TextDataset(labelled(["a b"]), **option)
+
+
+def test_batches_from_stored_shards_and_a_saved_vocabulary(tmp_path):
+    examples = [{"text": "a b", "y": 1}, {"text": "", "y": 0}, {"text": "a", "y": 1}]
+    tl.write_examples(tmp_path / "data", examples)
+    Vocabulary([["a"]]).save(tmp_path / "vocab.json")
+    dataset = TextDataset(tmp_path / "data", tmp_path / "vocab.json", "text", "y")
+    first, last = dataset.get_batches(2).as_numpy_iterator()
+    assert {name: value.tolist() for name, value in first.items()} == {
+        "token_ids": [[2, 4, 1, 3], [2, 3, 0, 0]],
+        "length": [4, 2],
+        "label": [1, 0],
+    }
+    assert last["token_ids"].shape == (1, 3)
+    assert [b["token_ids"].shape[1] for b in dataset.get_batches(2, fixed_pad_length=9)] == [9, 9]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_bucketed_batches(shuffle):
+    dataset = TextDataset(labelled(SENTENCES))
+    batches = dataset.get_bucketed_batches(10, 4, 24, shuffle=shuffle, shuffle_seed=0)
+    labels = []
+    for batch in batches.as_numpy_iterator():
+        width = batch["token_ids"].shape[1]
+        assert batch["length"].shape == batch["label"].shape == (10,)
+        assert width % 4 == 0 and width - 4 < batch["length"].max() <= width
+        assert batch["length"].min() > width - 8
+        assert batch["length"].tolist() == [row * 7 % 23 + 2 for row in batch["label"]]
+        labels += batch["label"].tolist()
+    assert sorted(labels) == list(range(100))
+
+
+def test_long_sentences_are_an_error_unless_dropped_or_truncated():
+    dataset = TextDataset(labelled(SENTENCES))
+    long_rows = sum(row * 7 % 23 + 2 > 20 for row in range(100))
+    with pytest.raises(tf.errors.OpError, match="row 3: its length is 23"):
+        list(dataset.get_batches(10, fixed_pad_length=20))
+    batches = dataset.get_bucketed_batches(1000, 4, 20, overflow="drop")
+    assert len(next(iter(batches))["label"]) == 100 - long_rows == 100 - dataset.loader.dropped_rows
+    dataset.get_batches(10, fixed_pad_length=20, overflow="truncate")
+    assert dataset.loader.truncated_rows == long_rows
+
+
+@pytest.mark.parametrize(
+    "sentences, message",
+    [(["a", None], "row 1: it is null"), ([b"a", b"\xff"], "row 1: it is not UTF-8")],
+)
+def test_a_bad_sentence_is_named(sentences, message):
+    with pytest.raises(ValueError, match=f"tensor 'sentence', {message}"):
+        TextDataset(labelled(sentences))
+
+
+def test_wrong_keys_are_refused():
+    with pytest.raises(ValueError, match=r"text_key.*Did you mean 'sentence'"):
+        TextDataset(labelled(["a"]), text_key="sentences")
+    with pytest.raises(ValueError, match="needs strings"):
+        TextDataset(labelled(["a"]), text_key="label")

@@ -1,0 +1,141 @@
+"""Sentences and labels as padded tf.data batches."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from tfxio_lite.errors import ArgumentError
+from tfxio_lite.formats.source import Source, source_of
+from tfxio_lite.loader.loader import Loader
+from tfxio_lite.loader.padding import Pad
+from tfxio_lite.text.tokenizing import Sentences, TokenIds
+from tfxio_lite.text.vocabulary import Vocabulary
+from tfxio_lite.tfxio.base import TFXIO, OpenSource
+from tfxio_lite.tfxio.opening import open_dataset
+
+Overflow = Literal["error", "truncate", "drop"]
+
+
+class TextDataset:
+    """Batches of `token_ids`, `length` and `label`.
+
+    Args:
+        source: anything that `open_dataset` takes or, with `split`, a builder's name.
+        vocab_path: a saved vocabulary, or the object. Without one, it is built from this source.
+        label_key: None gives no label.
+        tokenizer: splits one `str` into tokens, in place of splitting on whitespace.
+        batch_tokenizer: the same in bulk, from an Arrow array of strings to one of lists.
+        add_markers: put the begin and end ids around each sentence. `length` counts them.
+        min_freq: for a vocabulary that is built from this source.
+
+    Attributes:
+        vocabulary: the one in use.
+        source: the ragged `token_ids` and the `label`, for a `Loader` or for Beam.
+        loader: the one behind the latest batches. It counts truncated and dropped rows.
+
+    >>> table = pa.table({"sentence": ["b a b", "a"], "label": [1, 0]})
+    >>> next(TextDataset(table).get_batches(2).as_numpy_iterator())["token_ids"].tolist()
+    [[2, 5, 4, 5, 3], [2, 4, 3, 0, 0]]
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        vocab_path: Any = None,
+        text_key: str = "sentence",
+        label_key: str | None = "label",
+        *,
+        split: Any = None,
+        data_dir: Any = None,
+        tokenizer: Callable[[str], Sequence[Any]] | None = None,
+        batch_tokenizer: Callable[[pa.Array], pa.Array] | None = None,
+        add_markers: bool = True,
+        min_freq: int = 1,
+    ) -> None:
+        opened = source_of(_open(source, split, data_dir))
+        sentences = Sentences(opened, text_key, label_key, tokenizer, batch_tokenizer)
+        if vocab_path is None:
+            self.vocabulary = Vocabulary._of_counts(sentences.count_tokens(), min_freq)
+        elif isinstance(vocab_path, Vocabulary):
+            self.vocabulary = vocab_path
+        else:
+            self.vocabulary = Vocabulary.load(vocab_path)
+        self.source: TFXIO = OpenSource(
+            Source.of(TokenIds(sentences, self.vocabulary, add_markers))
+        )
+        self.loader: Loader | None = None
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def get_batches(
+        self,
+        batch_size: int,
+        shuffle: bool = False,
+        fixed_pad_length: int | None = None,
+        *,
+        shuffle_seed: int | None = None,
+        drop_remainder: bool = False,
+        overflow: Overflow = "error",
+    ) -> Any:
+        """Return one epoch, padded to each batch's longest row or to the fixed length."""
+        pad = Pad(fixed_pad_length, overflow=overflow, length_key="length")
+        return self._batches(batch_size, shuffle, shuffle_seed, drop_remainder, pad, None)
+
+    def get_bucketed_batches(
+        self,
+        batch_size: int,
+        bucket_size: int,
+        max_input_length: int,
+        shuffle: bool = False,
+        *,
+        shuffle_seed: int | None = None,
+        drop_remainder: bool = False,
+        overflow: Overflow = "error",
+    ) -> Any:
+        """Return one epoch, in batches of similar lengths padded to a multiple of `bucket_size`."""
+        pad = Pad(
+            multiple=bucket_size,
+            max_length=max_input_length,
+            overflow=overflow,
+            length_key="length",
+        )
+        return self._batches(batch_size, shuffle, shuffle_seed, drop_remainder, pad, "token_ids")
+
+    def _batches(
+        self,
+        batch_size: int,
+        shuffle: bool,
+        seed: int | None,
+        drop_remainder: bool,
+        pad: Pad,
+        bucket_by: str | None,
+    ) -> Any:
+        from tfxio_lite.backends.tf_data import draw_seed
+
+        self.loader = Loader(
+            self.source,
+            batch_size,
+            shuffle,
+            draw_seed() if seed is None else seed,
+            drop_remainder=drop_remainder,
+            pad={"token_ids": pad},
+            bucket_by=bucket_by,
+        )
+        return self.loader.as_tf_dataset(reshuffle_each_iteration=True)
+
+
+def _open(source: Any, split: Any, data_dir: Any) -> TFXIO:
+    if split is None:
+        if data_dir is not None:
+            raise ArgumentError('data_dir is for a builder\'s name. Add a split, such as "train".')
+        return open_dataset(source)
+    if not isinstance(source, str) or os.path.isabs(source):
+        raise ArgumentError(f"split= needs a builder's name as the source, not {source!r:.80}.")
+    from tfxio_lite import datasets
+
+    builder = datasets.builder(source, data_dir=data_dir)
+    builder.download_and_prepare()
+    return builder.as_source(split)

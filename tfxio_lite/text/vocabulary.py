@@ -1,0 +1,154 @@
+"""Tokens and their ids."""
+
+import collections
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfxio_lite.errors import ArgumentError, CorruptionError, OutOfRangeError, whole_number
+from tfxio_lite.storage.filesystems import resolve
+
+VERSION = 1
+_RESERVED = (b"<pad>", b"<unk>", b"<s>", b"</s>")
+
+
+class Vocabulary:
+    """The tokens that occur at least `min_freq` times, most frequent first, after four markers.
+
+    Tokens are bytes; a `str` stands for its UTF-8. Ties go by the bytes, so the ids do not depend
+    on the order of the sequences.
+
+    >>> vocabulary = Vocabulary([["to", "be", "or", "not", "to", "be"]], min_freq=2)
+    >>> len(vocabulary), vocabulary["be"], vocabulary["or"] == vocabulary.unk_id
+    (6, 4, True)
+    """
+
+    pad_id = 0
+    unk_id = 1
+    bos_id = 2
+    eos_id = 3
+
+    def __init__(self, tokenized_sequences: Iterable[Iterable[Any]], min_freq: int = 1) -> None:
+        seen: collections.Counter[Any] = collections.Counter()
+        for position, sequence in enumerate(tokenized_sequences):
+            if isinstance(sequence, (str, bytes)):
+                raise ArgumentError(f"Sequence {position} is one string. Split it into tokens.")
+            seen.update(sequence.numpy() if hasattr(sequence, "numpy") else sequence)
+        counts: collections.Counter[bytes] = collections.Counter()
+        for token, count in seen.items():
+            counts[_as_bytes(token)] += count
+        self._set_tokens(_frequent(counts, min_freq))
+
+    @classmethod
+    def _of_counts(cls, counts: Mapping[bytes, int], min_freq: int) -> Self:
+        return cls._of_tokens(_frequent(counts, min_freq))
+
+    @classmethod
+    def _of_tokens(cls, tokens: Sequence[bytes]) -> Self:
+        vocabulary = cls.__new__(cls)
+        vocabulary._set_tokens(tokens)
+        return vocabulary
+
+    def _set_tokens(self, tokens: Sequence[bytes]) -> None:
+        self._tokens = tuple(tokens)
+        self._ids = {token: index for index, token in enumerate(tokens)}
+        self._array = pa.array(tokens, pa.large_binary())
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._tokens)
+
+    def __contains__(self, token: str | bytes) -> bool:
+        return _as_bytes(token) in self._ids
+
+    def __getitem__(self, token: str | bytes) -> int:
+        """Return a token's id, which is `unk_id` for an unknown one."""
+        return self._ids.get(_as_bytes(token), self.unk_id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self._tokens == other._tokens
+
+    def __hash__(self) -> int:
+        return hash(self._tokens)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self):,} tokens)"
+
+    def encode(self, tokens: Iterable[str | bytes] | pa.Array) -> np.ndarray:
+        """Return the int32 id of each token."""
+        if not isinstance(tokens, pa.Array):
+            tokens = pa.array([*map(_as_bytes, tokens)], pa.large_binary())
+        ids = pc.index_in(tokens.cast(pa.large_binary()), value_set=self._array)
+        return np.array(ids.fill_null(self.unk_id))
+
+    def decode(self, ids: Any) -> list[bytes]:
+        """Return the token of each id."""
+        numbers = np.asarray(ids).reshape(-1).tolist()
+        for number in numbers:
+            if type(number) is not int or not 0 <= number < len(self):
+                raise OutOfRangeError(f"{number!r} is not an id of these {len(self):,} tokens.")
+        return [self._tokens[number] for number in numbers]
+
+    def save(self, path: Any, *, filesystem: Any = None) -> None:
+        """Write JSON. A failure leaves an earlier file as it was."""
+        tokens = [token.decode(errors="surrogateescape") for token in self._tokens]
+        document = {"version": VERSION, "sha256": digest_of(self), "tokens": tokens}
+        data, location = json.dumps(document, indent=0).encode(), resolve(path, filesystem)
+        if not location.is_local:
+            location.write_bytes(data)
+            return
+        staged = location.parent / f".{location.name}.{secrets.token_hex(4)}"
+        try:
+            location.parent.make_folder()
+            staged.write_bytes(data)
+            with location.errors("write"):
+                location.filesystem.move(staged.path, location.path)
+        finally:
+            staged.delete()
+
+    @classmethod
+    def load(cls, path: Any, *, filesystem: Any = None) -> Self:
+        """Return the vocabulary that `save` wrote."""
+        location = resolve(path, filesystem)
+        data = location.read_bytes()
+        try:
+            document = json.loads(data)
+            if document["version"] > VERSION:
+                problem = f"has version {document['version']}. Upgrade tfxio_lite to read it"
+            else:
+                tokens = [token.encode(errors="surrogateescape") for token in document["tokens"]]
+                vocabulary = cls._of_tokens(tokens)
+                if digest_of(vocabulary) == document["sha256"]:
+                    return vocabulary
+                problem = "does not match its checksum. Restore it, or build it again"
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            problem = f"is not a vocabulary ({error!r:.100}). Write one with Vocabulary.save"
+        raise CorruptionError(f"{location} {problem}.")
+
+
+def digest_of(vocabulary: Vocabulary) -> str:
+    framed = (len(token).to_bytes(8, "little") + token for token in vocabulary)
+    return hashlib.sha256(b"".join(framed)).hexdigest()
+
+
+def _frequent(counts: Mapping[bytes, int], min_freq: int) -> list[bytes]:
+    least = whole_number("min_freq", min_freq, 0)
+    kept = [token for token, count in counts.items() if count >= least and token not in _RESERVED]
+    return [*_RESERVED, *sorted(kept, key=lambda token: (-counts[token], token))]
+
+
+def _as_bytes(token: Any) -> bytes:
+    if isinstance(token, bytes):
+        return bytes(token)
+    try:
+        return str.encode(token)
+    except (TypeError, UnicodeError):
+        raise ArgumentError(f"A token is bytes or valid text, not {token!r:.60}.") from None
