@@ -112,6 +112,7 @@ def _workers(rows: Sequence[Result]) -> str:
     table = _table(
         {
             "Workload": row["workload"],
+            "Rows": f"{row['ours']['timed_rows']:,}",
             "Ratio": _times(row["ratio"]),
             "Spread": _spread(row),
             "1,000 rows/s, two / one": _pair(row, "rows_per_second", 1e3),

@@ -1,10 +1,12 @@
 """`beam` and `workers`: BeamSource over our Parquet shards, on Beam's local FnApiRunner."""
 
 import contextlib
+import itertools
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,6 +21,9 @@ import tfxio_lite as tl
 from benchmarks import values
 from benchmarks.contest import Contest, Settings, Side, seconds_of
 from benchmarks.inputs import Inputs, size_on_disk
+
+# One pass is over in a fraction of a second, before a second worker is even ready.
+_COPIES = 10
 
 
 def beam_source(inputs: Inputs, settings: Settings) -> Contest:
@@ -42,18 +47,23 @@ def beam_source(inputs: Inputs, settings: Settings) -> Contest:
 
 def workers(inputs: Inputs, settings: Settings) -> Contest:
     """Time worker processes from their first batch to their last, as starting takes far longer."""
+    shards = sorted(inputs.dataset.glob("*.parquet"))
+    copies = Path(tempfile.mkdtemp(dir=inputs.scratch))
+    for copy, shard in itertools.product(range(_COPIES), shards):
+        (copies / f"{copy}-{shard.name}").hardlink_to(shard)
 
     def side(name: str, count: int) -> Side:
-        def run(step: beam.DoFn) -> None:
-            source = tl.open_dataset(str(inputs.dataset)).BeamSource(settings.batch_size)
+        def run(folder: Path, step: beam.DoFn) -> None:
+            source = tl.open_dataset(str(folder)).BeamSource(settings.batch_size)
             flags = ["--direct_running_mode=multi_processing", f"--direct_num_workers={count}"]
             with _listening_on_loopback():
-                _run_pipeline(source, step, flags)
+                _run_pipeline(source, step, [*flags, "--default_sdk_harness_log_level=ERROR"])
 
         return Side(
             name,
-            run=lambda: float(np.ptp(_arrival_times(run, inputs))),
-            check=lambda: _check(run, inputs),
+            run=lambda: float(np.ptp(_arrival_times(partial(run, copies), inputs))) / _COPIES,
+            check=lambda: _check(partial(run, inputs.dataset), inputs),
+            timed_rows=inputs.rows * _COPIES,
         )
 
     return Contest([side("two workers", 2)], [side("one worker", 1)], measures_memory=False)

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 import tfxio_lite as tl
+from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import DataError, NotFoundError, whole_number
+from tfxio_lite.tensors.dtypes import dtype_name
 
 _BATCH_SIZE = 1024
 _LINES_PER_EXAMPLE = 16
@@ -30,7 +32,7 @@ _TENSORS = {
     "brackets": (
         "generic sparse",
         tl.SparseSpec([None, _LINES_PER_EXAMPLE, 256], "float32"),
-        "line x bracket character: share of the line",
+        "each bracket's share of each line",
     ),
 }
 SPECS = {name: spec for name, (_, spec, _) in _TENSORS.items()}
@@ -55,12 +57,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     limit = whole_number("--examples", arguments.examples)
+    # Its notes, which cannot be turned off, would otherwise land in the middle of our tables.
+    print("Loading TensorFlow...", flush=True)
+    backend("tf").wrap_eager(np.zeros(1))
     library = Path(sysconfig.get_path("stdlib"))
     examples = list(itertools.islice(_passages(library), limit))
     if not examples:
         raise NotFoundError(f"The demo reads Python's source files, but {library} holds none.")
     files = len({example["path"] for example in examples})
-    print(f"Made {len(examples):,} examples from {files:,} files of Python's standard library.")
+    print(f"\nMade {len(examples):,} examples from {files:,} files of Python's standard library.")
     if arguments.output:
         _round_trip(examples, arguments.output)
         print(f"\nThe dataset is in {arguments.output}. Open it with tfxio_lite.open_dataset.")
@@ -101,7 +106,8 @@ def _round_trip(examples: Sequence[Example], folder: str) -> None:
 def _print_schema(schema: Any) -> None:
     print("\nTensors")
     for name, (kind, spec, meaning) in _TENSORS.items():
-        print(f"  {name:<12}{kind:<16}{spec!r:<57}{meaning}")
+        form = f"{dtype_name(spec.dtype)} {list(spec.shape)}"
+        print(f"  {name:<12}{kind:<16}{form:<27}{meaning}")
     print("\nArrow schema")
     for field in schema:
         print(f"  {field.name:<18}{field.type}")
