@@ -1,8 +1,31 @@
-"""Beam transforms. They run on the runner that you already have."""
+"""Beam transforms that convert, write and describe data. They run on the runner that you have.
+
+To read, use a source's `BeamSource`.
+"""
+
+import importlib
+from typing import Any
 
 from tfxio_lite.errors import import_optional
 
 import_optional("apache_beam", "tfxio-lite[beam]")
-
 # Workers import this package to load any of its transforms, and so get the coder too.
-from tfxio_lite.beam import coder  # noqa: E402, F401
+importlib.import_module(f"{__name__}.coder")
+
+_MODULE_OF = {
+    "ExamplesToRecordBatches": "examples",
+    "ToTensors": "tensors",
+    "WriteDataset": "sink",
+}
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -30,7 +30,7 @@ def make_pipeline(runner: Any = None, options: Any = None) -> beam.Pipeline:
         runner = _SHORT_NAMES.get(runner.lower().removesuffix("runner"), runner)
     try:
         return beam.Pipeline(runner, options)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ImportError) as error:
         raise ArgumentError(f"Beam cannot use this runner and these options: {error}") from error
 
 

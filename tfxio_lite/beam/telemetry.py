@@ -108,7 +108,7 @@ class _BatchMeter(beam.DoFn):
     def _measure_rows(self, batch: pa.RecordBatch) -> None:
         present = np.full(batch.num_rows, batch.num_columns)
         for column in map(access.plain_array, batch.columns):
-            if column.null_count:
+            if column.null_count and column.type != pa.null():  # As for cells, and as in tfx-bsl.
                 present -= access.null_mask(column)
             for kind, counts in _values_per_row(column, np.arange(batch.num_rows + 1)):
                 _update_with_all([self._values, self._values_of[kind]], counts)

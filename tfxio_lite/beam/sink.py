@@ -1,0 +1,198 @@
+"""Write a PCollection as a dataset: each bundle stages shards, and one step commits them."""
+
+import functools
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
+
+from tfxio_lite.beam.examples import ExampleBatcher
+from tfxio_lite.beam.gathering import Gather, in_one_window
+from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
+from tfxio_lite.conversion.notebook import declared_converter
+from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
+from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.locks import exclusive
+from tfxio_lite.storage.manifest import Shard, Summary, find_manifest, write_id_of
+from tfxio_lite.storage.plan import StagedShard, WritePlan, plan_write
+from tfxio_lite.storage.shards import ShardWriter
+from tfxio_lite.storage.writing import converter_of
+
+_Keyed = tuple[int, Any]
+
+
+class WriteDataset(beam.PTransform):
+    """Write RecordBatches, Tables or examples, in no order: all of them once, or none.
+
+    The arguments are those of `write_examples`. Without `type_specs`, each bundle infers its own
+    specs, and the write fails unless they agree. The output is one element, which appears after
+    the commit and has the `rows`, `shards` and `bytes` that were written.
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        type_specs: Mapping[str, Any] | None = None,
+        mode: str = "error",
+        *,
+        generic_sparse_tensor_names: Collection[str] = (),
+        rows_per_shard: int | None = None,
+        bytes_per_shard: int | None = None,
+        compression: str | None = "auto",
+        format: str | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        super().__init__()
+        schema = None
+        if type_specs is not None:
+            schema = declared_converter(type_specs, generic_sparse_tensor_names).arrow_schema()
+        self._plan_write = functools.partial(
+            plan_write,
+            path,
+            schema,
+            mode,
+            rows_per_shard=rows_per_shard,
+            bytes_per_shard=bytes_per_shard,
+            compression=compression,
+            format=format,
+            filesystem=filesystem,
+        )
+        self._declared_schema = schema
+        self._plans: list[WritePlan] = []
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        rows = in_one_window(rows, "WriteDataset")
+        plan = self._plan_write()  # Its id is chosen here, since Dask has no usable side inputs.
+        self._plans.append(plan)
+        staged = rows | "Stage" >> beam.ParDo(_Stage(plan, self._declared_schema))
+        return (
+            staged
+            | "Staged" >> Gather()
+            | "PlanMerges" >> beam.FlatMap(_plan_merges, plan).with_output_types(_Keyed)
+            | "SpreadMerges" >> beam.GroupByKey()
+            | "Merge" >> beam.FlatMap(_merge, plan).with_output_types(Any)
+            | "Merged" >> Gather()
+            | "Commit" >> beam.Map(_commit, plan).with_output_types(Any)
+        )
+
+    def abandon(self) -> None:
+        """Remove the files that a failed pipeline staged. Call it once the pipeline has stopped."""
+        for plan in self._plans:
+            plan.abandon()
+
+
+@beam.typehints.with_output_types(Any)
+class _Stage(beam.DoFn):
+    """Only a bundle that succeeds tells of its shards. The commit deletes all others."""
+
+    def __init__(self, plan: WritePlan, declared_schema: pa.Schema | None) -> None:
+        self._plan, self._declared_schema = plan, declared_schema
+        self._writer: ShardWriter | None = None
+        self._batcher: ExampleBatcher | None = None
+
+    def start_bundle(self) -> None:
+        self.teardown()
+
+    def process(self, element: Any) -> None:
+        if isinstance(element, pa.RecordBatch):
+            self._write([element])
+        elif isinstance(element, pa.Table):
+            self._write(element.to_batches())
+        else:
+            if self._batcher is None:
+                self._batcher = ExampleBatcher(self._schema_for_examples())
+            self._write(self._batcher.add(element))
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        if self._batcher is not None:
+            self._write(self._batcher.flush())
+        if self._writer is None:
+            return
+        # Batches without rows still tell the schema of an empty dataset.
+        shards = self._writer.finish(at_least_one=self._plan.schema is None)
+        staged = [StagedShard(shard, self._writer.schema) for shard in shards]
+        self.teardown()
+        _clear_if_late(self._plan)
+        yield from map(GlobalWindows.windowed_value, staged)
+
+    def teardown(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+        self._writer = self._batcher = None
+
+    def _write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        for batch in batches:
+            if self._writer is None:
+                staging = self._plan.staging
+                if staging.dataset.is_local:
+                    with exclusive(staging.dataset):  # Or it could be cleared before its lease.
+                        staging.renew_lease()
+                self._writer = self._plan.shard_writer(batch.schema, secrets.token_hex(5))
+            self._writer.write(batch)
+
+    def _schema_for_examples(self) -> pa.Schema | None:
+        if self._declared_schema is not None or self._plan.schema is None:
+            return self._declared_schema
+        converter = converter_of(self._plan.schema)
+        if converter is None:
+            raise SpecMismatchError(
+                "it was written from plain Arrow columns, not from tensors. Append RecordBatches.",
+                origin=str(self._plan.staging.dataset),
+            )
+        return converter.arrow_schema()
+
+
+def _committed_shards(plan: WritePlan) -> list[Shard]:
+    manifest = find_manifest(plan.staging.dataset)
+    shards = manifest.shards if manifest else ()
+    return [shard for shard in shards if write_id_of(shard.name) == plan.staging.write_id]
+
+
+def _clear_if_late(plan: WritePlan) -> None:
+    """A runner's spare copy of a bundle may end after the commit, which then missed its shards."""
+    if _committed_shards(plan):
+        plan.abandon()
+
+
+def _plan_merges(staged: list[StagedShard], plan: WritePlan) -> Iterator[_Keyed]:
+    """Yield the list of all shards under the key 0, then each group to merge."""
+    staged = [entry for entry in staged if entry.shard.rows] or staged[:1]
+    schema = staged[0].schema if staged else None
+    for entry in staged:
+        if problem := schema_difference(schema, entry.schema):
+            raise SpecMismatchError(
+                f"some bundles differ from others: {problem}. Pass type_specs.",
+                origin=str(plan.staging.dataset),
+            )
+    # One schema object is pickled once.
+    staged = [
+        entry._replace(schema=schema) if entry.schema.equals(schema, check_metadata=True) else entry
+        for entry in staged
+    ]
+    yield from enumerate([staged, *groups_to_merge(staged, plan.options)])
+
+
+def _merge(numbered: tuple[int, Iterable[Any]], plan: WritePlan) -> Iterator[Any]:
+    number, shards = numbered[0], next(iter(numbered[1]))
+    if number == 0:
+        yield shards
+    elif not _committed_shards(plan):  # After the commit, the small shards are gone.
+        yield merge(plan, shards)
+        _clear_if_late(plan)
+
+
+def _commit(gathered: list[Any], plan: WritePlan) -> Summary:
+    staged = next(item for item in gathered if not isinstance(item, Merge))
+    shards = with_merges(staged, (item for item in gathered if isinstance(item, Merge)))
+    earlier = _committed_shards(plan)
+    summary = plan.commit(shards)
+    if earlier and Summary.of(earlier).rows != summary.rows:
+        raise AlreadyExistsError(
+            f"An earlier run of this pipeline wrote other rows to {plan.staging.dataset}, and a "
+            "pipeline commits only once. Construct it anew for each run."
+        )
+    return Summary.of(earlier) if earlier else summary
