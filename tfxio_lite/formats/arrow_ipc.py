@@ -15,7 +15,7 @@ from tfxio_lite.storage.columns import disk_schema
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import RowGroup, damaged
 
-_END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
+_MESSAGE_START = b"\xff\xff\xff\xff"
 # Neighbouring record batches are read together up to this size: some writers make them tiny.
 _FRAGMENT_BYTES = 4 << 20
 
@@ -40,7 +40,7 @@ class ArrowIpcFormat(ColumnarFormat):
         start = opened.read(6)
         if footer is None and start == seal.END_MAGIC["arrow"]:
             raise damaged(file.location, "it is cut short")
-        if footer is None and not start.startswith(_END_OF_STREAM[:4]):
+        if footer is None and not start.startswith(_MESSAGE_START):
             raise CorruptionError(
                 f"{file.location} is no Arrow IPC file or stream; a glob such as '*.arrow' leaves "
                 "other files out."

@@ -8,6 +8,7 @@ from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
 from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
 from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
@@ -74,6 +75,7 @@ class Conformer:
             return
         storable = storable_schema(given, self._file_format)
         ours, theirs = _tensors(self._schema), _tensors(storable)
+        vouched = {name for name in ours if ours[name] == theirs.get(name)}
         # Scalars are dense or varlen by whether they have nulls, so the values must decide.
         theirs = {
             name: layout
@@ -86,7 +88,7 @@ class Conformer:
                 "write them to another folder."
             )
         layouts = stamped_layouts(self._schema)
-        self._to_try = [codec_for(layout) for layout in layouts if layout.name not in theirs]
+        self._to_try = [codec_for(layout) for layout in layouts if layout.name not in vouched]
         self._accepted = given
 
     def _problem(
@@ -105,8 +107,9 @@ class Conformer:
             fits = field.name in converted and holds_values_of(field.type, found)
             if not (fits or is_blank or same_meaning(field.type, found)):
                 return f"column {field.name!r} is {found}, not {field.type}"
+        plain = infer_layouts(self._schema, lambda _: False) if theirs.keys() - ours.keys() else {}
         for name in sorted(theirs.keys() - ours.keys()):
-            if theirs[name].null_free:  # Without its stamp, it would read back as another tensor.
+            if theirs[name] != plain.get(name):  # Without its stamp, it would be another tensor.
                 return (
                     f"column {theirs[name].values[0]!r} holds {theirs[name].spec}, not plain lists"
                 )

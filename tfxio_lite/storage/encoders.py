@@ -13,8 +13,9 @@ _CODECS = {
     "parquet": ("auto", "none", "snappy", "zstd", "lz4", "gzip", "brotli"),
     "arrow": ("auto", "none", "zstd", "lz4"),
 }
-# Plain, uncompressed pages decode fastest, so anything else must save at least this much.
-_DICTIONARY_GAIN, _STRING_DICTIONARY_GAIN, _SNAPPY_GAIN = 3, 2, 2
+# Plain, uncompressed pages decode fastest, so anything else must save at least this much. Snappy
+# shrinks small integers to a third and then takes most of the decoding; long runs cost it little.
+_DICTIONARY_GAIN, _STRING_DICTIONARY_GAIN, _SNAPPY_GAIN = 3, 2, 5
 _PARQUET_OPTIONS = {
     "data_page_version": "2.0",
     "data_page_size": 8 << 20,
@@ -66,16 +67,17 @@ def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -
     # Only a dictionary page keeps the order of a column's categories.
     coded = [field.name for field in sample.schema if isinstance(field.type, pa.DictionaryType)]
     plain, tried = _trial(sample, False, "none"), _trial(sample, True, "none")
-    size = 0
     for before, after in zip(plain, tried, strict=True):
-        is_string = before.physical_type == "BYTE_ARRAY"
-        gain = _STRING_DICTIONARY_GAIN if is_string else _DICTIONARY_GAIN
-        pays = before.total_compressed_size >= gain * after.total_compressed_size
-        coded += [before.path_in_schema] if pays else []
-        size += (after if pays else before).total_compressed_size
+        gain = _STRING_DICTIONARY_GAIN if before.physical_type == "BYTE_ARRAY" else _DICTIONARY_GAIN
+        if before.total_compressed_size >= gain * after.total_compressed_size:
+            coded.append(before.path_in_schema)
     if compression == "auto":
-        squeezed = sum(chunk.total_compressed_size for chunk in _trial(sample, coded, "snappy"))
-        compression = "snappy" if size >= _SNAPPY_GAIN * squeezed > 0 else "none"
+        codecs = {
+            chunk.path_in_schema: "snappy"
+            for chunk in _trial(sample, coded, "snappy")
+            if chunk.total_uncompressed_size >= _SNAPPY_GAIN * chunk.total_compressed_size
+        }
+        return {"use_dictionary": coded, "compression": codecs or "none"}
     return {"use_dictionary": coded, "compression": compression}
 
 

@@ -7,6 +7,7 @@ import fnmatch
 import os
 import posixpath
 import re
+import time
 import urllib.parse
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -87,6 +88,19 @@ class Location:
         self._forget_listings()
         with self.errors("inspect"):
             return self.filesystem.get_file_info(self.path)
+
+    def modified(self) -> float | None:
+        """Return when a file was last written, in seconds, or None if there is no such file."""
+        info = self.info()
+        if not info.is_file:
+            return None
+        if info.mtime_ns is not None:
+            return info.mtime_ns / 1e9
+        with self.errors("inspect"), contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(NotImplementedError, AttributeError):
+                return self._fsspec.modified(self.path).timestamp()
+            return time.time()  # Where nothing tells, no file grows old.
+        return None
 
     def exists(self) -> bool:
         return self.info().type != pafs.FileType.NotFound

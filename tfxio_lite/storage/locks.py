@@ -101,12 +101,13 @@ def _claimed(folder: Location) -> Iterator[None]:
 
 def _claim(claim: Location) -> str | None:
     claim.write_bytes(b"")
-    claims = {i.base_name: i.mtime_ns for i in claim.parent.children() if _CLAIM.match(i.base_name)}
-    now = claims.pop(claim.name, None)  # The store's clock, which ours need not agree with.
-    for name, made in claims.items():
-        if now is None or made is None or now - made < CLAIM_SECONDS * 1e9:
-            return name
-        (claim.parent / name).delete()
+    for info in claim.parent.children():
+        if _CLAIM.fullmatch(info.base_name) and info.base_name != claim.name:
+            rival = claim.at(info.path)
+            made, now = rival.modified(), claim.modified()  # By the store's clock, not by ours.
+            if now is None or (made is not None and now - made < CLAIM_SECONDS):
+                return rival.name
+            rival.delete()
     return None
 
 

@@ -45,9 +45,8 @@ class Staging(NamedTuple):
         (self.folder / "lease").write_bytes(b"")
 
     def is_dead(self) -> bool:
-        lease = (self.folder / "lease").info()
-        if lease.is_file:
-            return lease.mtime_ns is not None and time.time() - lease.mtime_ns / 1e9 > LEASE_SECONDS
+        if (renewed := (self.folder / "lease").modified()) is not None:
+            return time.time() - renewed > LEASE_SECONDS
         with self.folder.errors("lock"):
             try:
                 lock = FolderLock.acquire(self.folder, wait=False)

@@ -46,7 +46,7 @@ def write_examples(
         generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
         rows_per_shard: the most rows in one file.
         bytes_per_shard: about the largest size of one file: 128 MiB, if neither bound is given.
-        compression: "auto" compresses only where that halves the size; or "none", "snappy",
+        compression: "auto" compresses only the columns that shrink a lot; or "none", "snappy",
             "zstd", "lz4", "gzip" or "brotli".
         format: "parquet" or "arrow". By default an append keeps the dataset's, and any other
             write gives Parquet.
