@@ -35,7 +35,7 @@ def summary(row: Result) -> str:
     """Return one line about a result, for progress."""
     if "step" in row:
         ratios = f"time {_times(row['time_ratio'])}, memory {_times(row['memory_ratio'])}"
-        return f"growth ({row['step']}) {row['workload']}: {ratios}"
+        return f"growth of {row['step']} {row['workload']}: {ratios}"
     place = " ".join(str(part) for part in (label(row), row["workload"], row["batch_size"]) if part)
     return f"{place}: {_times(row['ratio'])} {row['peer']['name']}"
 

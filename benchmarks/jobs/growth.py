@@ -6,20 +6,22 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import tfxio_lite as tl
 from benchmarks import memory, workloads
 from benchmarks.contest import seconds_of
-from benchmarks.jobs.builders import Builder, WriteExamples
+from benchmarks.jobs.builders import Builder
 from benchmarks.values import WrongValuesError
 
 FACTOR = 10
 TIME_TARGET = 11.0
 MEMORY_TARGET = 1.25
 _PIECES = 20  # At the smaller size. The larger has more pieces, and none bigger.
-_STEPS = ("builder", "write_examples", "read", "shuffle")
+_STEPS = ("build (builder)", "write_batches", "read", "shuffle")
 
 
 def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[dict[str, Any]]:
@@ -68,21 +70,26 @@ def _write(
 ) -> tuple[int | None, float, int]:
     making_seconds = 0.0
 
-    def examples() -> Iterator[dict[str, Any]]:
+    def batches() -> Iterator[workloads.Batch]:
         nonlocal making_seconds
         for seed in range(pieces):
             start = time.perf_counter()
             piece = workloads.make(workload, piece_rows, seed)
             making_seconds += time.perf_counter() - start
-            yield from workloads.examples(piece)
+            yield piece
 
-    writer = Builder(workload) if step == "builder" else WriteExamples(workload)
-    target = folder / "built" if step == "builder" else folder
+    if step == "build (builder)":
+        target = folder / "built"
+        examples = chain.from_iterable(map(workloads.examples, batches()))
+        write = partial(Builder(workload).write, lambda: examples, target)
+    else:  # The quickest way to the files that read and shuffle need.
+        target = folder / "rows"
+        tensors = map(workloads.to_tensorflow, batches())
+        write = partial(tl.write_batches, str(target), tensors, workloads.type_specs(workload))
     resting = memory.reset_peak()
-    seconds = seconds_of(lambda: writer.write(examples, target))
+    seconds = seconds_of(write)
     rows = len(tl.open_dataset([str(path) for path in sorted(target.rglob("*.parquet"))]))
-    if step == "builder":
-        shutil.rmtree(target)
+    shutil.rmtree(folder / "built", ignore_errors=True)
     # Drawing random numbers takes linear time, which would hide a writer that does not.
     return resting, seconds - making_seconds, rows
 
