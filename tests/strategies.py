@@ -138,9 +138,9 @@ def slice_batch(batch, start, stop):
         if isinstance(spec, Mapping):
             return {key: sliced(spec[key], value[key], (*path, key)) for key in spec}
         part = slice_rows(value, start, stop)
-        if isinstance(spec, SparseSpec) and "/".join(path) not in batch.generic:
-            if len(spec.shape) == 2 and spec.shape[1] is None:
-                part.dense_shape[1] = part.indices[:, 1].max(initial=-1) + 1
+        is_varlen = isinstance(spec, SparseSpec) and "/".join(path) not in batch.generic
+        if is_varlen and spec.shape[1:] == (None,):
+            part.dense_shape[1] = part.indices[:, 1].max(initial=-1) + 1
         if start == stop and not isinstance(spec, RaggedSpec):
             return random_value(np.random.default_rng(0), spec, 0)
         return part

@@ -15,6 +15,7 @@ _MODULES = {
     "metadata.representations": ["TensorRepresentations"],
     "conversion.adapter": ["TensorAdapter", "TensorAdapterConfig"],
     "conversion.converter": ["TensorsToRecordBatchConverter"],
+    "conversion.fetches": ["fetches_to_arrow"],
     "conversion.notebook": ["from_arrow", "to_arrow"],
     "conversion.rows": ["stack", "unbatch"],
     "storage.verify": ["verify"],

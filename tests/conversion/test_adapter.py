@@ -98,7 +98,7 @@ def test_a_null_typed_column_takes_its_dtype_from_the_schema(column):
 @pytest.mark.parametrize("permutation", [None, [0, 1, 2], [2, 0, 1], [1, 2, 0], [0, 2, 1]])
 def test_fixed_shape_tensors_honour_their_permutation(permutation):
     physical = np.arange(72).reshape(3, 2, 3, 4)
-    storage = pa.array(physical.reshape(3, 24).tolist() + [None], pa.list_(pa.int64(), 24))
+    storage = pa.array([*physical.reshape(3, 24).tolist(), None], pa.list_(pa.int64(), 24))
     tensor_type = pa.fixed_shape_tensor(pa.int64(), [2, 3, 4], permutation=permutation)
     column = pa.ExtensionArray.from_storage(tensor_type, storage)
     logical = physical.transpose(0, *(axis + 1 for axis in permutation or range(3)))
@@ -192,7 +192,8 @@ def test_row_lengths_that_do_not_add_up(lengths):
         adapt(ragged("n"), [[1, 2], [3, 4]], n=lengths)
 
 
-def test_row_lengths_nested_unlike_their_values():
+def test_row_lengths_must_be_nested_like_their_values():
+    assert adapt(ragged("n"), [[[1], [2, 3]]], n=[[[1], [1, 1]]]).to_list() == [[[[1]], [[2], [3]]]]
     with pytest.raises(DataError, match="'n' are not nested like the values"):
         adapt(ragged("n"), [[[1], [2]], []], n=[[[1]], [[1]]])
 

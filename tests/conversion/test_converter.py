@@ -100,15 +100,11 @@ def test_record_shapes_keeps_open_sizes():
 
 
 def test_sparse_rows_of_several_shapes_take_the_largest():
-    parts = [tl.to_arrow({"t": sparse_array([[0, 1]], [7], [1, n])}, **OPEN_SPARSE) for n in (2, 5)]
+    spec = tl.SparseSpec([None, None], "int64")
+    options = {"generic_sparse_tensor_names": {"t"}, "record_shapes": True}
+    parts = [convert(spec, sparse_array([[0, 1]], [7], [1, n]), **options) for n in (2, 5)]
     expected = sparse_array([[0, 1], [1, 1]], [7, 7], [2, 5])
     assert_same_value(tl.from_arrow(pa.Table.from_batches(parts))["t"], expected)
-
-
-OPEN_SPARSE = {
-    "type_specs": {"t": tl.SparseSpec([None, None], "int64")},
-    "generic_sparse_tensor_names": {"t"},
-}
 
 
 def test_a_fixed_batch_size_is_held():

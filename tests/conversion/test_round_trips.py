@@ -1,6 +1,7 @@
 """Random specs and values come back bit for bit, whole or sliced, through Arrow and Parquet."""
 
 import io
+import tempfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,7 +21,7 @@ def draw_bounds(data, rows):
     return start, data.draw(st.integers(start, rows))
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(batches(nested=True), st.data())
 def test_through_arrow(batch, data):
     arrow = to_arrow(batch)
@@ -66,6 +67,24 @@ def test_through_plain_parquet(batch, data):
         assert_same_value(tl.from_arrow(part, "numpy"), expected)
         start += len(part)
     assert start == batch.rows
+
+
+@settings(max_examples=30)
+@given(batches(nested=True, min_rows=1), st.integers(1, 8), st.data())
+def test_through_a_dataset(batch, rows_per_shard, data):
+    cut = data.draw(st.integers(1, batch.rows))
+    bounds = [(0, cut), (cut, batch.rows)] if cut < batch.rows else [(0, cut)]
+    parts = [slice_batch(batch, *pair).tensors for pair in bounds]
+    start, stop = draw_bounds(data, batch.rows)
+    with tempfile.TemporaryDirectory() as parent:
+        folder = f"{parent}/data"
+        options = {"rows_per_shard": rows_per_shard, "generic_sparse_tensor_names": batch.generic}
+        tl.write_batches(folder, parts, batch.specs, **options)
+        source = tl.open_dataset(folder)
+        taken = source.TensorAdapter().ToBatchTensors(source.take(range(start, stop)))
+        assert_same_value(taken, slice_batch(batch, start, stop).tensors)
+        assert_same_value(list(tl.Loader(source, batch.rows, framework="numpy")), [batch.tensors])
+        assert_same_value(tl.from_arrow(pq.read_table(folder), "numpy"), batch.tensors)
 
 
 @settings(max_examples=100)

@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 
+# The field metadata that says which tensors a column holds.
+STAMP_KEY = b"tfxio_lite"
+
 _LIST_TYPES = (
     pa.ListType,
     pa.LargeListType,

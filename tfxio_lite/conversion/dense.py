@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ class DenseCodec:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._dtype = layout.spec.dtype
-        self._row_shape: tuple[Any, ...] = layout.spec.shape[1:]
+        self._row_shape = cast(tuple[Any, ...], layout.spec.shape[1:])
         self._size = 0 if layout.shape_column else math.prod(self._row_shape)
         self._element_type = storage_type(self._dtype)
         self._list_type = pa.large_list(self._element_type)

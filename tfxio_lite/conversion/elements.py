@@ -84,8 +84,8 @@ def _decode_any(values: pa.Array, dtype: np.dtype) -> Dense:
         values = pa.nulls(0, arrow_type := storage_type(dtype))
     if dtype.kind == "c" and arrow_type.num_fields == 2 and pa.types.is_struct(arrow_type):
         result = np.empty(len(values), dtype)
-        result.real = _decode_any(values.field(0), result.real.dtype)
-        result.imag = _decode_any(values.field(1), result.real.dtype)
+        for position, part in enumerate((result.real, result.imag)):
+            part[...] = np.asarray(_decode_any(values.field(position), part.dtype))
         return result
     if dtype.kind == "V" and arrow_type == pa.float32():
         bits = access.to_numpy(values, np.dtype(np.uint32))

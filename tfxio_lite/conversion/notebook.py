@@ -1,5 +1,6 @@
 """Conversions that need no specs or config, because a batch describes itself."""
 
+import dataclasses
 import functools
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -78,7 +79,8 @@ def from_arrow(batch: pa.RecordBatch | pa.Table, framework: str = "tf") -> Any:
         if not column.type.num_fields and access.plain_array(column).null_count
     )
     leaves = []
-    for codec in _codecs(batch.schema.serialize().to_pybytes(), with_nulls):
+    schema = batch.schema
+    for codec in _codecs(_SchemaKey(schema.serialize().to_pybytes(), schema), with_nulls):
         try:
             leaves.append((codec.layout.path, wrap(decode_tensor(codec, batch))))
         except DataError as error:
@@ -86,9 +88,17 @@ def from_arrow(batch: pa.RecordBatch | pa.Table, framework: str = "tf") -> Any:
     return nest(leaves)
 
 
+@dataclasses.dataclass(frozen=True)
+class _SchemaKey:
+    """Compares by bytes, because a schema's own equality ignores its metadata."""
+
+    serialized: bytes
+    schema: pa.Schema = dataclasses.field(compare=False)
+
+
 @functools.lru_cache(maxsize=16)
-def _codecs(serialized_schema: bytes, with_nulls: frozenset[str]) -> list[Codec]:
-    schema = pa.ipc.read_schema(pa.py_buffer(serialized_schema))
+def _codecs(key: _SchemaKey, with_nulls: frozenset[str]) -> list[Codec]:
+    schema = key.schema
     layouts = infer_layouts(schema, with_nulls.__contains__).values()
     used = {column for layout in layouts for column in layout.columns}
     for field in schema:

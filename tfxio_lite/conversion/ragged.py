@@ -46,7 +46,7 @@ class RaggedCodec:
         require_valid_splits(nested_splits, flat)
         if flat.shape[1:] != self._inner_shape:
             shapes.require_shape(value.shape, self._spec.shape)
-        nested_splits = [np.ascontiguousarray(splits, np.int64) for splits in nested_splits]
+        nested_splits = tuple(np.ascontiguousarray(splits, np.int64) for splits in nested_splits)
         self._require_uniform_partitions(nested_splits)
         flat = elements.cast(flat, self._spec.dtype, nested_splits)
         return [self._column(nested_splits, flat, None)]

@@ -30,6 +30,7 @@ def unbatch(value: Any) -> list[Any]:
 
     A ragged row has one ragged rank less, and its splits restart at 0.
 
+    >>> import numpy as np
     >>> unbatch(RaggedArray(np.array([1, 2, 3]), np.array([0, 2, 3])))
     [array([1, 2]), array([3])]
     """
@@ -48,6 +49,7 @@ def stack(rows: Iterable[Any], spec: Any = None) -> Any:
     Without the batched `spec`, dense rows give a dense tensor if they have one shape, and a
     ragged one if not. The list that `unbatch` returned knows its own spec.
 
+    >>> import numpy as np
     >>> stack([np.array([1, 2]), np.array([3])]).to_list()
     [[1, 2], [3]]
     """

@@ -9,7 +9,8 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.conversion import elements, shapes
 from tfxio_lite.conversion.cells import join_arrays
-from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.errors import DataError, LimitError, SpecMismatchError
+from tfxio_lite.limits import MAX_PADDED_ELEMENTS
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import storage_type
 from tfxio_lite.tensors.specs import Spec
@@ -102,6 +103,11 @@ def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarr
     ]
     if sizes[0] < 0:
         raise DataError("the first size of its dense_shape must be the number of rows, not -1.")
+    if sizes[0] > MAX_PADDED_ELEMENTS:
+        raise LimitError(
+            f"its dense_shape has {sizes[0]:,} rows, past the limit of {MAX_PADDED_ELEMENTS:,} for "
+            "one batch. The first dimension is the batch's; move a large one after it."
+        )
     coordinates, values = np.ascontiguousarray(value.indices.T), value.values
     for axis, size in enumerate(sizes):
         _require_inside(coordinates[axis], size, axis, coordinates[0])
@@ -154,7 +160,7 @@ def stack_cells(
             "a size that varies as None."
         )
     row_shapes = np.maximum(row_shapes, declared)
-    for axis in np.flatnonzero(declared < 0):
+    for axis in np.flatnonzero(declared < 0).tolist():
         _require_inside(
             stacked[:, axis + 1], row_shapes[stacked[:, 0], axis], axis + 1, stacked[:, 0]
         )

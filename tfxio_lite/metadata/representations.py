@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,10 @@ from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.dtypes import STRING, is_float
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec
 
-Representation = schema_pb2.TensorRepresentation
+Representation: TypeAlias = schema_pb2.TensorRepresentation
 TensorRepresentations = dict[str, schema_pb2.TensorRepresentation]
 
-_DEFAULT_DTYPES = {
+_DEFAULT_DTYPES: dict[str, np.dtype] = {
     "float_value": np.dtype(np.float32),
     "int_value": np.dtype(np.int64),
     "uint_value": np.dtype(np.uint64),
@@ -52,6 +52,20 @@ def value_path(representation: Representation) -> tuple[str, ...]:
     if kind == "sparse_tensor":
         return (representation.sparse_tensor.value_column_name,)
     return (getattr(representation, kind).column_name,)
+
+
+def source_paths(representation: Representation) -> list[tuple[str, ...]]:
+    """Return the paths of a tensor's indices, values and row lengths."""
+    if representation.WhichOneof("kind") is None:
+        return []
+    values = value_path(representation)
+    indices = [(name,) for name in representation.sparse_tensor.index_column_names]
+    lengths = [
+        (*values[:-1], part.row_length)
+        for part in representation.ragged_tensor.partition
+        if part.HasField("row_length")
+    ]
+    return [*indices, values, *lengths]
 
 
 def _to_representation(layout: Layout) -> Representation:

@@ -8,12 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from tfxio_lite.arrow.types import STAMP_KEY
 from tfxio_lite.errors import DataError, Error
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING, dtype_name
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
 
-KEY = b"tfxio_lite"
+KEY = STAMP_KEY
 VERSION = 1
 
 
@@ -111,19 +112,32 @@ def _is_coherent(layout: Layout) -> bool:
     spec, rank = layout.spec, len(layout.spec.shape)
     if not layout.path or not isinstance(layout.path[-1], str) or spec.shape[0] is not None:
         return False
-    if layout.default is not None and spec.dtype != STRING:
-        if len(layout.default) != spec.dtype.itemsize:
-            return False
+    if layout.shape_column == "" or not _has_only_its_own_parts(layout):
+        return False
+    has_number_default = layout.default is not None and spec.dtype != STRING
+    if has_number_default and len(layout.default or b"") != spec.dtype.itemsize:
+        return False
     if isinstance(spec, RaggedSpec):
-        lengths_are_valid = all(isinstance(part, str) or part > 0 for part in layout.partitions)
+        lengths = [part for part in layout.partitions if isinstance(part, int)]
         has_a_list = len(layout.partitions) < spec.ragged_rank
-        return lengths_are_valid and has_a_list and None not in spec.inner_shape
+        return all(0 < n < 2**63 for n in lengths) and has_a_list and None not in spec.inner_shape
     if layout.kind == "dense":
         return None not in spec.shape[1:] or layout.shape_column is not None
     return rank == 2 if layout.kind == "varlen" else len(layout.indices) == rank - 1
 
 
+def _has_only_its_own_parts(layout: Layout) -> bool:
+    parts = (
+        (len(layout.values) > 1 or layout.partitions or layout.inner_lists, ["ragged"]),
+        (layout.indices, ["sparse"]),
+        (layout.shape_column is not None, ["dense", "sparse"]),
+        (layout.default is not None, ["dense"]),
+    )
+    return all(layout.kind in kinds for is_present, kinds in parts if is_present)
+
+
 def _items(items: Any, *types: type) -> tuple[Any, ...]:
     if not isinstance(items, list) or any(type(item) not in types for item in items):
         raise TypeError(f"{items!r:.60} is not a list of {types[0].__name__}")
+    "".join(item for item in items if isinstance(item, str)).encode()  # Refuses lone surrogates.
     return tuple(items)

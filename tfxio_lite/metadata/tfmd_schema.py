@@ -1,13 +1,13 @@
 """The columns and tensors that a TFMD Schema declares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.errors import ArgumentError, unknown_name
-from tfxio_lite.metadata.representations import Representation, TensorRepresentations, value_path
+from tfxio_lite.metadata.representations import Representation, TensorRepresentations, source_paths
 
 _ELEMENT_TYPES = {
     schema_pb2.INT: pa.int64(),
@@ -27,15 +27,34 @@ def column_type(feature: schema_pb2.Feature) -> pa.DataType:
     return pa.large_list(_ELEMENT_TYPES[feature.type])
 
 
+def leaf_features(features: Iterable[Any]) -> dict[tuple[str, ...], schema_pb2.Feature]:
+    """Return each feature that is not a struct, under its path."""
+    leaves = {}
+    for feature in features:
+        if feature.type == schema_pb2.STRUCT:
+            below = leaf_features(feature.struct_domain.feature)
+            leaves.update({(feature.name, *path): leaf for path, leaf in below.items()})
+        else:
+            leaves[(feature.name,)] = feature
+    return leaves
+
+
+def explicit_representations(
+    schema: schema_pb2.Schema, group_name: str = ""
+) -> TensorRepresentations | None:
+    """Return the representations that a schema holds, or None if it lacks the group."""
+    group = schema.tensor_representation_group.get(group_name)
+    return None if group is None else dict(sorted(group.tensor_representation.items()))
+
+
 def declared_representations(schema: schema_pb2.Schema) -> TensorRepresentations:
     """Return the schema's own representations, and inferred ones for its other features."""
-    group = schema.tensor_representation_group.get("")
-    explicit = dict(group.tensor_representation) if group is not None else {}
-    used = {value_path(representation) for representation in explicit.values()}
+    explicit = explicit_representations(schema) or {}
+    used = {".".join(path) for own in explicit.values() for path in source_paths(own)}
     inferred = {
         name: representation
         for name, representation in inferred_representations(schema).items()
-        if name not in explicit and value_path(representation) not in used
+        if name not in explicit and name not in used
     }
     return explicit | inferred
 
@@ -43,17 +62,16 @@ def declared_representations(schema: schema_pb2.Schema) -> TensorRepresentations
 def inferred_representations(schema: schema_pb2.Schema) -> TensorRepresentations:
     """Return the representation that each live feature's shape and presence imply."""
     features = {feature.name: feature for feature in schema.feature}
-    representations = {}
-    for sparse in schema.sparse_feature:
-        representations[sparse.name] = _sparse(sparse, features)
-    for sparse in schema.sparse_feature:
-        for part in (sparse.value_feature, *sparse.index_feature):
-            features.pop(part.name, None)
+    representations = {
+        sparse.name: _take_sparse(sparse, features)
+        for sparse in filter(_is_live, schema.sparse_feature)
+    }
     for name, feature in features.items():
         if not _is_live(feature):
             continue
         if feature.type == schema_pb2.STRUCT:
-            representations.update(_struct_leaves((name,), feature))
+            leaves = leaf_features([feature])
+            representations.update({".".join(path): _ragged(path) for path in leaves})
         elif feature.HasField("shape"):
             representations[name] = _dense(feature)
         elif schema.represent_variable_length_as_ragged:
@@ -63,7 +81,7 @@ def inferred_representations(schema: schema_pb2.Schema) -> TensorRepresentations
     return representations
 
 
-def _is_live(feature: schema_pb2.Feature) -> bool:
+def _is_live(feature: Any) -> bool:
     return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
 
 
@@ -80,30 +98,31 @@ def _ragged(path: tuple[str, ...]) -> Representation:
     return Representation(ragged_tensor={"feature_path": {"step": path}})
 
 
-def _struct_leaves(
-    path: tuple[str, ...], feature: schema_pb2.Feature
-) -> Iterator[tuple[str, Representation]]:
-    for child in filter(_is_live, feature.struct_domain.feature):
-        child_path = (*path, child.name)
-        if child.type == schema_pb2.STRUCT:
-            yield from _struct_leaves(child_path, child)
-        else:
-            yield ".".join(child_path), _ragged(child_path)
+def _take_sparse(sparse: Any, unused: dict[str, schema_pb2.Feature]) -> Representation:
+    """Remove a sparse feature's parts from `unused`, since no other tensor is inferred of them."""
+    parts = []
+    for part in (*sparse.index_feature, sparse.value_feature):
+        if part.name not in unused:
+            what = f"or twice-used feature (in sparse feature {sparse.name!r})"
+            raise unknown_name(what, part.name, unused)
+        parts.append(unused.pop(part.name))
+    *indices, values = parts
+    tensor = Representation.SparseTensor(
+        dense_shape={"dim": [{"size": _index_size(index)} for index in indices]},
+        index_column_names=[index.name for index in indices],
+        value_column_name=values.name,
+        already_sorted=sparse.is_sorted or None,
+    )
+    return Representation(sparse_tensor=tensor)
 
 
-def _sparse(sparse: Any, features: dict[str, schema_pb2.Feature]) -> Representation:
-    for part in (sparse.value_feature, *sparse.index_feature):
-        if part.name not in features:
-            raise unknown_name(f"feature (in sparse feature {sparse.name!r})", part.name, features)
-    representation = Representation()
-    tensor = representation.sparse_tensor
-    tensor.value_column_name = sparse.value_feature.name
-    if sparse.is_sorted:
-        tensor.already_sorted = True
-    for index in sparse.index_feature:
-        domain = features[index.name].int_domain
-        if domain.min != 0:
-            raise ArgumentError(f"The int_domain of index feature {index.name!r} must start at 0.")
-        tensor.index_column_names.append(index.name)
-        tensor.dense_shape.dim.add(size=domain.max + 1 if domain.HasField("max") else -1)
-    return representation
+def _index_size(index: schema_pb2.Feature) -> int:
+    if not index.HasField("int_domain"):
+        return -1
+    domain = index.int_domain
+    if not (domain.HasField("min") and domain.HasField("max")) or domain.min != 0:
+        raise ArgumentError(
+            f"The int_domain of index feature {index.name!r} needs `min: 0` and a `max`. Remove "
+            "it if the size is unknown."
+        )
+    return domain.max + 1

@@ -1,6 +1,7 @@
 """Specs of batched tensors. They mirror TensorFlow's three TypeSpecs without importing it."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,9 @@ from tfxio_lite.limits import MAX_NESTING
 from tfxio_lite.tensors.dtypes import as_dtype, dtype_name
 
 Shape = tuple[int | None, ...]
+
+# NumPy refuses a shape whose byte count overflows, even for an array with no elements.
+_MAX_ROW_ELEMENTS = 1 << 40
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -29,8 +33,16 @@ class Spec:
         if len(sizes) > MAX_NESTING:
             raise LimitError(f"rank {len(sizes)} is past the limit of {MAX_NESTING}; reshape it.")
         sizes = tuple(None if n is None else whole_number("A size", n, 0) for n in sizes)
+        self._require_addressable(sizes)
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", as_dtype(dtype))
+
+    def _require_addressable(self, sizes: Shape) -> None:
+        if math.prod(size or 1 for size in sizes[1:]) > _MAX_ROW_ELEMENTS:
+            raise LimitError(
+                f"a row of shape {list(sizes[1:])} is past the limit of {_MAX_ROW_ELEMENTS:,} "
+                "elements. Use a sparse tensor."
+            )
 
     def with_shape(self, shape: Shape) -> Self:
         return dataclasses.replace(self, shape=shape)
@@ -56,6 +68,10 @@ class SparseSpec(Spec):
     >>> SparseSpec([None, 100, 100], "float32").shape
     (None, 100, 100)
     """
+
+    def _require_addressable(self, sizes: Shape) -> None:
+        if any(size is not None and size >= 2**63 for size in sizes):
+            raise LimitError(f"the shape {list(sizes)} has a size past int64. Leave it as None.")
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)

@@ -1,6 +1,7 @@
 """String tensors kept in one buffer, so that no Python object is made per string."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,7 +93,9 @@ class ByteStrings:
 
     def to_objects(self) -> np.ndarray:
         """Return a new object array of `bytes`."""
-        return self.array.to_numpy(zero_copy_only=False).reshape(self.shape)
+        if "pandas" in sys.modules:  # Otherwise Arrow's faster `to_numpy` would import it.
+            return self.array.to_numpy(zero_copy_only=False).reshape(self.shape)
+        return np.fromiter(self.array.to_pylist(), object, self.size).reshape(self.shape)
 
 
 def _is_text(item: Any) -> bool:
