@@ -86,7 +86,7 @@ class OutOfRangeError(Error, IndexError):
     """A row index lies outside the source."""
 
 
-class UnsupportedError(Error, RuntimeError):
+class UnsupportedError(Error, NotImplementedError):
     """The operation is not possible for this object or in this mode."""
 
 

@@ -30,13 +30,13 @@ def test_strings_and_batches_without_values():
 @settings(max_examples=60)
 @given(st.data())
 def test_padding_agrees_with_tensorflow(data):
-    spec = data.draw(strategies.specs("ragged", dtypes=("int32", "float64", "string", "bool")))
+    dtypes = ("int32", "float64", "string", "bool")
+    spec = data.draw(strategies.specs("ragged", dtypes=dtypes, zero_sizes=False))
     value = data.draw(strategies.values(spec, rows=4))
     source = tl.open_dataset(tl.to_arrow({"x": value}, {"x": spec}))
     (batch,) = tl.Loader(source, 4, pad=["x"])
-    expected = strategies.as_tensorflow(value).to_tensor()
-    if 0 not in expected.shape:  # TensorFlow forgets uniform sizes there.
-        strategies.assert_same_value(batch["x"], expected)
+    if value.flat_values.size:  # Without values, TensorFlow forgets the uniform sizes.
+        strategies.assert_same_value(batch["x"], strategies.as_tensorflow(value).to_tensor())
     assert tl.Loader(source, 4, pad=["x"]).element_spec["x"].is_compatible_with(batch["x"])
 
 

@@ -65,9 +65,10 @@ def test_a_kind_comes_from_the_whole_file_and_not_from_one_batch(plain):
 
 def test_a_schema_declares_columns_and_tensors_as_in_tfx_bsl(plain):
     parquet_tfxio = pytest.importorskip("tfx_bsl.tfxio.parquet_tfxio", reason="needs tfx-bsl")
-    for columns in (None, ["n", "words"]):
+    without_x = SCHEMA.replace('feature { name: "x" type: FLOAT }', "")
+    for schema, columns in ((SCHEMA, None), (without_x, ["words", "x", "n"])):
         ours, theirs = (
-            kind(str(plain), schema=tfmd(SCHEMA), column_names=columns)
+            kind(str(plain), schema=tfmd(schema), column_names=columns)
             for kind in (tl.ParquetTFXIO, parquet_tfxio.ParquetTFXIO)
         )
         assert ours.ArrowSchema() == theirs.ArrowSchema()

@@ -67,7 +67,7 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
     def iterate(run: tf.Tensor, fingerprint: tf.Tensor) -> tf.data.Dataset:
         # Restoring an iterator calls this again with the saved element, so this check runs then.
         check = tf.debugging.Assert(
-            fingerprint == feed.fingerprint,
+            tf.equal(fingerprint, feed.fingerprint),
             [
                 "The checkpoint is of other data or settings:",
                 fingerprint,
@@ -107,7 +107,9 @@ def without_auto_sharding(dataset: tf.data.Dataset) -> tf.data.Dataset:
 def _refuse_gaps(expected: tf.Tensor, indexed_block: Any) -> tuple[tf.Tensor, Any]:
     """After an error, tf.data would carry on with the next block and lose the failed one's rows."""
     index, block = indexed_block
-    check = tf.debugging.Assert(index == expected, ["An earlier read failed, so rows are missing."])
+    check = tf.debugging.Assert(
+        tf.equal(index, expected), ["An earlier read failed, so rows are missing."]
+    )
     with tf.control_dependencies([check]):
         return expected + 1, block
 

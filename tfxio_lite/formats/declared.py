@@ -17,16 +17,13 @@ from tfxio_lite.metadata.tfmd_schema import column_type, declared_representation
 
 
 def declared_source(format: Format, schema: Any, columns: Sequence[str] | None = None) -> Source:
-    """Return the features, or just `columns` of them, with the tensors that are declared."""
+    """Return the features, or those of them that are in `columns`, with their declared tensors."""
     features = {feature.name: feature for feature in schema.feature}
     for name in columns or ():
-        if name not in features:
-            raise unknown_name("feature of the schema", name, features)
-    fields = [
-        _declared_field(format, feature)
-        for name, feature in features.items()
-        if columns is None or name in columns
-    ]
+        if name not in format.schema.names:
+            raise unknown_name("column", name, format.schema.names)
+    names = features if columns is None else [name for name in columns if name in features]
+    fields = [_declared_field(format, features[name]) for name in names]
     retyped = _Retyped(format, pa.schema(fields))
     representations = {
         name: representation
