@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 _MODULES: dict[str, list[str]] = {
+    "example_encoder": ["RecordBatchToExamplesEncoder"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 

@@ -1,0 +1,157 @@
+"""Write rows as one TFRecord file: all of them, or none."""
+
+import contextlib
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import rebatch
+from tfxio_lite.arrow.types import list_levels
+from tfxio_lite.coders.example_encoder import RaggedNames, encode_rows, ragged_names
+from tfxio_lite.coders.features import SEQUENCE_COLUMN
+from tfxio_lite.coders.wire import Pieces
+from tfxio_lite.errors import (
+    AlreadyExistsError,
+    DataError,
+    StorageError,
+    unknown_name,
+)
+from tfxio_lite.formats.tfrecord_framing import BLOCK_BYTES, length_checksums, record_checksums
+from tfxio_lite.storage.batch_inputs import batch_items, record_batches
+from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.storage.locks import make_durable_folder, sync
+from tfxio_lite.storage.manifest import Summary
+from tfxio_lite.storage.progress import progress_bar
+
+_MODES = ("error", "overwrite")
+_COMPRESSIONS = ("none", "gzip")
+
+
+def write_tfrecord(
+    path: Any,
+    batches: Any,
+    *,
+    mode: str = "error",
+    compression: str | None = None,
+    schema: Any = None,
+    round_floats: bool = False,
+    filesystem: Any = None,
+    progress: bool | None = None,
+) -> Summary:
+    """Write one tf.Example a row, or one SequenceExample if a struct is named `##SEQUENCE##`.
+
+    Args:
+        batches: a source, a table, or an iterable of RecordBatches or dicts of tensors.
+        mode: "error" or "overwrite", for when the file is already there.
+        compression: "none" or "gzip". By default, gzip if the name ends in `.gz`.
+        schema: a TFMD Schema whose ragged representations name the features of nested lists.
+            Without one, the lengths of `x`'s inner lists go in `x$row_lengths0`, and so on.
+        round_floats: let a float64 take the nearest float32. Otherwise it must fit exactly.
+        progress: whether to show a bar. By default, only on a terminal or in a notebook.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_tfrecord(f"{folder}/x.tfrecord", pa.table({"x": [1, 2]})).rows
+    2
+    """
+    location = resolve(path, filesystem)
+    if mode not in _MODES:
+        raise unknown_name("mode for a TFRecord file", mode, _MODES)
+    if compression is None:
+        compression = "gzip" if location.name.endswith(".gz") else "none"
+    if compression not in _COMPRESSIONS:
+        raise unknown_name("compression for a TFRecord file", compression, _COMPRESSIONS)
+    names = ragged_names(schema)
+    _require_free(location, mode)
+    items, total = batch_items(batches)
+    rows, bar = 0, progress_bar(progress, f"Writing {location.name}", total)
+    with contextlib.ExitStack() as stack:
+        if bar is not None:
+            stack.callback(bar.close)
+        draft = stack.enter_context(_published(location, mode))
+        with location.errors("write"):
+            file = draft.open_output()
+            file = pa.CompressedOutputStream(file, "gzip") if compression == "gzip" else file
+        stack.enter_context(_closed(file, location))
+        for batch in _in_blocks(record_batches(items, None)):
+            try:
+                frames = framed(_encode(batch, names, round_floats))
+            except DataError as error:
+                raise error.located(row=None if error.row is None else rows + error.row) from None
+            with location.errors("write"):
+                file.write(frames)
+            rows += batch.num_rows
+            if bar is not None:
+                bar.update(batch.num_rows)
+    return Summary(rows, 1, location.info().size)
+
+
+def framed(records: pa.Array) -> pa.Buffer:
+    """Return the bytes of a file that holds these `large_binary` records."""
+    bodies = Pieces.of(records)
+    headers = np.zeros((len(records), 3), "<u4")
+    headers[:, 0], headers[:, 2] = bodies.lengths, length_checksums(bodies.lengths)
+    checksums = record_checksums(records.to_pylist()).astype("<u4")
+    frames = Pieces.chain(
+        [Pieces.of_rows(headers), bodies, Pieces.of_rows(checksums)], len(records)
+    )
+    return frames.joined().buffers()[2].slice(0, frames.lengths.sum())
+
+
+def _in_blocks(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.RecordBatch]:
+    for data in batches:
+        rows = max(data.num_rows * BLOCK_BYTES // max(data.nbytes, 1), 1)
+        yield from rebatch(data.to_batches() if isinstance(data, pa.Table) else [data], rows)
+
+
+def _encode(
+    batch: pa.RecordBatch, declared: dict[str, RaggedNames], round_floats: bool
+) -> pa.Array:
+    names, sequence_column = {}, None
+    for field in batch.schema:
+        depth = list_levels(field.type)[0][1:].count(None)
+        lengths = [f"{field.name}$row_lengths{level}" for level in range(depth)]
+        names[field.name] = RaggedNames(field.name, lengths)
+        if field.name == SEQUENCE_COLUMN and pa.types.is_struct(field.type):
+            sequence_column = field.name
+    return encode_rows(batch, names | declared, round_floats, sequence_column)
+
+
+def _require_free(location: Location, mode: str) -> None:
+    if location.is_folder():
+        raise AlreadyExistsError(f"{location} is a folder. Name the TFRecord file to write.")
+    if mode == "error" and location.exists():
+        raise AlreadyExistsError(f'{location} exists. Pass mode="overwrite" to replace it.')
+
+
+@contextlib.contextmanager
+def _closed(file: pa.NativeFile, location: Location) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(OSError):  # The first error is the one to report.
+            file.close()
+        raise
+    with location.errors("write"):
+        file.close()
+
+
+@contextlib.contextmanager
+def _published(location: Location, mode: str) -> Iterator[Location]:
+    """Give a hidden name to write under: a file cut between two records would look whole."""
+    make_durable_folder(location.parent)
+    draft = location.parent / f".draft-{secrets.token_hex(8)}"
+    try:
+        yield draft
+        sync(draft)
+        _require_free(location, mode)
+        with location.errors("write"):
+            location.filesystem.move(draft.path, location.path)
+    except BaseException:
+        with contextlib.suppress(StorageError):
+            draft.delete()
+        raise
+    sync(location.parent)
