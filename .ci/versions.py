@@ -17,11 +17,14 @@ ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TEST_TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout", "pytest-xdist"]
 
+# TensorFlow admits any later Keras, but recent ones need NumPy 2 without saying so.
+OLDEST_INDIRECT = ["keras==3.9.0"]
+
 # The extras that each stage adds, and the folders or files under tests/ that it then runs.
 STAGES = [
-    ([], ["conversion", "storage", "formats", "loader", "cli/test_demo.py", "test_packaging.py"]),
-    (["image", "sql"], ["analysis", "datasets"]),
-    (["beam"], ["beam"]),
+    ([], "backends conversion storage formats loader cli/test_demo.py test_packaging.py"),
+    (["image", "sql"], "analysis datasets"),
+    (["beam"], "beam tfxio"),
 ]
 
 
@@ -45,12 +48,13 @@ def passes(end: str, folder: str) -> bool:
     for extras, tests in STAGES:
         print(f"--- The {end} dependencies, adding the extras {extras}", flush=True)
         wanted = requirements(extras)
-        pins = [at_lower_bound(line) for line in wanted] if end == "oldest" else []
+        pins = [*map(at_lower_bound, wanted), *OLDEST_INDIRECT] if end == "oldest" else []
         package = f".[{','.join(extras)}]" if extras else "."
         subprocess.run([*install, "--editable", package, *pins, *TEST_TOOLS], cwd=ROOT, check=True)
         print_versions(python, wanted)
         pytest = [python, "-m", "pytest", "--quiet", "--numprocesses=2", "--dist=loadfile"]
-        codes.append(subprocess.call([*pytest, *(f"tests/{test}" for test in tests)], cwd=ROOT))
+        paths = [f"tests/{test}" for test in tests.split()]
+        codes.append(subprocess.call([*pytest, "-rfE", *paths], cwd=ROOT))
     return not any(codes)
 
 
