@@ -122,7 +122,9 @@ class _ForeignArrow:
         self, opened: pa.NativeFile, wanted: range, columns: Sequence[str]
     ) -> Iterator[pa.RecordBatch]:
         if not self._is_stream:
-            fields = sorted(set(map(self._schema.get_field_index, columns)))
+            # Choosing fields spares decompressing the others, but makes pyarrow copy the rest.
+            chosen = sorted(set(map(self._schema.get_field_index, columns)))
+            fields = chosen if len(chosen) < len(self._schema) else None
             options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
             yield from map(pa.ipc.open_file(opened, options=options).get_batch, wanted)
         elif self._has_dictionaries:  # Any earlier message may define or extend one.

@@ -16,11 +16,13 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.types import without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
 from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.columns import conformed, storable_type
+from tfxio_lite.storage.columns import conformed, require_distinct_names, storable_type
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.documents import damaged
 from tfxio_lite.storage.filesystems import read_range, resolve_all
@@ -218,17 +220,23 @@ class ColumnarFormat(Format):
     @functools.cached_property
     def _stored_schema(self) -> pa.Schema:
         schema = previous = self._outlines[0].schema
-        if len(set(schema.names)) < len(schema):
-            twice = next(name for name in schema.names if schema.names.count(name) > 1)
-            problem = f"two columns are named {twice!r}. Rename one of them."
-            raise DataError(problem, origin=str(self._files[0].location))
+        self._require_readable(self._files[0], schema)
         for file, outline in zip(self._files, self._outlines, strict=True):
-            if outline.schema is not previous:
+            if not (outline.schema is previous or previous.equals(outline.schema, True)):
                 previous = outline.schema
+                self._require_readable(file, previous)
                 self._require_agreement(file, schema_difference(schema, previous))
                 fields = [_common_field(field, previous.field(field.name)) for field in schema]
                 schema = pa.schema(fields, schema.metadata)
         return schema
+
+    @staticmethod
+    def _require_readable(file: DataFile, schema: pa.Schema) -> None:
+        """Meet repeated or undecodable names and bad stamps here, where the file is known."""
+        with decoding(file.location):
+            require_distinct_names(schema)
+            stamped_layouts(schema)
+            list(map(str, schema.types))
 
     def _require_agreement(self, file: DataFile, problem: str | None) -> None:
         if problem:
@@ -268,5 +276,4 @@ def _common_field(first: pa.Field, other: pa.Field) -> pa.Field:
     first = first.with_nullable(first.nullable or other.nullable)
     if first.type == other.type:
         return first
-    is_loose = pa.types.is_fixed_size_binary(first.type)
-    return first.with_type(pa.large_binary() if is_loose else storable_type(first.type, True))
+    return first.with_type(without_views(storable_type(first.type, relaxed=True)))

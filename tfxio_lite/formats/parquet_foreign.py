@@ -14,6 +14,7 @@ from tfxio_lite.storage.encoders import leaves_by_column
 from tfxio_lite.storage.seal import Footer
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+_SIZED_BY_SCHEMA = "FIXED_LEN_BYTE_ARRAY"
 # One `string` array ends at 2 GiB. A column that may come near that is read as `large_string`.
 _LARGE_CHUNK_BYTES = 1 << 30
 _LARGE_TYPES = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
@@ -45,12 +46,13 @@ class ForeignParquet:
         self._groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
         if any(group.num_rows < 0 for group in self._groups):
             raise damaged(self._location, "a row group has fewer than no rows")
+        self._has_sound_chunks = _has_sound_chunks(self._metadata, footer.file_size)
         for position, field in enumerate(self._schema):
             if field.type in _LARGE_TYPES and self._may_be_large(field.name):
                 self._schema = self._schema.set(position, field.with_type(_LARGE_TYPES[field.type]))
 
     def _may_be_large(self, column: str) -> bool:
-        return any(
+        return self._has_sound_chunks and any(
             group.column(self._leaves[column][0]).total_uncompressed_size >= _LARGE_CHUNK_BYTES
             for group in self._groups
             if group.total_byte_size >= _LARGE_CHUNK_BYTES
@@ -64,18 +66,33 @@ class ForeignParquet:
                 with_nulls.add(field.name)
             elif None in counts:
                 unsure.add(field.name)
-        groups = tuple(RowGroup(group.num_rows, _decoded_bytes(group)) for group in self._groups)
+        groups = tuple(RowGroup(g.num_rows, max(0, self._decoded_bytes(g))) for g in self._groups)
         return Outline(
             self._schema, groups, self.digest, frozenset(with_nulls), frozenset(unsure), False
         )
 
     def _null_counts(self, field: pa.Field) -> list[int | None]:
         """Return each row group's count of nulls, or None where its statistics do not tell."""
-        if plain_type(field.type).num_fields:  # A leaf's count includes empty lists.
+        # The count of a nested column's leaf includes empty lists.
+        if plain_type(field.type).num_fields or not self._has_sound_chunks:
             return [None]
         leaf = self._leaves[field.name][0]
-        statistics = (group.column(leaf).statistics for group in self._groups if group.num_rows)
+        chunks = [group.column(leaf) for group in self._groups if group.num_rows]
+        # pyarrow aborts the process if a minimum is shorter than the schema's type says.
+        types = {self._metadata.schema.column(leaf).physical_type}
+        if types.union(chunk.physical_type for chunk in chunks) != types - {_SIZED_BY_SCHEMA}:
+            return [None]
+        statistics = (chunk.statistics for chunk in chunks)
         return [s.null_count if s is not None and s.has_null_count else None for s in statistics]
+
+    def _decoded_bytes(self, group: pq.RowGroupMetaData) -> int:
+        if not self._has_sound_chunks:
+            return group.total_byte_size
+        return sum(
+            chunk.num_values * _VALUE_BYTES.get(chunk.physical_type, 8)
+            + (chunk.total_uncompressed_size if "ARRAY" in chunk.physical_type else 0)
+            for chunk in map(group.column, range(group.num_columns))
+        )
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
         reader = open_reader(
@@ -97,9 +114,18 @@ def _joined(column: pa.ChunkedArray, data_type: pa.DataType) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
 
 
-def _decoded_bytes(group: pq.RowGroupMetaData) -> int:
-    total = 0
-    for chunk in map(group.column, range(group.num_columns)):
-        fixed = chunk.num_values * _VALUE_BYTES.get(chunk.physical_type, 8)
-        total += fixed + (chunk.total_uncompressed_size if "ARRAY" in chunk.physical_type else 0)
-    return max(0, total)
+def _has_sound_chunks(metadata: pq.FileMetaData, file_size: int) -> bool:
+    """Return whether `row_group.column` is safe: on a damaged chunk, it aborts the process.
+
+    A read makes the same checks on all chunks before it touches any data, and raises instead. So
+    this reads from a source that is already closed, and sees which error comes first.
+    """
+    anchor = pa.allocate_buffer(1)
+    source = pa.BufferReader(pa.foreign_buffer(anchor.address, file_size, base=anchor))
+    reader = open_reader(source, metadata, pre_buffer=True)
+    source.close()
+    try:
+        reader.read_all(use_threads=False)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        return "closed" in str(error)
+    return True

@@ -38,8 +38,6 @@ def _names_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
         *(f"column {name!r} is missing" for name in expected.names if name not in given),
         *(f"column {name!r} is extra" for name in found.names if name not in wanted),
     ]
-    if len(given) < len(found):
-        problems.append("two columns have one name")
     return ", ".join(problems[:5]) or None
 
 

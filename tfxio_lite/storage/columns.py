@@ -1,5 +1,7 @@
 """The types in which columns are stored, and arrays brought into those types."""
 
+import collections
+
 import numpy as np
 import pyarrow as pa
 
@@ -18,6 +20,7 @@ def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
     """Return the schema that readers will get. Sizes that leave a type go into its stamp."""
     if not len(schema):
         raise DataError("there are no columns to write. Give at least one feature.")
+    require_distinct_names(schema)
     for field in schema:
         if _depth(field.type) > MAX_NESTING:
             raise LimitError(
@@ -29,13 +32,16 @@ def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
             problem = f"its column {column!r} is missing. Keep all its columns, or none."
             raise DataError(problem, layout.name)
     taken = {column for layout in stamped for column in layout.columns}
-    sized = [
-        layout
-        for layout in infer_layouts(schema, lambda _: False).values()
-        if layout.values[0] not in taken and _has_fixed_size(schema.field(layout.values[0]).type)
-    ]
+    sized = pa.schema(f for f in schema if f.name not in taken and _has_fixed_size(f.type))
+    stamped += infer_layouts(sized, lambda _: False).values()
     fields = [field.with_type(_column_type(field.type, file_format)) for field in schema]
-    return stamp(pa.schema(fields, schema.metadata), stamped + sized)
+    return stamp(pa.schema(fields, schema.metadata), stamped)
+
+
+def require_distinct_names(schema: pa.Schema) -> None:
+    for name, count in collections.Counter(schema.names).most_common(1):
+        if count > 1:
+            raise DataError(f"two columns are named {name!r}. Rename one of them.")
 
 
 def _column_type(data_type: pa.DataType, file_format: str) -> pa.DataType:

@@ -50,9 +50,11 @@ class DatasetWriter:
         self._is_new = False
         staging = self._plan.staging
         try:
-            with exclusive(staging.dataset):
-                clear_dead_writes(staging.dataset, find_manifest(staging.dataset), staging.write_id)
-                self._lock = staging.lock()
+            if (folder := staging.dataset).is_local:  # Elsewhere, each shard renews a lease.
+                with exclusive(folder):
+                    # The commit would clear them too, but they may be what has filled the disk.
+                    clear_dead_writes(folder, find_manifest(folder), staging.write_id)
+                    self._lock = staging.lock()
             self._bar = progress_bar(*self._progress)
         except BaseException:
             self._release(committed=False)
@@ -67,7 +69,7 @@ class DatasetWriter:
         if not isinstance(batch, (pa.RecordBatch, pa.Table)):
             raise ArgumentError(f"Expected a RecordBatch or Table, not {type(batch).__name__}.")
         if self._shards is None:
-            self._shards = self._plan.shard_writer(batch.schema)
+            self._shards = self._plan.shard_writer(batch.schema, is_locked=bool(self._lock))
         self._shards.conformer.accept(batch.schema)
         for part in batch.to_batches() if isinstance(batch, pa.Table) else [batch]:
             self._shards.write(part)
@@ -100,7 +102,7 @@ class DatasetWriter:
         if self._shards is None:
             if self._plan.schema is None:
                 return []
-            self._shards = self._plan.shard_writer(self._plan.schema)
+            self._shards = self._plan.shard_writer(self._plan.schema, is_locked=bool(self._lock))
         shards = self._shards.finish(at_least_one=not self._plan.first_number)
         return [StagedShard(shard, self._shards.schema) for shard in shards]
 

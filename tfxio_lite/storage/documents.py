@@ -68,7 +68,7 @@ def names(value: Any) -> tuple[str, ...]:
 
 
 def row_groups(value: Any) -> tuple[RowGroup, ...]:
-    return tuple(RowGroup(*map(count, typed(group, list))) for group in typed(value, list))
+    return tuple(RowGroup(count(rows, minimum=1), count(size)) for rows, size in typed(value, list))
 
 
 def schema_to_text(schema: pa.Schema) -> str:

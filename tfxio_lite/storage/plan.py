@@ -46,11 +46,13 @@ class WritePlan:
     first_number: int
     makes_folder: bool
 
-    def shard_writer(self, schema: pa.Schema, attempt: str = "", number: int = 0) -> ShardWriter:
-        """Return a writer for batches like `schema`. The staging folder must exist."""
+    def shard_writer(
+        self, schema: pa.Schema, *, is_locked: bool = False, attempt: str = "", number: int = 0
+    ) -> ShardWriter:
+        """Return a writer for batches like `schema`. Unless locked, each shard renews a lease."""
 
         def place(index: int) -> Location:
-            if attempt or not self.staging.dataset.is_local:
+            if not is_locked:
                 self.staging.renew_lease()
             position = self.first_number + number + (0 if attempt else index)
             suffix = f"{attempt}{index:06x}" if attempt else ""
@@ -83,7 +85,7 @@ class WritePlan:
         if self.staging.dataset.is_local:
             with exclusive(self.staging.dataset):  # Or it could be cleared before it has a lease.
                 self.staging.renew_lease()
-        return self.shard_writer(schema, secrets.token_hex(5), number)
+        return self.shard_writer(schema, attempt=secrets.token_hex(5), number=number)
 
     def commit(self, staged: Iterable[StagedShard]) -> Summary:
         """Publish these shards in this order, and delete all others that this write staged.

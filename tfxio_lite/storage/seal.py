@@ -77,9 +77,12 @@ class Footer:
                 raise ValueError("its spans are not numbers in pairs")
             if ends != sorted(ends) or count(ends[0]) < 0 or ends[-1] != self._seal_start:
                 raise ValueError("its spans do not cover the file")
+            groups = documents.row_groups(document["row_groups"])
+            if bool(groups) != (len(ends) > 1) or (len(ends) - 1) % max(1, len(groups)):
+                raise ValueError("its spans are not those of its row groups")
             return Seal(
                 typed(document["arrow_schema"], str),
-                documents.row_groups(document["row_groups"]),
+                groups,
                 documents.names(document["columns_with_nulls"]),
                 ends,
                 crcs,
@@ -175,11 +178,13 @@ def read_listed_footer(
     data = read_range(file, shard.size - shard.footer_size, shard.footer_size).to_pybytes()
     if hashlib.sha256(data).hexdigest() != shard.footer_sha256:
         raise damaged(location, "its footer is not the one that the manifest lists")
-    with documents.parsing(location, "its footer"):
-        native_size = _native_size(data, file_format)
-        if native_size + _TRAILER.size >= len(data):
-            raise ValueError("it has no seal")
-    return Footer(location, shard.size, data, native_size)
+    native_size = _native_size(data, file_format)
+    if native_size + _TRAILER.size >= len(data):
+        raise damaged(location, "it has no seal")
+    footer = Footer(location, shard.size, data, native_size)
+    if footer.seal is None or footer.seal.row_groups != shard.row_groups:
+        raise damaged(location, "its row groups are not those that the manifest lists")
+    return footer
 
 
 def require_size(file: pa.NativeFile, location: Location, size: int) -> None:

@@ -58,9 +58,7 @@ def verify(path: Any, filesystem: Any = None) -> Summary:
 
 def _verify_listed(location: Location, file_format: str, shard: Shard) -> None:
     with location.open_input() as file, location.errors("read"):
-        footer = seal.read_listed_footer(file, location, file_format, shard)
-        if footer.seal is None or footer.seal.row_groups != shard.row_groups:
-            raise damaged(location, "its row groups are not those that the manifest lists")
+        seal.read_listed_footer(file, location, file_format, shard)
         file.seek(0)
         if seal.crc_of_next(file, shard.size, _BLOCK_BYTES) != shard.crc32:
             raise damaged(location, "its checksum does not match")
