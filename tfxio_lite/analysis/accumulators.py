@@ -134,7 +134,7 @@ class _FeatureSummary:
         self._null_elements += cells.elements.null_count
         if cells.elements.null_count == len(cells.elements):
             return
-        values, _ = cells.present_elements()
+        values = cells.values()
         if self._layout.spec.dtype.kind == "c":
             values = np.abs(values)
         if isinstance(values, pa.Array) or len(values) >= _GATHERED_VALUES:

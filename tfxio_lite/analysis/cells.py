@@ -32,20 +32,21 @@ class Cells:
     levels: list[Level]
     elements: pa.Array
 
-    def present_elements(self) -> tuple[np.ndarray | pa.Array, np.ndarray | None]:
-        """Return what is not null, and its positions if anything is.
+    def without_nulls(self) -> tuple[pa.Array, np.ndarray | None]:
+        """Return the elements that are not null, and their positions if any is."""
+        if not self.elements.null_count:
+            return self.elements, None
+        positions = np.flatnonzero(~access.null_mask(self.elements))
+        return access.take(self.elements, access.from_numpy(positions, pa.int64())), positions
 
-        Numbers come as a NumPy array, and strings as a `large_binary` array.
-        """
-        array, positions = self.elements, None
-        if array.null_count:
-            positions = np.flatnonzero(~access.null_mask(array))
-            array = access.take(array, access.from_numpy(positions, pa.int64()))
+    def values(self) -> np.ndarray | pa.Array:
+        """Return what is not null: numbers for NumPy, and strings as a `large_binary` array."""
+        array, _ = self.without_nulls()
         dtype = element_dtype(array.type)
         if dtype is None:  # Complex numbers, the only struct that is an element.
             dtype = np.dtype(f"complex{2 * array.type[0].type.bit_width}")
         values = elements.decode(array, dtype, [])
-        return values.array if isinstance(values, ByteStrings) else values, positions
+        return values.array if isinstance(values, ByteStrings) else values
 
     def rows_of(self, positions: np.ndarray, depth: int | None = None) -> np.ndarray:
         """Return the row of each element, or of each list at this depth."""
@@ -60,11 +61,11 @@ class Cells:
         return np.diff(offsets)
 
 
-def column_cells(batch: pa.RecordBatch, path: Sequence[str]) -> Cells:
-    """Take apart a column, or a struct field below it. A scalar acts as a list of one."""
+def array_cells(array: pa.Array, fields: Sequence[str] = ()) -> Cells:
+    """Take apart an array, or a struct field below it. A scalar acts as a list of one."""
     levels: list[Level] = []
-    array = _descend(batch.column(path[0]), levels)
-    for step in path[1:]:
+    array = _descend(array, levels)
+    for step in fields:
         array = _descend(access.struct_field(array, step), levels)
     if not levels:
         array = _descend_once(array, levels)
@@ -73,7 +74,7 @@ def column_cells(batch: pa.RecordBatch, path: Sequence[str]) -> Cells:
 
 def tensor_cells(batch: pa.RecordBatch, layout: Layout) -> Cells:
     """Take apart a tensor's values, with a level for each of its ragged dimensions."""
-    cells, spec = column_cells(batch, layout.values), layout.spec
+    cells, spec = array_cells(batch.column(layout.values[0]), layout.values[1:]), layout.spec
     if not isinstance(spec, RaggedSpec):
         return cells
     is_flattened = bool(spec.inner_shape) and len(cells.levels) <= spec.ragged_rank

@@ -1,0 +1,120 @@
+"""One SELECT, in DuckDB's dialect, over a source's tensors."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.analysis import engine
+from tfxio_lite.analysis.passes import Scanner
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.arrow.types import is_list_like
+from tfxio_lite.errors import DataError, import_optional
+from tfxio_lite.formats.source import Source
+from tfxio_lite.metadata.layout import Layout
+
+TABLE = "data"
+
+
+def run_query(source: Source, sql: str, scan: Scanner) -> Iterator[pa.RecordBatch]:
+    """Yield the result in batches, the first of which is empty. The source is the table `data`."""
+    with engine.connect() as connection:
+        with engine.query_errors():
+            statements = connection.extract_statements(sql)
+        if [statement.type.name for statement in statements] != ["SELECT"]:
+            raise engine.QueryError(f"Expected one SELECT, such as: SELECT count(*) FROM {TABLE}")
+        table = _Table(_columns_in_use(source, sql), scan)
+        connection.register(TABLE, table)
+        try:
+            with engine.query_errors():
+                reader = engine.result_batches(connection, sql)
+                yield empty_batch(reader.schema)
+                yield from _fetched(reader)
+        except Exception:
+            if table.failure is not None:  # DuckDB keeps only its text.
+                raise table.failure from None
+            raise
+
+
+def _fetched(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except (OSError, pa.ArrowException) as error:  # What DuckDB's errors become in mid-stream.
+        raise DataError(f"the query failed on a value. {error}") from None
+
+
+class _Table:
+    """A stream that starts again each time that the query reads it."""
+
+    def __init__(self, source: Source, scan: Scanner) -> None:
+        self._source, self._scan = source, scan
+        self._dense = {
+            layout.values[0]: layout
+            for layout in source.layouts.values()
+            if layout.kind == "dense" and layout.shape_column is None
+        }
+        self._schema = self._shaped(empty_batch(source.schema)).schema
+        self.failure: BaseException | None = None
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from map(self._shaped, self._scan(self._source))
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _shaped(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = {name: engine.sql_array(batch[name]) for name in batch.schema.names}
+        for name, layout in self._dense.items():
+            columns[name] = _in_shape(columns[name], layout)
+        return pa.record_batch(columns)
+
+
+def _in_shape(column: pa.Array, layout: Layout) -> pa.Array:
+    """Undo the flattening of a dense tensor's rows: a scalar is a scalar, a matrix a list of lists."""
+    shape = [size or 0 for size in layout.spec.shape[1:]]
+    if not is_list_like(column.type) or is_list_like(column.type.value_type) or 0 in shape:
+        return column
+    offsets, items = access.list_parts(column)
+    nulls = access.null_mask(column)
+    wrong = (offsets[1:] - offsets[:-1] != math.prod(shape)) & ~nulls
+    if wrong.any():
+        raise DataError(f"a row does not have the shape {shape}. Correct the schema.", layout.name)
+    if not shape:
+        return items.take(pa.array(offsets[:-1], mask=nulls)) if nulls.any() else items
+    for size in reversed(shape[1:]):
+        inner = access.uniform_offsets(len(items) // size, size)
+        items, offsets = access.large_list(pa.large_list(items.type), inner, items), offsets // size
+    return access.large_list(pa.large_list(items.type), offsets, items, nulls)
+
+
+def _columns_in_use(source: Source, sql: str) -> Source:
+    """Leave out the columns that a plain query does not name, so that they are not read."""
+    sqlglot = import_optional("sqlglot", engine.REQUIREMENT)
+    exp, text = sqlglot.exp, sql.lower()
+    if not text.lstrip().startswith("select") or "natural" in text or "pivot" in text:
+        return source
+    try:
+        query = sqlglot.parse_one(sql, "duckdb")
+    except sqlglot.errors.SqlglotError:
+        return source
+    names = {each.name.lower() for each in query.find_all(exp.Identifier)}
+    tables = {table.alias_or_name.lower() for table in query.find_all(exp.Table)}
+    takes_all = (
+        any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
+        or query.find(exp.Columns, exp.PositionalColumn, exp.Subquery, exp.SetOperation, exp.CTE)
+        or any(alias.columns for alias in query.find_all(exp.TableAlias))
+        or any(column.name.lower() in tables for column in query.find_all(exp.Column))
+        or len({name.lower() for name in source.columns}) < len(source.columns)
+    )
+    if takes_all:
+        return source
+    columns = tuple(name for name in source.columns if name.lower() in names) or source.columns[:1]
+    layouts = {k: v for k, v in source.layouts.items() if set(v.columns) <= set(columns)}
+    return Source(source.format, columns, layouts)

@@ -1,0 +1,129 @@
+"""Statistics protos read back, for tables and for the report."""
+
+import datetime
+import math
+import re
+from typing import Any
+
+from tfxio_lite.analysis.display import format_number, shortened
+
+HEADER = ("feature", "type", "missing", "length", "unique", "mean", "std", "min", "median", "max")
+HEADER += ("zeros", "NaNs", "top value")  # type: ignore[assignment]
+
+_TICKS_PER_SECOND = {"day": 1 / 86400, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+class FeatureView:
+    """One `FeatureNameStatistics`, whichever of its kinds it is."""
+
+    def __init__(self, feature: Any) -> None:
+        self.path = tuple(feature.path.step) or (feature.name,)
+        self.name = ".".join(self.path)
+        self.type = feature.Type.Name(feature.type)
+        self.stats = getattr(feature, feature.WhichOneof("stats"))
+        self.common = self.stats.common_stats
+        self.levels = list(self.common.presence_and_valency_stats) or [self.common]
+        self.custom = {s.name: getattr(s, s.WhichOneof("val")) for s in feature.custom_stats}
+        self.approximate = self.custom.get("approximate", "").split(", ")
+        self.is_numeric = self.type in ("INT", "FLOAT")
+
+    @property
+    def count(self) -> int:
+        """How many elements are not null."""
+        return self.levels[-1].tot_num_values - int(self.custom.get("num_null_elements", 0))
+
+    @property
+    def missing_share(self) -> float:
+        return self.common.num_missing / max(
+            self.common.num_missing + self.common.num_non_missing, 1
+        )
+
+    @property
+    def nans(self) -> int:
+        return self.stats.histograms[0].num_nan if self.is_numeric else 0
+
+    @property
+    def unique(self) -> int | None:
+        """The number of distinct values, which is not known of a great many numbers."""
+        unique = self.custom.get("unique") if self.is_numeric else self.stats.unique
+        return None if unique is None else int(unique)
+
+    @property
+    def top_values(self) -> list[tuple[str, float]]:
+        ranked = (
+            self.stats.rank_histogram if self.type == "STRING" else self.custom.get("top_values")
+        )
+        return [] if ranked is None else [(b.label, b.sample_count) for b in ranked.buckets]
+
+    @property
+    def has_all_values(self) -> bool:
+        """Whether `top_values` is every value, exactly."""
+        is_escaped = self.type == "STRING" and self.stats.invalid_utf8_count
+        is_exact = "top_values" not in self.approximate and not is_escaped
+        return is_exact and 0 < len(self.top_values) == self.unique
+
+    def mark(self, statistic: str) -> str:
+        return "≈" if statistic in self.approximate else ""
+
+    def format(self, value: float) -> str:
+        """Return a number, or the date that it stands for."""
+        unit = re.match(r"(?:timestamp|date\d+)\[(\w+)", self.custom.get("time_type", ""))
+        if unit is None or not math.isfinite(value):
+            return format_number(value)
+        try:
+            time = _EPOCH + datetime.timedelta(seconds=round(value / _TICKS_PER_SECOND[unit[1]]))
+        except OverflowError:
+            return format_number(value)
+        return str(time).removesuffix(" 00:00:00")
+
+    def facts(self) -> dict[str, str]:
+        """Return the columns of `HEADER` that apply, as text."""
+        facts = {
+            "feature": self.name,
+            "type": self.type,
+            "missing": format_share(self.missing_share),
+        }
+        if self.common.num_non_missing:
+            facts["length"] = " x ".join(map(_length_range, self.levels))
+        if not self.count:
+            return facts
+        if self.unique is not None:
+            facts["unique"] = f"{self.mark('unique')}{self.unique:,}"
+        if self.type == "STRING":
+            value, count = self.top_values[0]
+            share = self.mark("top_values") + format_share(count / self.count)
+            facts["top value"] = f"{shortened(value, 30)!r} ({share})"
+        if self.is_numeric:
+            stats = self.stats
+            facts |= {key: self.format(getattr(stats, key)) for key in ("mean", "min", "max")}
+            if "exact_min" in self.custom and "time_type" not in self.custom:
+                facts |= {key: f"{int(self.custom[f'exact_{key}']):,}" for key in ("min", "max")}
+            facts["median"] = self.mark("median") + self.format(stats.median)
+            facts["std"] = format_number(stats.std_dev)
+            facts["zeros"] = format_share(stats.num_zeros / self.count)
+        if self.type == "FLOAT":
+            facts["NaNs"] = f"{self.nans:,}"
+        return facts
+
+
+def statistics_rows(dataset: Any) -> list[list[str]]:
+    """Return a row under `HEADER` for each feature of a `DatasetFeatureStatistics`."""
+    facts = (FeatureView(feature).facts() for feature in dataset.features)
+    return [[each.get(column, "") for column in HEADER] for each in facts]
+
+
+def format_share(share: float) -> str:
+    """Return a percentage that reads 0% or 100% only if it is.
+
+    >>> [format_share(share) for share in (0, 0.00001, 0.256, 0.99999, 1)]
+    ['0%', '<0.1%', '25.6%', '>99.9%', '100%']
+    """
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def _length_range(level: Any) -> str:
+    low, high = level.min_num_values, level.max_num_values
+    return f"{low:,}" if low == high else f"{low:,}..{high:,}"

@@ -1,0 +1,265 @@
+"""Where data departs from a TFMD Schema."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from tfxio_lite.analysis.cells import Cells, array_cells
+from tfxio_lite.analysis.display import format_count
+from tfxio_lite.analysis.domains import Rule, domain_rules, feature_type_of, parsed_as
+from tfxio_lite.analysis.passes import Scanner
+from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.errors import unknown_name
+from tfxio_lite.formats.source import Source
+from tfxio_lite.metadata.tfmd_schema import _is_live
+
+# These files do not say what type a value has, so a value fits any type that it can be read as.
+_TEXT_FORMATS = ("csv",)
+Path = tuple[str, ...]
+RowsOf = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Anomaly:
+    """One way in which a feature departs from its schema.
+
+    Attributes:
+        kind: "missing", "type", "shape" or "domain".
+        count: how many rows are affected.
+        row: the first of them, as `source.take` counts. None if there are no rows.
+        value: what is wrong in that row: a value, or a number of values.
+        file: the file that holds that row, and `file_row` its place there.
+    """
+
+    feature: str
+    kind: str
+    description: str
+    count: int
+    row: int | None = None
+    value: Any = None
+    file: str | None = None
+    file_row: int | None = None
+
+    def __str__(self) -> str:
+        found = "" if self.value is None else f": {self.value!r:.80}"
+        example = "" if self.row is None else f", such as row {self.row}{found}"
+        return f"{self.feature!r} {self.description} ({format_count(self.count, 'row')}{example})"
+
+
+@dataclasses.dataclass
+class _Tally:
+    """What one check has found. `checked` and `failed` count structs' fields or values."""
+
+    is_tolerated: Callable[["_Tally"], bool]
+    checked: int = 0
+    failed: int = 0
+    rows: int = 0
+    row: int | None = None
+    value: Any = None
+
+
+def find_anomalies(
+    source: Source, schema: schema_pb2.Schema, scan: Scanner, environment: str | None
+) -> list[Anomaly]:
+    validator = _Validator(schema, environment, source.format.logical_name in _TEXT_FORMATS)
+    wanted = {feature.name for feature in schema.feature}
+    columns = tuple(name for name in source.columns if name in wanted)
+    narrowed = Source(source.format, columns or source.columns[:1], {})
+    validator.add(empty_batch(narrowed.schema))  # Columns and types are wrong even with no rows.
+    for batch in scan(narrowed):
+        validator.add(batch)
+    anomalies = []
+    for (path, kind, description), tally in validator.tallies.items():
+        if tally.is_tolerated(tally):
+            continue
+        column = path[0] if path[0] in columns else next(iter(source.columns), "")
+        place = (None, None) if tally.row is None else source.locate(tally.row, column)
+        found = (tally.rows, tally.row, tally.value, *place)
+        anomalies.append(Anomaly(".".join(path), kind, description, *found))
+    order = {feature.name: position for position, feature in enumerate(schema.feature)}
+    paths = {".".join(path): order.get(path[0], len(order)) for path, _, _ in validator.tallies}
+    return sorted(anomalies, key=lambda anomaly: paths[anomaly.feature])
+
+
+class _Validator:
+    def __init__(self, schema: schema_pb2.Schema, environment: str | None, is_text: bool) -> None:
+        known = {*schema.default_environment, *_environments(schema.feature)}
+        if environment is not None and environment not in known:
+            raise unknown_name("environment", environment, sorted(known))
+        self._schema, self._environment, self._is_text = schema, environment, is_text
+        self._rules: dict[Path, list[Rule]] = {}
+        self._start = 0
+        self.tallies: dict[tuple[Path, str, str], _Tally] = {}
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        self._check_all(self._schema.feature, (), columns, batch.num_rows, lambda rows: rows)
+        for sparse in filter(_is_live, self._schema.sparse_feature):
+            parts = [part.name for part in (*sparse.index_feature, sparse.value_feature)]
+            lengths = [array_cells(columns[p]).elements_per_row() for p in parts if p in columns]
+            if lengths:
+                unequal = np.flatnonzero(np.ptp(lengths, axis=0))
+                self._note(
+                    (sparse.name,), "shape", "has indices and values of unequal lengths", unequal
+                )
+        self._start += batch.num_rows
+
+    def _check_all(
+        self, features: Any, parent: Path, arrays: dict[str, Any], count: int, rows_of: RowsOf
+    ) -> None:
+        for feature in filter(self._applies, features):
+            path = (*parent, feature.name)
+            if feature.name in arrays:
+                self._check(feature, path, array_cells(arrays[feature.name]), rows_of)
+            elif not _may_be_absent(feature):
+                rows = rows_of(np.arange(count))
+                self._note(path, "missing", "is not in the data", rows, is_tolerated=_never)
+
+    def _applies(self, feature: Any) -> bool:
+        environment = self._environment
+        if environment is None or not _is_live(feature):
+            return _is_live(feature)
+        if environment in feature.in_environment or environment in feature.not_in_environment:
+            return environment in feature.in_environment
+        return environment in self._schema.default_environment
+
+    def _check(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+        self._check_presence(feature, path, cells, rows_of)
+        self._check_shape(feature, path, cells, rows_of)
+        elements, found = cells.elements, feature_type_of(cells.elements.type)
+        if pa.types.is_null(elements.type):
+            return
+        present, positions = cells.without_nulls()
+
+        def rows_of_present(items: np.ndarray) -> np.ndarray:
+            return rows_of(cells.rows_of(items if positions is None else positions[items]))
+
+        wanted = feature.type or found
+        name = schema_pb2.FeatureType.Name(wanted or 0)
+        if self._is_text and schema_pb2.STRUCT not in (wanted, found):
+            stored = present
+            present, is_wrong = parsed_as(stored, wanted)
+            wrong = np.flatnonzero(is_wrong)
+            problem = f"has values that are not {name}"
+            self._note(path, "type", problem, rows_of_present(wrong), _first(stored, wrong))
+            self._check_domain(feature, path, present, ~is_wrong, rows_of_present)
+        elif found != wanted:
+            every = np.arange(len(present))
+            problem = f"holds {elements.type}, not {name}"
+            # A column without values has only a guess for a type.
+            self._note(path, "type", problem, rows_of_present(every), _first(present, every))
+        elif found == schema_pb2.STRUCT:
+            children = dict(zip([f.name for f in present.type], present.flatten(), strict=True))
+            fields = feature.struct_domain.feature
+            self._check_all(fields, path, children, len(present), rows_of_present)
+        elif found is not None:
+            self._check_domain(feature, path, present, True, rows_of_present)
+
+    def _check_presence(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+        presence, (offsets, nulls) = feature.presence, cells.levels[0]
+        absent = rows_of(np.empty(0, np.int64) if nulls is None else np.flatnonzero(nulls))
+        sizes = len(offsets) - 1
+        if fraction := presence.min_fraction:
+            needed = "every row" if fraction >= 1 else f"at least {100 * fraction:g}% of rows"
+            problem = f"is absent, but must be in {needed}"
+            self._note(path, "missing", problem, absent, None, sizes, _unless_below(fraction))
+        if presence.min_count > (fraction > 0):
+            problem = f"is in fewer than {format_count(presence.min_count, 'row')}"
+
+            def has_enough(tally: _Tally) -> bool:
+                return tally.checked - tally.failed >= presence.min_count
+
+            self._note(path, "missing", problem, absent, None, sizes, has_enough)
+
+    def _check_shape(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+        def check(depth: int, lengths: np.ndarray, low: float, high: float, problem: str) -> None:
+            is_wrong, nulls = (lengths < low) | (lengths > high), cells.levels[depth].nulls
+            wrong = np.flatnonzero(is_wrong if nulls is None else is_wrong & ~nulls)
+            rows = rows_of(cells.rows_of(wrong, depth))
+            self._note(path, "shape", problem, rows, lengths.item(wrong[0]) if len(wrong) else None)
+
+        if feature.HasField("shape"):
+            sizes = [dim.size for dim in feature.shape.dim]
+            if min(sizes, default=0) >= 0:
+                size = math.prod(sizes)
+                problem = f"does not have the {format_count(size, 'value')} of the shape {sizes}"
+                check(0, cells.elements_per_row(), size, size, problem)
+            return
+        is_flat = feature.HasField("value_count")
+        counts = [feature.value_count] if is_flat else feature.value_counts.value_count
+        if (
+            counts
+            and len(counts) != len(cells.levels)
+            and not pa.types.is_null(cells.elements.type)
+        ):
+            problem = f"has {format_count(len(cells.levels), 'list level')}, not {len(counts)}"
+            check(0, np.diff(cells.levels[0].offsets), 1, 0, problem)
+            return
+        for depth, (count, level) in enumerate(zip(counts, cells.levels, strict=False)):
+            lengths, where = np.diff(level.offsets), "" if is_flat else f" at level {depth + 1}"
+            if count.min:
+                problem = f"has fewer than {format_count(count.min, 'value')}{where}"
+                check(depth, lengths, count.min, math.inf, problem)
+            if count.HasField("max"):
+                problem = f"has more than {format_count(count.max, 'value')}{where}"
+                check(depth, lengths, 0, count.max, problem)
+
+    def _check_domain(
+        self, feature: Any, path: Path, values: pa.Array, is_checked: Any, rows_of: RowsOf
+    ) -> None:
+        if path not in self._rules:
+            self._rules[path] = domain_rules(feature, self._schema)
+        for rule in self._rules[path]:
+            wrong = np.flatnonzero(rule.breaks(values) & is_checked)
+            found = (rows_of(wrong), _first(values, wrong), len(values))
+            self._note(path, "domain", rule.description, *found, _unless_below(rule.min_mass))
+
+    def _note(
+        self,
+        path: Path,
+        kind: str,
+        description: str,
+        rows: np.ndarray,
+        value: Any = None,
+        checked: int = 0,
+        is_tolerated: Callable[[_Tally], bool] = lambda tally: not tally.failed,
+    ) -> None:
+        """Record a check. `rows` has, in order, the row of each item that failed it."""
+        tally = self.tallies.setdefault((path, kind, description), _Tally(is_tolerated))
+        tally.checked += checked
+        if len(rows):
+            tally.failed += len(rows)
+            tally.rows += 1 + int(np.count_nonzero(np.diff(rows)))
+            if tally.row is None:
+                tally.row, tally.value = self._start + int(rows[0]), value
+
+
+def _never(tally: _Tally) -> bool:
+    return False
+
+
+def _unless_below(share: float) -> Callable[[_Tally], bool]:
+    return lambda tally: not tally.failed or (tally.checked - tally.failed) / tally.checked >= share
+
+
+def _may_be_absent(feature: Any) -> bool:
+    presence = feature.presence
+    return feature.HasField("presence") and not (presence.min_count or presence.min_fraction)
+
+
+def _environments(features: Iterable[Any]) -> Iterable[str]:
+    for feature in features:
+        yield from (*feature.in_environment, *feature.not_in_environment)
+        yield from _environments(feature.struct_domain.feature)
+
+
+def _first(values: pa.Array, positions: np.ndarray) -> Any:
+    if not len(positions):
+        return None
+    value = values[int(positions[0])]
+    return value.value if pa.types.is_temporal(values.type) else value.as_py()

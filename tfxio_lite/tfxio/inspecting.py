@@ -1,0 +1,85 @@
+"""Statistics, schemas and validation, of a source or of anything that `open_dataset` takes."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
+
+from tfxio_lite.analysis.passes import Scanner, source_statistics
+from tfxio_lite.analysis.schemas import source_schema
+from tfxio_lite.analysis.validation import Anomaly, find_anomalies
+from tfxio_lite.errors import ArgumentError
+from tfxio_lite.formats.source import Source, source_of
+from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.storage.progress import progress_bar
+from tfxio_lite.tfxio.opening import open_dataset
+
+
+def statistics(
+    source: Any, *, slice_sql: str | Sequence[str] | None = None, progress: bool | None = None
+) -> statistics_pb2.DatasetFeatureStatisticsList:
+    """Return the statistics of each tensor, from one pass in bounded memory.
+
+    Args:
+        slice_sql: one or more queries, as `RecordBatchSQLSliceQuery` takes. The statistics of
+            each slice then follow those of all the examples.
+        progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
+
+    >>> (whole,) = statistics(pa.table({"x": [1, 2, 6, None]})).datasets
+    >>> whole.features[0].num_stats.mean, whole.features[0].num_stats.common_stats.num_missing
+    (3.0, 1)
+    """
+    queries = [slice_sql] if isinstance(slice_sql, str) else list(slice_sql or ())
+    return source_statistics(_opened(source), scanner("Statistics", progress), queries)
+
+
+def infer_schema(source: Any, *, progress: bool | None = None) -> schema_pb2.Schema:
+    """Return a TFMD Schema that the data keeps to: types, presence, shapes and small domains.
+
+    >>> list(infer_schema(pa.table({"colour": ["red", "blue"]})).feature[0].string_domain.value)
+    ['blue', 'red']
+    """
+    return source_schema(_opened(source), scanner("Inferring", progress))
+
+
+def validate(
+    source: Any,
+    schema: schema_pb2.Schema,
+    *,
+    environment: str | None = None,
+    progress: bool | None = None,
+) -> list[Anomaly]:
+    """Return each way in which the data departs from a TFMD Schema. Valid data gives `[]`.
+
+    With `environment`, only the features that the schema expects there are checked.
+
+    >>> schema = infer_schema(pa.table({"colour": ["red", "blue"]}))
+    >>> print(*validate(pa.table({"colour": ["red", "pink"]}), schema))
+    'colour' has values that its domain does not list (1 row, such as row 1: 'pink')
+    """
+    if not isinstance(schema, schema_pb2.Schema):
+        raise ArgumentError(
+            f"Expected a TFMD Schema, not {type(schema).__name__}. tl.infer_schema gives one."
+        )
+    return find_anomalies(_opened(source), schema, scanner("Validating", progress), environment)
+
+
+def scanner(description: str, progress: bool | None) -> Scanner:
+    """Return a way to read a source in order, ahead of its consumer and under a progress bar."""
+
+    def scan(source: Source) -> Iterator[pa.RecordBatch]:
+        bar = progress_bar(progress, description, source.num_rows)
+        batches = map_ahead(source.read, source.fragments)
+        with contextlib.closing(batches), contextlib.nullcontext() if bar is None else bar:
+            for batch in batches:
+                yield batch
+                if bar is not None:
+                    bar.update(batch.num_rows)
+
+    return scan
+
+
+def _opened(source: Any) -> Source:
+    return source_of(open_dataset(source))
