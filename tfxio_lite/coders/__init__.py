@@ -7,7 +7,9 @@ import importlib
 from typing import Any
 
 _MODULES: dict[str, list[str]] = {
+    "example_decoders": ["ExamplesToRecordBatchDecoder", "SequenceExamplesToRecordBatchDecoder"],
     "example_encoder": ["RecordBatchToExamplesEncoder"],
+    "graph_decoder": ["TFGraphRecordDecoder", "load_decoder", "save_decoder"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 

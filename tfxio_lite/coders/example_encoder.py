@@ -10,7 +10,7 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.arrow.types import is_list_like, list_levels
 from tfxio_lite.coders.features import SEQUENCE_COLUMN, Kind, checked_schema
-from tfxio_lite.coders.wire import Pieces, varints
+from tfxio_lite.coders.wire import Pieces, in_row, map_entry, varints
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.inference import element_dtype
@@ -84,7 +84,7 @@ def encode_rows(
                 features[key] = feature
         except DataError as error:
             raise error.located(tensor=name) from None
-    context = Pieces.chain([_entry(key, feature) for key, feature in features.items()], rows)
+    context = Pieces.chain([map_entry(key, feature) for key, feature in features.items()], rows)
     records = Pieces.chain([context.as_field(1), *feature_lists], rows)
     if records.lengths.max(initial=0) > MAX_VALUE_BYTES:
         raise LimitError(
@@ -92,13 +92,6 @@ def encode_rows(
             row=int(records.lengths.argmax()),
         )
     return records.joined()
-
-
-def _entry(key: str, value: Pieces) -> Pieces:
-    """Return the entry of a map, as a field of the message that holds the map."""
-    rows = len(value.lengths)
-    name = Pieces.repeating(key.encode(), 1).as_field(1).joined()[0].as_py()
-    return Pieces.chain([Pieces.repeating(name, rows), value.as_field(2)], rows).as_field(1)
 
 
 def _feature_lists(struct: pa.Array, round_floats: bool) -> Pieces:
@@ -109,9 +102,9 @@ def _feature_lists(struct: pa.Array, round_floats: bool) -> Pieces:
         try:
             ((_, feature),) = _features(steps, RaggedNames(field.name), round_floats)
         except DataError as error:
-            located = _in_row(error, offsets).located(tensor=f"{SEQUENCE_COLUMN}.{field.name}")
+            located = in_row(error, offsets).located(tensor=f"{SEQUENCE_COLUMN}.{field.name}")
             raise located from None
-        entry = _entry(field.name, feature.as_field(1).grouped(offsets))
+        entry = map_entry(field.name, feature.as_field(1).grouped(offsets))
         entries.append(entry.only(~access.null_mask(column)))
     return Pieces.chain(entries, len(struct))
 
@@ -137,7 +130,7 @@ def _features(
         values = access.plain_array(values)
         if values.null_count:
             problem = "a list holds a null, which a tf.Example cannot. Fill it, or drop it."
-            raise _in_row(DataError(problem, row=access.null_mask(values).argmax()), offsets)
+            raise in_row(DataError(problem, row=access.null_mask(values).argmax()), offsets)
         if not is_list_like(values.type):
             break
         is_uniform = isinstance(values, pa.FixedSizeListArray)
@@ -149,7 +142,7 @@ def _features(
     try:
         kind, lists = _lists(offsets, values, round_floats)
     except DataError as error:
-        raise _in_row(error, offsets) from None
+        raise in_row(error, offsets) from None
     yield names.values, lists.as_field(kind).only(is_present)
 
 
@@ -185,10 +178,3 @@ def _lists(offsets: np.ndarray, values: pa.Array, round_floats: bool) -> tuple[K
 
 def _packed(numbers: Pieces) -> Pieces:
     return numbers.as_field(1).only(numbers.lengths > 0)
-
-
-def _in_row(error: DataError, offsets: np.ndarray) -> DataError:
-    """Turn an error's position among a list column's values into its row."""
-    if error.row is None:
-        return error
-    return error.located(row=np.searchsorted(offsets, error.row, side="right") - 1)

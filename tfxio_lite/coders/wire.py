@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.strings import ByteStrings
-from tfxio_lite.tensors.values import splits_of
+from tfxio_lite.tensors.values import row_of, splits_of
 
 _LENGTH_DELIMITED = 2
 
@@ -61,6 +62,18 @@ class Pieces(NamedTuple):
         """Make each row a length-delimited field."""
         tag = Pieces.repeating(bytes([number << 3 | _LENGTH_DELIMITED]), len(self.lengths))
         return Pieces.chain([tag, varints(self.lengths), self], len(self.lengths))
+
+
+def map_entry(key: str, value: Pieces) -> Pieces:
+    """Return the entry of a map, as a field of the message that holds the map."""
+    rows = len(value.lengths)
+    name = Pieces.repeating(key.encode(), 1).as_field(1).joined()[0].as_py()
+    return Pieces.chain([Pieces.repeating(name, rows), value.as_field(2)], rows).as_field(1)
+
+
+def in_row(error: DataError, offsets: np.ndarray) -> DataError:
+    """Turn an error's position among a list column's values into its row."""
+    return error if error.row is None else error.located(row=row_of(error.row, [offsets]))
 
 
 def offsets_of(strings: pa.Array) -> np.ndarray:

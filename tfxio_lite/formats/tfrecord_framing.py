@@ -97,6 +97,9 @@ class Block(NamedTuple):
     def size(self) -> int:
         return self.bounds.item(-1)
 
+    def record_sizes(self) -> np.ndarray:
+        return np.diff(self.bounds) - _FRAME_BYTES
+
     def stored_checksums(self) -> np.ndarray:
         return _words(self.data)[self.bounds[1:] - 4]
 

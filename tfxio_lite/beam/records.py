@@ -1,0 +1,126 @@
+"""Read serialized records with Beam, and decode those that a pipeline already has."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from tfxio_lite.beam.source import DEFAULT_BATCH_BYTES, ReadSource
+from tfxio_lite.beam.spreading import Spread
+from tfxio_lite.beam.telemetry import (
+    ProfileRawRecords,
+    ProfileRecordBatches,
+    _Names,
+    _update_with_all,
+)
+from tfxio_lite.coders.record_decoder import record_list
+from tfxio_lite.errors import whole_number
+from tfxio_lite.formats.source import Source
+from tfxio_lite.formats.tfrecord import RecordFormat
+from tfxio_lite.formats.tfrecord_files import RecordFiles, Share
+from tfxio_lite.formats.tfrecord_framing import Block
+
+# The descriptors, the logical format and the physical format.
+Telemetry = tuple[Sequence[str] | None, str, str]
+
+# Without a batch size, small records count as this large, which bounds a batch's rows.
+_LEAST_RECORD_BYTES = 1024
+
+
+def read_rows(
+    source: Source, format: RecordFormat, batch_size: int | None, telemetry: Telemetry
+) -> beam.PTransform:
+    """Read TFRecord files as RecordBatches. No single record becomes an element of the pipeline."""
+    descriptors, *names = telemetry
+    if descriptors is not None:
+        format = dataclasses.replace(format, observe=_BlockMeter(_Names(descriptors, *names)))
+    return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
+
+
+class _BlockMeter:
+    """Reports what `ProfileRawRecords` would, a block at a time."""
+
+    def __init__(self, names: _Names) -> None:
+        self._records = names.counter("num_raw_records")
+        self._sizes = names.distribution("raw_record_byte_size")
+
+    def __call__(self, block: Block) -> None:
+        self._records.inc(block.num_records)
+        _update_with_all([self._sizes], block.record_sizes())
+
+
+class ReadRecords(beam.PTransform):
+    """Give the records of some files or, without files, those of the input."""
+
+    def __init__(self, files: RecordFiles | None, telemetry: Telemetry) -> None:
+        super().__init__()
+        self._files, self._profile = files, ProfileRawRecords(*telemetry)
+
+    def expand(self, records: Any) -> beam.PCollection:
+        if (files := self._files) is not None:
+            shares = Spread(range(len(files.entries)), files.subdivide, files.stored_bytes)
+            records = records | "Spread" >> shares | "Read" >> beam.ParDo(_Read(files))
+        return records | "Telemetry" >> self._profile
+
+
+@beam.typehints.with_output_types(bytes)
+class _Read(beam.DoFn):
+    def __init__(self, files: RecordFiles) -> None:
+        self._files = files
+
+    def process(self, share: Share) -> Iterator[bytes]:
+        for block in self._files.blocks(share):
+            yield from block.records()
+
+
+class DecodeRecords(beam.PTransform):
+    """Turn serialized records into RecordBatches, each from at most `batch_size` records."""
+
+    def __init__(
+        self,
+        decode: Callable[[list[bytes]], pa.RecordBatch],
+        batch_size: int | None,
+        telemetry: Telemetry,
+    ) -> None:
+        super().__init__()
+        self._decode, self._profile = decode, ProfileRecordBatches(*telemetry)
+        self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+
+    def expand(self, records: beam.PCollection) -> beam.PCollection:
+        if self._batch_size is None:
+            size = DEFAULT_BATCH_BYTES
+            gather = beam.BatchElements(size, size, element_size_fn=_weight)
+        else:
+            gather = beam.BatchElements(self._batch_size, self._batch_size)
+        return (
+            records
+            | "Batch" >> gather
+            | "Decode" >> beam.ParDo(_Decode(self._decode))
+            | "Telemetry" >> self._profile
+        )
+
+
+def _weight(record: Any) -> int:
+    return max(len(record) if isinstance(record, bytes) else 0, _LEAST_RECORD_BYTES)
+
+
+@beam.typehints.with_output_types(pa.RecordBatch)
+class _Decode(beam.DoFn):
+    def __init__(self, decode: Callable[[list[bytes]], pa.RecordBatch]) -> None:
+        self._decode = decode
+
+    def process(self, records: Any) -> Iterator[pa.RecordBatch]:
+        yield self._decode(record_list(records))
+
+
+class Chain(beam.PTransform):
+    """Read records, then decode them."""
+
+    def __init__(self, read: beam.PTransform, decode: beam.PTransform) -> None:
+        super().__init__()
+        self._read, self._decode = read, decode
+
+    def expand(self, begin: Any) -> beam.PCollection:
+        return begin | "Records" >> self._read | "Decode" >> self._decode

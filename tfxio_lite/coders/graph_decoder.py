@@ -1,0 +1,119 @@
+"""Decoders written as TensorFlow graphs, and stored as SavedModels that tfx-bsl also reads."""
+
+import abc
+import os
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from tfxio_lite.errors import (
+    ArgumentError,
+    CorruptionError,
+    NotFoundError,
+    StorageError,
+    unknown_name,
+)
+
+# A SavedModel holds no strings of its own, so the name travels as part of a signature's name.
+_INDEX_SIGNATURE = "__record_index_tensor_name__:"
+
+
+class TFGraphRecordDecoder(abc.ABC):
+    """Turns a batch of serialized records of any kind into tensors.
+
+    >>> class Words(TFGraphRecordDecoder):
+    ...     def decode_record(self, records):
+    ...         return {"words": tf.strings.split(records)}
+    >>> Words().output_type_specs()["words"].shape
+    TensorShape([None, None])
+    """
+
+    @abc.abstractmethod
+    def decode_record(self, records: tf.Tensor) -> dict[str, Any]:
+        """Return batched tensors for a vector of strings. It is traced once, without AutoGraph."""
+
+    @property
+    def record_index_tensor_name(self) -> str | None:
+        """Where a record may give any number of rows: the output that says which record each is of.
+
+        That output is a ragged or sparse tensor of integers, with one value a row.
+        """
+        return None
+
+    def output_type_specs(self) -> dict[str, tf.TypeSpec]:
+        return _output_specs(_traced(self))
+
+    def save(self, path: Any) -> None:
+        save_decoder(self, path)
+
+
+class LoadedDecoder:
+    """What `load_decoder` returns. It acts like the decoder that was saved."""
+
+    def __init__(self, loaded_module: Any) -> None:
+        self._module = loaded_module  # It owns the tables and variables that the graph uses.
+        names = (name for name in loaded_module.signatures if name.startswith(_INDEX_SIGNATURE))
+        self._index_name = next((name.removeprefix(_INDEX_SIGNATURE) for name in names), None)
+
+    def decode_record(self, record: tf.Tensor) -> dict[str, Any]:
+        return self._module.decode_fun(record)
+
+    @property
+    def record_index_tensor_name(self) -> str | None:
+        return self._index_name
+
+    def output_type_specs(self) -> dict[str, tf.TypeSpec]:
+        return _output_specs(self._module.decode_fun)
+
+
+def save_decoder(decoder: TFGraphRecordDecoder, path: Any) -> None:
+    """Store a decoder's graph in a folder, with the tables and variables that are its attributes."""
+    module, signatures = tf.Module(), {}
+    module.decode_fun = _traced(decoder)
+    resources = (tf.Variable, tf.Module, tf.saved_model.experimental.TrackableResource)
+    module.resources = [value for value in vars(decoder).values() if isinstance(value, resources)]
+    if (name := decoder.record_index_tensor_name) is not None:
+        if name not in (specs := _output_specs(module.decode_fun)):
+            raise unknown_name("output in record_index_tensor_name", name, specs)
+        constant = tf.function(lambda: tf.constant(name), autograph=False)
+        signatures[_INDEX_SIGNATURE + name] = constant.get_concrete_function()
+    try:
+        tf.saved_model.save(module, os.fspath(path), signatures)
+    except tf.errors.OpError as error:
+        raise StorageError(f"Cannot save a decoder in {path}: {error.message}") from error
+
+
+def load_decoder(path: Any) -> LoadedDecoder:
+    """Load a saved decoder. A graph is a program: load only those that you trust."""
+    path = os.fspath(path)
+    if not tf.saved_model.contains_saved_model(path):
+        raise NotFoundError(f"{path} holds no saved decoder. Write one with save_decoder.")
+    try:
+        module = tf.saved_model.load(path)
+    except (OSError, DecodeError, RuntimeError, ValueError, tf.errors.OpError) as error:
+        raise CorruptionError(
+            f"Cannot load the decoder in {path}: {error} Save it again or, if it uses custom ops, "
+            "import their package first."
+        ) from error
+    if not hasattr(module, "decode_fun"):
+        raise ArgumentError(f"{path} is a SavedModel, but not a decoder. Use save_decoder.")
+    return LoadedDecoder(module)
+
+
+def _traced(decoder: TFGraphRecordDecoder) -> Any:
+    function = tf.function(decoder.decode_record, autograph=False)
+    traced = function.get_concrete_function(tf.TensorSpec([None], tf.string))
+    if not isinstance(traced.structured_outputs, dict):
+        raise ArgumentError(
+            f"{type(decoder).__name__}.decode_record must return a dict of tensors."
+        )
+    return traced
+
+
+def _output_specs(function: Any) -> dict[str, tf.TypeSpec]:
+    """A traced function has symbolic outputs, and a loaded one has their specs."""
+    return {
+        name: output if isinstance(output, tf.TypeSpec) else tf.type_spec_from_value(output)
+        for name, output in function.structured_outputs.items()
+    }

@@ -1,0 +1,64 @@
+"""Records of any kind as TFXIOs, decoded by a saved `TFGraphRecordDecoder`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tfxio_lite.formats.graph_rows import GraphRows
+from tfxio_lite.formats.tfrecord_files import RecordFiles
+from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO
+
+
+class _GraphRecords(RecordTFXIO):
+    _logical_format = "tensor"
+
+    def _load(self, saved_decoder_path: Any) -> None:
+        self._rows = GraphRows(saved_decoder_path)
+        self._source = self._source_of(self._rows, None)
+
+    def DecodeFunction(self) -> Callable[[Any], dict[str, Any]]:
+        """Return the decoder's function from a vector of strings to all of its tensors."""
+        return self._rows.loaded.decode_record
+
+
+class TFRecordToTensorTFXIO(_GraphRecords):
+    """TFRecord files, plain or compressed, as the tensors that a saved decoder makes of them.
+
+    Args:
+        file_pattern: a file, folder, glob or URI, or a list of them.
+        saved_decoder_path: what `save_decoder` wrote. Beam's workers must be able to read it.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        raw_record_column_name: adds each row's serialized record as the last column.
+    """
+
+    def __init__(
+        self,
+        file_pattern: Any,
+        saved_decoder_path: Any,
+        telemetry_descriptors: Sequence[str] | None = None,
+        raw_record_column_name: str | None = None,
+        *,
+        filesystem: Any = None,
+    ) -> None:
+        files = RecordFiles(file_pattern, filesystem)
+        super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)
+        self._load(saved_decoder_path)
+
+
+class BeamRecordToTensorTFXIO(_GraphRecords):
+    """A PCollection of bytes, as the tensors that a saved decoder makes of them.
+
+    Args:
+        physical_format: the records' name in telemetry.
+        experimental_use_singleton_decoder: taken for tfx-bsl's sake. A process always shares one.
+    """
+
+    def __init__(
+        self,
+        saved_decoder_path: Any,
+        telemetry_descriptors: Sequence[str] | None,
+        physical_format: str,
+        raw_record_column_name: str | None,
+        experimental_use_singleton_decoder: bool = False,
+    ) -> None:
+        super().__init__(None, physical_format, telemetry_descriptors, raw_record_column_name)
+        self._load(saved_decoder_path)

@@ -1,0 +1,167 @@
+"""What all sources of serialized records share, and those that leave the records undecoded."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import Any, Self, cast
+
+import pyarrow as pa
+
+from tfxio_lite.coders.record_decoder import NoColumns, RecordDecoder, with_raw_records
+from tfxio_lite.errors import ArgumentError, import_optional
+from tfxio_lite.formats.source import Source
+from tfxio_lite.formats.tfrecord import RecordFormat
+from tfxio_lite.formats.tfrecord_files import RecordFiles
+from tfxio_lite.metadata.representations import Representation, source_paths
+from tfxio_lite.tfxio.base import TFXIO
+from tfxio_lite.tfxio.options import TensorFlowDatasetOptions
+
+# tfx-bsl's telemetry calls every TFRecord file so, compressed or not.
+FILE_FORMAT = "tfrecords_gzip"
+
+
+class RecordTFXIO(TFXIO):
+    """Records from TFRecord files or, without files, from a Beam pipeline."""
+
+    _logical_format: str
+
+    def __init__(
+        self,
+        files: RecordFiles | None,
+        physical_format: str,
+        telemetry_descriptors: Sequence[str] | None,
+        raw_record_column_name: str | None,
+    ) -> None:
+        if not isinstance(raw_record_column_name, (str, type(None))):
+            raise ArgumentError(
+                f"raw_record_column_name must be a string, not {raw_record_column_name!r:.60}."
+            )
+        self._files, self._physical_format = files, physical_format
+        self._telemetry_descriptors = telemetry_descriptors
+        self._raw_record_column_name = raw_record_column_name
+
+    @property
+    def raw_record_column_name(self) -> str | None:
+        """The last column, which holds each row's serialized record, if there is one."""
+        return self._raw_record_column_name
+
+    def SupportAttachingRawRecords(self) -> bool:
+        return True
+
+    def BeamSource(self, batch_size: int | None = None) -> Any:
+        """Return a `beam.PTransform` that gives RecordBatches.
+
+        Apply it to the pipeline or, if this source has no files, to a PCollection of records.
+        """
+        if self._files is None:
+            return _beam().Chain(
+                self.RawRecordBeamSource(), self.RawRecordToRecordBatch(batch_size)
+            )
+        return _beam().read_rows(
+            self._source, _format_of(self._source), batch_size, self._telemetry
+        )
+
+    def RawRecordBeamSource(self) -> Any:
+        """Return a `beam.PTransform` that gives the serialized records."""
+        return _beam().ReadRecords(self._files, self._telemetry)
+
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+        """Return a `beam.PTransform` from serialized records to RecordBatches."""
+        return _beam().DecodeRecords(self._batch_decoder(), batch_size, self._telemetry)
+
+    def RawRecordTensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+        """Return a `tf.data.Dataset` of string vectors. It has no use for `label_key`."""
+        if not hasattr(options, "label_key"):
+            raise ArgumentError(f"Expected tl.TensorFlowDatasetOptions, not {options!r}.")
+        raw = _RawRecords(self._files, self._physical_format, None, "record")
+        labelled = raw.TensorFlowDataset(options._replace(label_key="record"))
+        return labelled.map(lambda _, records: records)
+
+    def _source_of(self, decoder: RecordDecoder, tensors: Mapping[str, Any] | None) -> Source:
+        """Return the decoder's rows, with these representations or else with its schema's own."""
+        decoder = with_raw_records(decoder, self._raw_record_column_name)
+        format = RecordFormat(self._files, decoder, self._logical_format, self._physical_format)
+        if tensors is not None:
+            return Source.represented(format, tensors)
+        source = Source.of(format)
+        layouts = {n: it for n, it in source.layouts.items() if n != self._raw_record_column_name}
+        return dataclasses.replace(source, layouts=layouts)
+
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        source = self._source.project(tensor_names)
+        paths = {path for each in source.representations().values() for path in source_paths(each)}
+        if self._raw_record_column_name in self._source.columns:
+            paths.add((self._raw_record_column_name,))
+        whole = _format_of(source)
+        format = dataclasses.replace(whole, decoder=whole.decoder.select(paths))
+        columns = tuple(name for name in self._source.columns if name in format.schema.names)
+        return self._with_source(dataclasses.replace(source, format=format, columns=columns))
+
+    def _batch_decoder(self) -> Callable[[list[bytes]], pa.RecordBatch]:
+        source = self._source
+        decoder = _format_of(source).decoder.select({(column,) for column in source.columns})
+        return functools.partial(_decode, decoder, source.schema)
+
+    @property
+    def _telemetry(self) -> tuple[Sequence[str] | None, str, str]:
+        return self._telemetry_descriptors, self._logical_format, self._physical_format
+
+
+def _format_of(source: Source) -> RecordFormat:
+    return cast(RecordFormat, source.format)
+
+
+def _decode(decoder: RecordDecoder, schema: pa.Schema, records: list[bytes]) -> pa.RecordBatch:
+    batch = decoder.decode(records).batch.select(schema.names)
+    return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
+
+
+def _beam() -> ModuleType:
+    import_optional("apache_beam", "tfxio-lite[beam]")
+    from tfxio_lite.beam import records
+
+    return records
+
+
+class _RawRecords(RecordTFXIO):
+    _logical_format = "bytes"
+
+    def _open(self) -> Source:
+        name = self._raw_record_column_name
+        if name is None:
+            raise ArgumentError("A source of raw records needs a raw_record_column_name.")
+        scalar = Representation(dense_tensor={"column_name": name, "shape": {}})
+        return self._source_of(NoColumns(), {name: scalar})
+
+
+class RawTfRecordTFXIO(_RawRecords):
+    """TFRecord files as one column, and one dense tensor, of serialized records.
+
+    Args:
+        file_pattern: a file, folder, glob or URI, or a list of them.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+    """
+
+    def __init__(
+        self,
+        file_pattern: Any,
+        raw_record_column_name: str,
+        telemetry_descriptors: Sequence[str] | None = None,
+        *,
+        filesystem: Any = None,
+    ) -> None:
+        files = RecordFiles(file_pattern, filesystem)
+        super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)
+
+
+class RawBeamRecordTFXIO(_RawRecords):
+    """A PCollection of bytes as one column. `physical_format` is its name in telemetry."""
+
+    def __init__(
+        self,
+        physical_format: str,
+        raw_record_column_name: str,
+        telemetry_descriptors: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(None, physical_format, telemetry_descriptors, raw_record_column_name)
