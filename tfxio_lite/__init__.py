@@ -27,6 +27,7 @@ _MODULES = {
     "loader.padding": ["Pad"],
     "tfxio.base": ["TFXIO"],
     "tfxio.combining": ["concat_sources", "mix_sources", "zip_sources"],
+    "tfxio.csv": ["BeamRecordCsvTFXIO", "CsvTFXIO"],
     "tfxio.examples": [
         "TFExampleBeamRecord",
         "TFExampleRecord",

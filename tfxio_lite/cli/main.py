@@ -21,6 +21,7 @@ from tfxio_lite import __version__
 from tfxio_lite.errors import Error
 
 COMMANDS = {
+    "convert": "Convert CSV, JSON Lines, TFRecord, Parquet or Arrow to shards, or to TFRecord.",
     "demo": "Write a sample dataset, read it back and check it; needs no download.",
 }
 

@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 _MODULES: dict[str, list[str]] = {
+    "csv_decoder": ["ColumnType", "GetArrowSchema"],
     "example_decoders": ["ExamplesToRecordBatchDecoder", "SequenceExamplesToRecordBatchDecoder"],
     "example_encoder": ["RecordBatchToExamplesEncoder"],
     "graph_decoder": ["TFGraphRecordDecoder", "load_decoder", "save_decoder"],

@@ -1,42 +1,118 @@
 """Which format some files are in."""
 
+import re
 from typing import Any
 
-from tfxio_lite.errors import ArgumentError
-from tfxio_lite.storage.filesystems import Location, expand, resolve_all
+from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
+from tfxio_lite.storage.discovery import DataFile, discover
+from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.storage.manifest import find_manifest
 
-_SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+_EXTENSIONS = {
+    "parquet": ("parquet", "parq", "pq"),
+    "arrow": ("arrow", "arrows", "feather", "ipc"),
+    "csv": ("csv", "tsv", "tab", "psv"),
+    "jsonl": ("jsonl", "ndjson", "json"),
+    "tfrecord": ("tfrecord", "tfrecords", "tfrec"),
 }
-_MAGIC = {"parquet": (b"PAR1",), "arrow": (b"ARROW1", b"\xff\xff\xff\xff")}
+_FORMAT_OF = {extension: name for name, own in _EXTENSIONS.items() for extension in own}
+# As in train.tfrecord-00000-of-00004.gz.
+_EXTENSION = re.compile(r"\.([a-z]+)([-_]\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
+_COLUMNAR = {"parquet": rb"PAR1[\0-\x1f]", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
+_UNPACK = "Unpack it first; of compressed files, only gzip is read."
+_EXPORT = "Save it as Parquet or CSV first."
+_FOREIGN = {
+    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV.",
+    rb"\xd0\xcf\x11\xe0": f"an Excel workbook. {_EXPORT}",
+    rb"\x28\xb5\x2f\xfd": f"compressed with Zstandard. {_UNPACK}",
+    rb"BZh\d1AY&SY": f"compressed with bzip2. {_UNPACK}",
+    rb"\xfd7zXZ\0": f"compressed with xz. {_UNPACK}",
+    rb"(?s).{257}ustar[\0 ][0 ][0\0]": "a tar archive. Unpack it first.",
+    rb"Obj\x01": f"an Avro file. {_EXPORT}",
+    rb"SQLite format 3\0": f"an SQLite database. {_EXPORT}",
+    rb"\x89HDF": f"an HDF5 file. {_EXPORT}",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
+    rb"(?i)\s*<(!doctype html|html)": "a web page, as a failed download leaves. Fetch it again.",
+}
+_HEAD_BYTES = 4096
+# Each costs a request on an object store. The format's reader checks every file anyway.
+_MOST_SNIFFED = 8
 
 
 def detect_format(patterns: Any, filesystem: Any = None) -> str:
-    """Go by a manifest, then by the files' names, then by the first file's first bytes."""
-    first = resolve_all(patterns, filesystem)[0]
-    if first.is_folder() and (manifest := find_manifest(first)) is not None:
+    """Go by a manifest, or else by the first bytes and the name of a file of each extension."""
+    locations = resolve_all(patterns, filesystem)
+    is_one_folder = len(locations) == 1 and locations[0].is_folder()
+    if is_one_folder and (manifest := find_manifest(locations[0])) is not None:
         return manifest.format
-    files = expand(patterns, filesystem)
-    named = {_by_name(entry.location): entry.location for entry in reversed(files)}
-    named.pop(None, None)
-    if len(named) > 1:
-        listed = ", ".join(f"{location} is {name}" for name, location in named.items())
+    files = discover(locations)
+    samples: dict[str | None, DataFile] = {}
+    for file in sorted(files, key=lambda file: not file.size):
+        samples.setdefault(_extension(file.location), file)
+    found: dict[str | None, Location] = {}
+    for file in list(samples.values())[:_MOST_SNIFFED]:
+        if file.size:
+            found.setdefault(_format_of(file), file.location)
+    if len(found) > 1:
+        listed = ", ".join(f"{at} is {name or 'none we know'}" for name, at in found.items())
         raise ArgumentError(f"The files are in several formats: {listed}. Choose some by a glob.")
-    if named:
-        return str(next(iter(named)))
-    return _by_content(next((entry for entry in files if entry.size), files[0]).location)
+    name, location = found.popitem() if found else (None, files[0].location)
+    if name := name or format_by_name(location):
+        return name
+    if not any(file.size for file in files):
+        raise DataError("it is empty.", origin=str(location))
+    raise ArgumentError(
+        f"Cannot tell the format of {location}. Pass format= with one of: {', '.join(_EXTENSIONS)}."
+    )
 
 
-def _by_name(location: Location) -> str | None:
-    name = location.name.lower()
-    return next((key for key, suffixes in _SUFFIXES.items() if name.endswith(suffixes)), None)
+def format_by_name(location: Location) -> str | None:
+    return _FORMAT_OF.get(_extension(location) or "")
 
 
-def _by_content(location: Location) -> str:
-    head = location.read_range(0, 16).to_pybytes()
-    for name, magic in _MAGIC.items():
-        if head.startswith(magic):
+def _extension(location: Location) -> str | None:
+    found = _EXTENSION.search(location.name.lower())
+    return found[1] if found else None
+
+
+def _format_of(file: DataFile) -> str | None:
+    """Binary formats show in a file's first bytes, whatever its name. For text, the name leads."""
+    if file.manifest is not None:
+        return file.manifest.format
+    location, named = file.location, format_by_name(file.location)
+    head = location.read_range(0, _HEAD_BYTES).to_pybytes()
+    if named == "tfrecord" and head.startswith(GZIP_MAGIC):
+        return named
+    for name, magic in _COLUMNAR.items():
+        if re.match(magic, head):
             return name
-    raise ArgumentError(f"Cannot tell the format of {location}. Name it with format=.")
+    if named is None or named == "tfrecord":
+        from tfxio_lite.formats.tfrecord_framing import is_tfrecord
+
+        if is_tfrecord(location):
+            return "tfrecord"
+    if head.startswith(GZIP_MAGIC):
+        head = ByteStream(location, file.size).read(0, _HEAD_BYTES)
+        if any(re.match(magic, head) for magic in _COLUMNAR.values()):
+            raise DataError(
+                "Parquet and Arrow cannot be read inside gzip. Unpack it.", origin=str(location)
+            )
+    for magic, what in _FOREIGN.items():
+        if re.match(magic, head):
+            raise DataError(f"this is {what}", origin=str(location))
+    return named or _text_format(head)
+
+
+def _text_format(head: bytes) -> str | None:
+    from tfxio_lite.formats.text_files import marked_encoding
+
+    encoding, mark = marked_encoding(head)
+    text = head[mark:].decode(encoding or "utf-8", "replace")
+    if re.search(r"[\0-\x08\x0e-\x1a]", text):
+        return None
+    if re.match(r'[\s\[]*\{\s*["}]', text):
+        return "jsonl"
+    lines = [line for line in text.splitlines() if line.strip()]
+    is_table = any(2 * sum(mark in line for line in lines) > len(lines) for mark in ",;|\t")
+    return "csv" if is_table else None

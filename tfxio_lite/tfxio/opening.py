@@ -1,13 +1,12 @@
 """`open_dataset`: the fitting TFXIO for whatever the caller has."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
-from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.formats.memory import MemoryFormat, as_table, is_table
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 
@@ -28,7 +27,8 @@ def open_dataset(
     Args:
         columns: read only these tensors or columns.
         defaults: a value for the null rows of each named column, which makes it dense.
-        format: needed only where the files' names and first bytes do not tell.
+        format: "parquet", "arrow", "csv", "tsv", "jsonl" or "tfrecord". It is needed only where
+            the files' names and first bytes do not tell.
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
         filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
         options: settings of the format, such as a CSV file's `delimiter`.
@@ -40,9 +40,12 @@ def open_dataset(
     {'x': array([ 1, -1])}
     """
     if isinstance(path, TFXIO):
+        given = {"format": format, "schema": schema, "filesystem": filesystem}
+        refuse_options("a source", _not_none(given) | options)
         opened = path
-    elif hasattr(path, "__arrow_c_stream__"):
-        opened = _open_table(path, schema, **options)
+    elif is_table(path):
+        refuse_options("a table", _not_none({"format": format, "filesystem": filesystem}) | options)
+        opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
         format = detect_format(path, filesystem) if format is None else format
         if format not in _OPENERS:
@@ -55,9 +58,8 @@ def open_dataset(
     return opened
 
 
-def _open_table(table: Any, schema: Any, **options: Any) -> TFXIO:
-    refuse_options("a table", options)
-    return OpenSource(columnar_source(MemoryFormat(pa.table(table)), schema, None))
+def _not_none(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _open_parquet(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
@@ -72,9 +74,53 @@ def _open_arrow(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXI
     return OpenSource(columnar_source(ArrowIpcFormat(path, filesystem), schema, None))
 
 
+def _open_csv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    from tfxio_lite.formats.csv_files import CsvFormat
+    from tfxio_lite.formats.csv_layout import CsvOptions
+
+    settings = _text_options("CSV", CsvOptions, options)
+    if schema is not None:  # Digits that are declared as bytes are not numbers.
+        from tensorflow_metadata.proto.v0 import schema_pb2
+
+        declared = (feature.name for feature in schema.feature if feature.type == schema_pb2.BYTES)
+        settings.text_columns = [*settings.text_columns, *declared]
+    return OpenSource(columnar_source(CsvFormat(path, filesystem, settings), schema, None))
+
+
+def _open_tsv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    return _open_csv(path, schema, filesystem, **{"delimiter": "\t", **options})
+
+
+def _open_json_lines(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    from tfxio_lite.formats.json_lines import JsonLinesFormat, JsonOptions
+
+    settings = _text_options("JSON Lines", JsonOptions, options)
+    return OpenSource(columnar_source(JsonLinesFormat(path, filesystem, settings), schema, None))
+
+
+def _open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+    from tfxio_lite.tfxio.examples import open_tfrecord
+
+    return open_tfrecord(path, schema, filesystem, **options)
+
+
+def _text_options(what: str, kind: Any, options: Mapping[str, Any]) -> Any:
+    valid = [field.name for field in dataclasses.fields(kind)]
+    for name in options.keys() - valid:
+        raise ArgumentError(str(unknown_name(f"option for {what}", name, valid)))
+    return kind(**options)
+
+
 def refuse_options(what: str, options: Mapping[str, Any]) -> None:
     if options:
         raise ArgumentError(f"Opening {what} takes no option {next(iter(options))!r}. Remove it.")
 
 
-_OPENERS: dict[str, Callable[..., TFXIO]] = {"parquet": _open_parquet, "arrow": _open_arrow}
+_OPENERS: dict[str, Callable[..., TFXIO]] = {
+    "parquet": _open_parquet,
+    "arrow": _open_arrow,
+    "csv": _open_csv,
+    "tsv": _open_tsv,
+    "jsonl": _open_json_lines,
+    "tfrecord": _open_tfrecord,
+}

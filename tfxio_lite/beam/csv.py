@@ -1,0 +1,125 @@
+"""CSV lines in a pipeline: read them from files, and decode them."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
+
+import apache_beam as beam
+import pyarrow as pa
+
+from tfxio_lite.beam.records import Telemetry, _BlockMeter
+from tfxio_lite.beam.source import ReadSource
+from tfxio_lite.beam.spreading import Spread
+from tfxio_lite.beam.telemetry import ProfileRawRecords, ProfileRecordBatches, _Names
+from tfxio_lite.coders.csv_decoder import CsvDecoder, widest_types
+from tfxio_lite.errors import whole_number
+from tfxio_lite.formats.csv_lists import CsvListsFormat
+from tfxio_lite.formats.source import Source
+
+# Without a batch size. Lines are short, and Beam's cost is per batch.
+_DEFAULT_BATCH_ROWS = 8192
+
+
+class DecodeLines(beam.PTransform):
+    """Turn lines into RecordBatches. Without a schema, a first pass over them gives the types."""
+
+    def __init__(
+        self,
+        decoder: CsvDecoder,
+        schema: pa.Schema | None,
+        batch_size: int | None,
+        telemetry: Telemetry = (None, "csv", "text"),
+    ) -> None:
+        super().__init__()
+        self._decoder, self._schema = decoder, schema
+        self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        self._profile = ProfileRecordBatches(*telemetry)
+
+    def expand(self, lines: beam.PCollection) -> beam.PCollection:
+        size, decoder = self._batch_size or _DEFAULT_BATCH_ROWS, self._decoder
+        batches = lines | "Batch" >> beam.BatchElements(size, size)
+        schema = self._schema
+        if schema is None:
+            schema = beam.pvalue.AsSingleton(
+                batches
+                | "Infer" >> beam.Map(_infer, decoder).with_output_types(Any)
+                | "Widen" >> beam.CombineGlobally(widest_types).with_output_types(Any)
+                | "Schema" >> beam.Map(decoder.arrow_schema).with_output_types(Any)
+            )
+        decode = beam.ParDo(_Decode(decoder), schema)
+        return batches | "Decode" >> decode | "Telemetry" >> self._profile
+
+
+class CSVToRecordBatch(DecodeLines):
+    """Turn a PCollection of CSV lines, as text or bytes, into RecordBatches.
+
+    Each element is one whole record. A batch has at most `desired_batch_size` rows, and the other
+    arguments are those of `CsvTFXIO`.
+    """
+
+    def __init__(
+        self,
+        column_names: Sequence[str],
+        desired_batch_size: int | None,
+        delimiter: str = ",",
+        skip_blank_lines: bool = True,
+        schema: Any = None,
+        multivalent_columns: Iterable[str] | None = None,
+        secondary_delimiter: str | None = None,
+        raw_record_column_name: str | None = None,
+    ) -> None:
+        decoder = CsvDecoder(
+            column_names,
+            delimiter,
+            skip_blank_lines,
+            multivalent_columns,
+            secondary_delimiter,
+            raw_record_column_name,
+        )
+        declared = None if schema is None else decoder.arrow_schema(decoder.declared_types(schema))
+        super().__init__(decoder, declared, desired_batch_size)
+
+
+def _infer(lines: Any, decoder: CsvDecoder) -> Any:
+    return decoder.infer(decoder.rows_of_lines(lines))
+
+
+@beam.typehints.with_output_types(pa.RecordBatch)
+class _Decode(beam.DoFn):
+    def __init__(self, decoder: CsvDecoder) -> None:
+        self._decoder = decoder
+
+    def process(self, lines: Any, schema: Any) -> Iterator[pa.RecordBatch]:
+        if len(rows := self._decoder.rows_of_lines(lines)):
+            yield self._decoder.decode(rows, schema)
+
+
+def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> beam.PTransform:
+    """Read CSV files as RecordBatches. No single line becomes an element of the pipeline."""
+    descriptors, *names = telemetry
+    format = copy.copy(cast(CsvListsFormat, source.format))
+    if descriptors is not None:
+        format.observe = _BlockMeter(_Names(descriptors, *names))
+    return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
+
+
+class ReadLines(beam.PTransform):
+    """Give the records of some files as bytes or, without files, those of the input."""
+
+    def __init__(self, format: CsvListsFormat | None, telemetry: Telemetry) -> None:
+        super().__init__()
+        self._format, self._profile = format, ProfileRawRecords(*telemetry)
+
+    def expand(self, lines: Any) -> beam.PCollection:
+        if (format := self._format) is not None:
+            lines = (
+                lines
+                | "Spread" >> Spread(format.splits(), format.subdivide, format.stored_bytes)
+                | "Read" >> beam.FlatMap(_read_raw, format).with_output_types(bytes)
+            )
+        return lines | "Telemetry" >> self._profile
+
+
+def _read_raw(split: Any, format: CsvListsFormat) -> list[bytes]:
+    return format.read_raw(split)

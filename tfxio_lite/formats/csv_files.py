@@ -1,0 +1,112 @@
+"""CSV and TSV files as people save them, as columns of plain values."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.coders.text_records import Records
+from tfxio_lite.errors import DataError, unknown_name
+from tfxio_lite.formats.csv_layout import CsvLayout, CsvOptions, detect_layout
+from tfxio_lite.formats.csv_types import NULL_MARKERS, ColumnPlan, ColumnSurvey, plan_columns
+from tfxio_lite.formats.text_files import Block
+from tfxio_lite.formats.text_format import InferredText, Survey
+from tfxio_lite.storage.filesystems import resolve_all
+
+_ADVICE = ", or pass delimiter=, header_line= or comment= if the file is laid out otherwise"
+_TOTAL = re.compile(r'(?i)\W*((grand )?totals?)[:" ]*[,;|\t]')
+
+
+class CsvFormat(InferredText):
+    """Each file may be written in its own way, and hold the columns in its own order."""
+
+    logical_name = "csv"
+
+    def __init__(self, patterns: Any, filesystem: Any, options: CsvOptions) -> None:
+        super().__init__(resolve_all(patterns, filesystem), options.encoding)
+        self._options = options
+        self._layouts: dict[int, CsvLayout] = {}
+        self._plans: dict[str, ColumnPlan] = {}
+
+    def _take_survey(self) -> Survey:
+        options, layouts = self._options, self._detect_layouts()
+        names = dict.fromkeys(name for layout in layouts.values() for name in layout.names)
+        for name in set(options.text_columns).difference(names):
+            raise unknown_name("column to read as text", name, names)
+        markers = NULL_MARKERS if options.null_values is None else options.null_values
+        columns = {name: ColumnSurvey(markers, name in options.text_columns) for name in names}
+        blocks = []
+        for index, layout in layouts.items():
+            rows = None
+            for block, data in self._files[index].blocks(
+                layout.syntax.record_ends, layout.preamble
+            ):
+                rows = self._rows(index, layout, block, data)
+                for name, cells in zip(names, _cells(layout, rows, list(names)), strict=True):
+                    columns[name].add(cells, rows)
+                blocks.append((index, block, len(rows)))
+            if rows:
+                _warn_of_total(rows)
+        for name in {name for layout in layouts.values() for name in layout.unnamed}:
+            if not columns[name].has_cells:  # A separator ends each line.
+                del columns[name]
+        has_semicolons = any(layout.syntax.delimiter == ";" for layout in layouts.values())
+        usual_decimal, are_given = "," if has_semicolons else ".", options.null_values is not None
+        plans = plan_columns(columns, options.decimal, usual_decimal, are_given)
+        self._layouts, self._plans = layouts, plans
+        with_nulls = (n for n, plan in plans.items() if plan.null_values or columns[n].has_blanks)
+        schema = pa.schema((name, plan.type) for name, plan in plans.items())
+        return Survey(blocks, schema, frozenset(with_nulls))
+
+    def _detect_layouts(self) -> dict[int, CsvLayout]:
+        found = (detect_layout(file, self._options) for file in self._files)
+        layouts = {index: layout for index, layout in enumerate(found) if layout is not None}
+        if not layouts:
+            raise DataError("it is empty: there is not even a header.", origin=self.description)
+        named = {index: set(layout.names) - layout.unnamed for index, layout in layouts.items()}
+        first = min(named)
+        for index, names in named.items():
+            for name in sorted(names ^ named[first])[:1]:
+                own, other = ("has", "lacks") if name in names else ("lacks", "has")
+                raise DataError(
+                    f"it {own} the column {name!r}, which {self._files[first].name} {other}. Open "
+                    "the files separately, or give them the same header.",
+                    origin=self._files[index].name,
+                )
+        return layouts
+
+    def _rows(self, index: int, layout: CsvLayout, block: Block, data: bytes) -> Records:
+        records = layout.syntax.records(data, self._files[index].name, block.first_line)
+        skipped = records.starting_with(self._options.comment)
+        if self._options.skip_blank_lines:
+            skipped |= records.made_of(" \t" + layout.syntax.delimiter)
+        return records.without(skipped)
+
+    def _decode(self, index: int, block: Block, columns: Sequence[str]) -> Sequence[pa.Array]:
+        layout = self._layouts[index]
+        rows = self._rows(index, layout, block, self._files[index].read(block))
+        cells = zip(columns, _cells(layout, rows, columns), strict=True)
+        return [self._plans[name].convert(column) for name, column in cells]
+
+
+def _cells(layout: CsvLayout, rows: Records, names: Sequence[str]) -> list[pa.Array]:
+    position = {name: index for index, name in enumerate(layout.names)}
+    present = [name for name in names if name in position]
+    chosen = [position[name] for name in present]
+    found = dict(
+        zip(present, layout.syntax.columns(rows, len(position), chosen, _ADVICE), strict=True)
+    )
+    blank = pa.nulls(len(rows), pa.large_string())
+    return [found.get(name, blank) for name in names]
+
+
+def _warn_of_total(rows: Records) -> None:
+    if total := _TOTAL.match(rows.texts[-1].as_py()):
+        prefix = total.string[: total.end(1)]
+        warnings.warn(
+            f"{rows.place(len(rows) - 1)}: the last row looks like a total, and is read as data. "
+            f"Pass comment={prefix!r} to skip it.",
+            stacklevel=2,
+        )

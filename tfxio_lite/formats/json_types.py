@@ -1,0 +1,241 @@
+"""The Arrow type that holds every value at one place in some JSON objects, without loss."""
+
+import copy
+import json
+import math
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfxio_lite import limits
+from tfxio_lite.arrow import access
+from tfxio_lite.coders.text_records import repeated
+from tfxio_lite.errors import DataError, LimitError
+
+# Objects that are used as maps would give a column for each key.
+MAX_FIELDS = 100_000
+
+_EXACT_IN_FLOAT = 1 << 53
+_LONG_INTEGER = re.compile(rb"[:,\[\s]-?\d{16,}[\s,\]}]")
+_NESTED = ("a list", "an object")
+
+
+class Number(str):
+    """A JSON number as it was written."""
+
+    __slots__ = ()
+
+
+def parse(line: str) -> dict[str, Any]:
+    """Return the object on one line."""
+    try:
+        value = json.loads(
+            line,
+            parse_int=Number,
+            parse_float=Number,
+            parse_constant=Number,
+            object_pairs_hook=_object,
+        )
+    except RecursionError:
+        raise _too_deep() from None
+    except json.JSONDecodeError as error:
+        value, found = None, f"this is not JSON ({error.msg}: column {error.pos + 1})"
+    else:
+        found = f"this is {_kind_of(value) or 'null'}"
+    if not isinstance(value, dict):
+        raise DataError(
+            f"{found}. JSON Lines has one whole object on each line; `jq -c '.[]'` turns a JSON "
+            "array into that."
+        )
+    return value
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    made = dict(pairs)
+    if len(made) < len(pairs):
+        raise DataError(f"an object has the key {repeated(k for k, _ in pairs)!r} twice. Drop one.")
+    return made
+
+
+def _too_deep() -> LimitError:
+    return LimitError(f"values are nested more than {limits.MAX_NESTING} deep. Flatten them.")
+
+
+def _kind_of(value: Any) -> str | None:
+    kinds = {Number: "a number", str: "text", bool: "a boolean", list: "a list", dict: "an object"}
+    return kinds.get(type(value))
+
+
+def _dumps(value: Any, depth: int = 0) -> str:
+    if depth > limits.MAX_NESTING:
+        raise _too_deep()
+    if isinstance(value, dict):
+        pairs = (f"{_dumps(key)}:{_dumps(item, depth + 1)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(_dumps(item, depth + 1) for item in value) + "]"
+    return str(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+class Shape:
+    """What has been seen at one place.
+
+    Arrow's own inference is not used, because it rounds large integers, turns dates into
+    timestamps, and reads `[null, 1]` as `[1, 0]`.
+    """
+
+    def __init__(
+        self, path: tuple[str, ...] = (), depth: int = 0, text_keys: Collection[str] = ()
+    ) -> None:
+        self.path, self._depth, self._text_keys = path, depth, text_keys
+        self.kind: str | None = None if path else "an object"
+        self.fields: dict[str, Shape] = {}
+        self.is_declared_text = False
+        self._item: Shape | None = None
+        self._is_whole, self._overflows = True, False
+        self._least = self._greatest = 0
+
+    def field(self, key: str) -> "Shape":
+        if key not in self.fields:
+            if len(self.fields) >= MAX_FIELDS:
+                raise LimitError(
+                    f"objects have more than {MAX_FIELDS:,} different keys. Store such maps as "
+                    "lists of pairs, or name their column in text_columns=."
+                )
+            self.fields[key] = Shape((*self.path, key), self._depth + 1)
+            self.fields[key].is_declared_text = key in self._text_keys
+        return self.fields[key]
+
+    def only(self, keys: Sequence[str]) -> "Shape":
+        part = copy.copy(self)
+        part.fields = {key: self.fields[key] for key in keys}
+        return part
+
+    @property
+    def item(self) -> "Shape":
+        self._item = self._item or Shape(self.path, self._depth + 1)
+        return self._item
+
+    def add(self, value: Any) -> None:
+        """Widen this shape to hold a value from `parse`."""
+        kind = _kind_of(value)
+        if kind is None or self.is_declared_text:
+            return
+        if self._depth + (kind in _NESTED) > limits.MAX_NESTING:
+            raise _too_deep()
+        if self.kind not in (None, kind):
+            raise DataError(
+                f"{'.'.join(self.path)!r} holds {kind} here, but {self.kind} before. Correct it, "
+                f"or pass text_columns=[{self.path[0]!r}] to read the column as text."
+            )
+        self.kind = kind
+        if isinstance(value, dict):
+            for key, item in value.items():
+                self.field(key).add(item)
+        elif isinstance(value, list):
+            for item in value:
+                self.item.add(item)
+        elif isinstance(value, Number):
+            self._add_number(value)
+
+    def _add_number(self, text: str) -> None:
+        if not text.lstrip("-").isdigit():
+            self._is_whole = False
+            is_extreme = math.isinf(float(text)) or float(text) == 0
+            self._overflows |= is_extreme and bool(re.match("[^eE]*[1-9]", text))
+        elif len(text) > len(str(1 << 64)):
+            self._overflows = True
+        else:
+            self._add_range(int(text), int(text))
+
+    def _add_range(self, least: int, greatest: int) -> None:
+        self._least, self._greatest = min(self._least, least), max(self._greatest, greatest)
+
+    def add_parsed(self, array: pa.Array, data: pa.Buffer) -> bool:
+        """Take in what Arrow parsed from `data`. Return whether that was exact."""
+        if self._is_text or array.null_count == len(array):
+            return True
+        if self.kind == "an object":
+            children = zip(self.fields.values(), array.flatten(), strict=True)
+            return all(shape.add_parsed(child, data) for shape, child in children)
+        if self.kind == "a list":
+            return self.item.add_parsed(array.flatten(), data)
+        if self.kind == "a number" and self._is_whole:
+            self._add_range(*(bound.as_py() for bound in pc.min_max(array).values()))
+        elif self.kind == "a number":
+            is_large = pc.max(pc.abs(array)).as_py() >= _EXACT_IN_FLOAT
+            return not (is_large and _LONG_INTEGER.search(memoryview(data)))
+        return self.kind is not None
+
+    @property
+    def _number_type(self) -> pa.DataType | None:
+        ranges = {pa.int64(): (-(1 << 63), (1 << 63) - 1), pa.uint64(): (0, (1 << 64) - 1)}
+        if not self._is_whole:
+            ranges = {pa.float64(): (-_EXACT_IN_FLOAT, _EXACT_IN_FLOAT)}
+        fitting = (
+            t for t, (low, high) in ranges.items() if low <= self._least <= self._greatest <= high
+        )
+        return None if self._overflows else next(fitting, None)
+
+    @property
+    def _is_text(self) -> bool:
+        """Whether values are kept as their JSON. Parquet cannot store an object without keys."""
+        if self.kind == "a number":
+            return self._number_type is None
+        is_empty_object = self.kind == "an object" and not self.fields and bool(self.path)
+        return self.is_declared_text or is_empty_object
+
+    @property
+    def needs_rewriting(self) -> bool:
+        below = [*self.fields.values(), *filter(None, [self._item])]
+        return self._is_text or any(shape.needs_rewriting for shape in below)
+
+    def rewritten(self, value: Any) -> str:
+        """Return JSON in which whatever is kept as text is a string."""
+        return _dumps(self._with_texts(value))
+
+    def _with_texts(self, value: Any) -> Any:
+        if self.is_declared_text:
+            return value if value is None or type(value) is str else _dumps(value)
+        if self._is_text and value is not None:
+            # Anything unforeseen becomes a boolean, which makes the parser stop at it.
+            is_foreseen = _kind_of(value) == self.kind and not (isinstance(value, dict) and value)
+            return _dumps(value) if is_foreseen else False
+        if isinstance(value, dict):
+            return {
+                k: self.fields[k]._with_texts(v) if k in self.fields else v
+                for k, v in value.items()
+            }
+        if isinstance(value, list) and self._item is not None:
+            return [self._item._with_texts(item) for item in value]
+        return value
+
+    def arrow_type(self, for_parser: bool = False) -> pa.DataType:
+        """The parser takes no large lists and mishandles nulls, for which booleans stand in."""
+        if self._is_text or self.kind == "text":
+            return pa.large_string()
+        if self.kind == "a number":
+            return self._number_type
+        if self.kind == "a list":
+            return (pa.list_ if for_parser else pa.large_list)(self.item.arrow_type(for_parser))
+        if self.kind == "an object":
+            return pa.struct((k, shape.arrow_type(for_parser)) for k, shape in self.fields.items())
+        return pa.bool_() if self.kind or for_parser else pa.null()
+
+
+def finished(array: pa.Array, data_type: pa.DataType) -> pa.Array:
+    """Turn an array of the parser's type into one of the final type."""
+    if array.type == data_type:
+        return array
+    if pa.types.is_null(data_type):
+        return pa.nulls(len(array))
+    nulls = access.null_mask(array) if array.null_count else None
+    if pa.types.is_large_list(data_type):
+        offsets, items = access.list_parts(array)
+        return access.large_list(data_type, offsets, finished(items, data_type.value_type), nulls)
+    children = [finished(a, f.type) for a, f in zip(array.flatten(), data_type, strict=True)]
+    mask = None if nulls is None else access.from_numpy(nulls, pa.bool_())
+    return pa.StructArray.from_arrays(children, fields=list(data_type), mask=mask)

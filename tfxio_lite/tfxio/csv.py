@@ -1,0 +1,168 @@
+"""CSV as tfx-bsl presents it. `open_dataset` reads CSV too, with no arguments, as plain columns."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any, Self
+
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from tfxio_lite.coders.csv_decoder import CsvDecoder
+from tfxio_lite.errors import ArgumentError, import_optional, whole_number
+from tfxio_lite.formats.csv_lists import CsvListsFormat
+from tfxio_lite.formats.source import Source
+from tfxio_lite.metadata.representations import Representation
+from tfxio_lite.metadata.tfmd_schema import declared_representations
+from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.tfxio.base import TFXIO
+
+
+class _CsvTFXIO(TFXIO):
+    def __init__(
+        self,
+        format: CsvListsFormat,
+        physical_format: str,
+        schema: Any,
+        telemetry_descriptors: Sequence[str] | None,
+    ) -> None:
+        self._format, self._physical_format = format, physical_format
+        self._serialized_schema = None if schema is None else schema.SerializeToString()
+        self._telemetry_descriptors = telemetry_descriptors
+
+    @property
+    def raw_record_column_name(self) -> str | None:
+        """The last column, which holds each row as it was written, if there is one."""
+        return self._format.decoder.raw_name
+
+    def SupportAttachingRawRecords(self) -> bool:
+        return True
+
+    def BeamSource(self, batch_size: int | None = None) -> Any:
+        """Return a `beam.PTransform` that gives RecordBatches.
+
+        Apply it to the pipeline or, if this source has no files, to a PCollection of lines.
+        """
+        beam = _beam()
+        if self._format.has_files:
+            return beam.read_rows(self._source, batch_size, self._telemetry)
+        from tfxio_lite.beam.records import Chain
+
+        return Chain(self.RawRecordBeamSource(), self.RawRecordToRecordBatch(batch_size))
+
+    def RawRecordBeamSource(self) -> Any:
+        """Return a `beam.PTransform` that gives each record as bytes."""
+        return _beam().ReadLines(self._format if self._format.has_files else None, self._telemetry)
+
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+        """Return a `beam.PTransform` from records to RecordBatches."""
+        is_known = self._format.has_files or self._serialized_schema is not None
+        schema = self.ArrowSchema() if is_known else None
+        return _beam().DecodeLines(self._format.decoder, schema, batch_size, self._telemetry)
+
+    def _open(self) -> Source:
+        if self._serialized_schema is not None:
+            schema = schema_pb2.Schema.FromString(self._serialized_schema)
+            return Source.represented(self._format, declared_representations(schema))
+        if not self._format.has_files:
+            raise ArgumentError("The types are unknown until the pipeline runs. Pass schema=.")
+        tensors = {
+            field.name: Representation(varlen_sparse_tensor={"column_name": field.name})
+            for field in self._format.schema
+            if field.name != self.raw_record_column_name and field.type.num_fields
+        }
+        return Source.represented(self._format, tensors)
+
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        source = self._source.project(tensor_names)
+        kept = {*source.columns, self.raw_record_column_name}
+        columns = tuple(name for name in self._source.columns if name in kept)
+        return self._with_source(dataclasses.replace(source, columns=columns))
+
+    @property
+    def _telemetry(self) -> tuple[Sequence[str] | None, str, str]:
+        return self._telemetry_descriptors, self._format.logical_name, self._physical_format
+
+
+def _beam() -> ModuleType:
+    import_optional("apache_beam", "tfxio-lite[beam]")
+    from tfxio_lite.beam import csv
+
+    return csv
+
+
+class CsvTFXIO(_CsvTFXIO):
+    """CSV files as lists of int64, float32 or bytes. A blank cell is null.
+
+    Args:
+        file_pattern: a file, folder, glob or URI, or a list of them. Gzip is detected.
+        column_names: every column of the files, in order.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.
+        skip_blank_lines: otherwise an empty line is a row of nulls.
+        multivalent_columns: the columns whose cells `secondary_delimiter` cuts into values.
+        schema: a TFMD Schema of the columns to read. Without one, a pass over the files gives the
+            types, and each column that has values is a varlen sparse tensor.
+        raw_record_column_name: adds a last column that holds each row as it was written.
+        skip_header_lines: how many lines to skip at the top of each file.
+        encoding: that of files without a byte order mark, if not UTF-8. Values come as UTF-8.
+    """
+
+    def __init__(
+        self,
+        file_pattern: Any,
+        column_names: Sequence[str],
+        telemetry_descriptors: Sequence[str] | None = None,
+        validate: bool = True,
+        delimiter: str | None = ",",
+        skip_blank_lines: bool | None = True,
+        multivalent_columns: Iterable[str] | None = None,
+        secondary_delimiter: str | None = None,
+        schema: Any = None,
+        raw_record_column_name: str | None = None,
+        skip_header_lines: int = 0,
+        *,
+        encoding: str | None = None,
+        filesystem: Any = None,
+    ) -> None:
+        decoder = CsvDecoder(
+            column_names,
+            delimiter,
+            skip_blank_lines,
+            multivalent_columns,
+            secondary_delimiter,
+            raw_record_column_name,
+        )
+        skipped = whole_number("skip_header_lines", skip_header_lines, 0)
+        patterns = resolve_all(file_pattern, filesystem)
+        format = CsvListsFormat(patterns, decoder, schema, skipped, encoding)
+        super().__init__(format, format.physical_name, schema, telemetry_descriptors)
+
+
+class BeamRecordCsvTFXIO(_CsvTFXIO):
+    """A PCollection of CSV records as bytes. `physical_format` is its name in telemetry.
+
+    The other arguments are those of `CsvTFXIO`. Without a schema, only the Beam transforms work.
+    """
+
+    def __init__(
+        self,
+        physical_format: str,
+        column_names: Sequence[str],
+        delimiter: str | None = ",",
+        skip_blank_lines: bool = True,
+        multivalent_columns: Iterable[str] | None = None,
+        secondary_delimiter: str | None = None,
+        schema: Any = None,
+        raw_record_column_name: str | None = None,
+        telemetry_descriptors: Sequence[str] | None = None,
+    ) -> None:
+        decoder = CsvDecoder(
+            column_names,
+            delimiter,
+            skip_blank_lines,
+            multivalent_columns,
+            secondary_delimiter,
+            raw_record_column_name,
+        )
+        format = CsvListsFormat([], decoder, schema)
+        super().__init__(format, physical_format, schema, telemetry_descriptors)
