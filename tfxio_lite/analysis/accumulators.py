@@ -204,6 +204,7 @@ def _describe_numbers(
     stats.histograms.extend([numbers.histogram(), numbers.quantile_histogram()])
     infinities = numbers.negative_infinities + numbers.positive_infinities
     _add_custom(feature, "num_infinite", num=infinities)
+    _add_custom(feature, "central_histogram", histogram=numbers.central_histogram())
     sampled = ["median", "histograms"]
     if (table := numbers.counts.table()) is not None and numbers.is_exact:
         _add_custom(feature, "unique", num=len(table[0]))

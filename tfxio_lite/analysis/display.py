@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _BYTE_UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
-_NUMBER = re.compile(r"(≈?[-+]?([\d,.]+(e[-+]?\d+)?%?|inf|nan)|-|)")
+_NUMBER = re.compile(r"([≈<>]?[-+]?([\d,.]+(e[-+]?\d+)?(%| \w?B)?|inf|nan)|-|null|)")
 
 
 def printable(text: str) -> str:
@@ -47,14 +47,14 @@ def format_bytes(size: float) -> str:
 
 
 def format_number(value: float) -> str:
-    """Return a whole number in full, and any other to four digits or to its decimal point.
+    """Return a whole number in full, and any other to five digits or to its decimal point.
 
     >>> [format_number(value) for value in (1234567.0, 0.123456, 12345.6, 1e300)]
-    ['1,234,567', '0.1235', '12,346', '1e+300']
+    ['1,234,567', '0.12346', '12,346', '1e+300']
     """
-    if isinstance(value, int) or (abs(value) < 1e15 and (value % 1 == 0 or abs(value) >= 1000)):
+    if isinstance(value, int) or (abs(value) < 1e15 and (value % 1 == 0 or abs(value) >= 1e4)):
         return f"{round(value):,}"
-    return f"{value:.4g}"
+    return f"{value:.5g}"
 
 
 def format_count(count: int, noun: str) -> str:

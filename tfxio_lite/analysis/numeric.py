@@ -112,15 +112,37 @@ class NumberSummary:
         """Return buckets of one width. Each holds its low end, and the last its high end too."""
         if not self.count:
             return Histogram(num_nan=self.nans)
-        low, high = self.low, self.high
+        return self._histogram(self.low, self.high)
+
+    def central_histogram(self) -> Histogram | None:
+        """Return buckets without the outer 1% at each end, if that is most of the range."""
+        if (table := self.counts.table()) is None:
+            return None
+        ends = table[1].cumsum()
+        ranks = np.array([0.01, 0.99]) * (ends[-1] - 1)
+        low, high = table[0][np.searchsorted(ends, ranks, side="right")].tolist()
+        is_narrow = 0 < high / 2 - low / 2 < (self.high / 2 - self.low / 2) / 2
+        return self._histogram(low, high) if is_narrow else None
+
+    def _histogram(self, low: Any, high: Any) -> Histogram:
         if isinstance(low, int) and max(-low, high) < 2**52:
             # Whole widths, so that no bucket holds more integers than its neighbour.
-            width = -((low - high - 1) // _BUCKETS)
+            width = 1 if high - low < 2 * _BUCKETS else -((low - high - 1) // _BUCKETS)
             edges = np.arange(low, high + width + 1, width, dtype=np.float64)
         else:
             edges = np.unique(np.linspace(low / 2, high / 2, _BUCKETS + 1) * 2)
             edges = np.concatenate([[low], edges[1:-1], [high]], dtype=np.float64)
-        return self._histogram(edges)
+        histogram = Histogram(num_nan=self.nans)
+        if (table := self.counts.table()) is not None:
+            values, counts = table
+            inside = (values >= low) & (values <= high)
+            buckets = np.searchsorted(edges[1:-1], values[inside].astype(np.float64), side="right")
+            sums = np.bincount(buckets, counts[inside], len(edges) - 1) * (
+                self.count / counts.sum()
+            )
+            for start, end, count in zip(edges[:-1], edges[1:], sums, strict=True):
+                histogram.buckets.add(low_value=start, high_value=end, sample_count=count)
+        return histogram
 
     def quantile_histogram(self) -> Histogram:
         """Return buckets that each hold a tenth of the values."""
@@ -130,15 +152,6 @@ class NumberSummary:
             for low, high in zip([self.low, *inner], [*inner, self.high], strict=True):
                 share = self.count / _QUANTILES
                 histogram.buckets.add(low_value=low, high_value=high, sample_count=share)
-        return histogram
-
-    def _histogram(self, edges: np.ndarray) -> Histogram:
-        histogram = Histogram(num_nan=self.nans)
-        if (table := self.counts.table()) is not None:
-            buckets = np.searchsorted(edges[1:-1], table[0].astype(np.float64), side="right")
-            counts = np.bincount(buckets, table[1], len(edges) - 1) * (self.count / table[1].sum())
-            for low, high, count in zip(edges[:-1], edges[1:], counts, strict=True):
-                histogram.buckets.add(low_value=low, high_value=high, sample_count=count)
         return histogram
 
     def most_frequent(self, limit: int) -> list[tuple[Any, float]]:

@@ -1,7 +1,7 @@
 """One SELECT, in DuckDB's dialect, over a source's tensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from tfxio_lite.metadata.layout import Layout
 TABLE = "data"
 
 
-def run_query(source: Source, sql: str, scan: Scanner) -> Iterator[pa.RecordBatch]:
+def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBatch, None, None]:
     """Yield the result in batches, the first of which is empty. The source is the table `data`."""
     with engine.connect() as connection:
         with engine.query_errors():

@@ -5,10 +5,14 @@ import math
 import re
 from typing import Any
 
-from tfxio_lite.analysis.display import format_number, shortened
+from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
 
-HEADER = ("feature", "type", "missing", "length", "unique", "mean", "std", "min", "median", "max")
-HEADER += ("zeros", "NaNs", "top value")  # type: ignore[assignment]
+from tfxio_lite.analysis.display import format_bytes, format_number, shortened
+
+_COLUMNS = (
+    *("feature", "type", "missing", "length", "unique"),
+    *("mean", "std", "min", "median", "max", "zeros", "NaNs", "mean size", "top value"),
+)
 
 _TICKS_PER_SECOND = {"day": 1 / 86400, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -34,10 +38,12 @@ class FeatureView:
         return self.levels[-1].tot_num_values - int(self.custom.get("num_null_elements", 0))
 
     @property
+    def rows(self) -> int:
+        return self.common.num_missing + self.common.num_non_missing
+
+    @property
     def missing_share(self) -> float:
-        return self.common.num_missing / max(
-            self.common.num_missing + self.common.num_non_missing, 1
-        )
+        return self.common.num_missing / max(self.rows, 1)
 
     @property
     def nans(self) -> int:
@@ -63,6 +69,17 @@ class FeatureView:
         is_exact = "top_values" not in self.approximate and not is_escaped
         return is_exact and 0 < len(self.top_values) == self.unique
 
+    def shares(self) -> dict[str, float]:
+        return {value: count / self.count for value, count in self.top_values}
+
+    def lengths(self, depth: int) -> tuple[Any, int] | None:
+        """Return the histogram of the lists' lengths at a depth, and how many lists there are."""
+        if depth >= len(self.levels) or not (level := self.levels[depth]).num_non_missing:
+            return None
+        length, lists = level.min_num_values, level.num_non_missing
+        alike = [{"low_value": length, "high_value": length + 1, "sample_count": lists}]
+        return self.custom.get(f"level_{depth + 1}_lengths", Histogram(buckets=alike)), lists
+
     def mark(self, statistic: str) -> str:
         return "≈" if statistic in self.approximate else ""
 
@@ -78,7 +95,7 @@ class FeatureView:
         return str(time).removesuffix(" 00:00:00")
 
     def facts(self) -> dict[str, str]:
-        """Return the columns of `HEADER` that apply, as text."""
+        """Return the statistics that apply, as text."""
         facts = {
             "feature": self.name,
             "type": self.type,
@@ -102,15 +119,19 @@ class FeatureView:
             facts["median"] = self.mark("median") + self.format(stats.median)
             facts["std"] = format_number(stats.std_dev)
             facts["zeros"] = format_share(stats.num_zeros / self.count)
-        if self.type == "FLOAT":
+        else:
+            size = self.stats.avg_length if self.type == "STRING" else self.stats.avg_num_bytes
+            facts["mean size"] = format_bytes(size)
+        if self.nans:
             facts["NaNs"] = f"{self.nans:,}"
         return facts
 
 
-def statistics_rows(dataset: Any) -> list[list[str]]:
-    """Return a row under `HEADER` for each feature of a `DatasetFeatureStatistics`."""
-    facts = (FeatureView(feature).facts() for feature in dataset.features)
-    return [[each.get(column, "") for column in HEADER] for each in facts]
+def statistics_table(dataset: Any) -> tuple[list[str], list[list[str]]]:
+    """Return the header, and a row for each feature of a `DatasetFeatureStatistics`."""
+    facts = [FeatureView(feature).facts() for feature in dataset.features]
+    header = [column for column in _COLUMNS if any(column in each for each in facts)]
+    return header, [[each.get(column, "") for column in header] for each in facts]
 
 
 def format_share(share: float) -> str:

@@ -18,11 +18,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tfxio_lite import __version__
+from tfxio_lite.analysis.display import printable
 from tfxio_lite.errors import Error
 
 COMMANDS = {
     "convert": "Convert CSV, JSON Lines, TFRecord, Parquet or Arrow to shards, or to TFRecord.",
     "demo": "Write a sample dataset, read it back and check it; needs no download.",
+    "inspect": "Show a dataset's rows, size and tensors.",
+    "head": "Print the first rows, as tensors.",
+    "stats": "Compute statistics, as a table, JSON or an HTML report.",
+    "schema": "Infer a TFMD Schema from the data.",
+    "validate": "List where the data departs from a TFMD Schema.",
+    "query": "Run a SQL query over a dataset.",
+    "verify": "Check every byte of a dataset against its checksums.",
 }
 
 _PROGRAM = "tfxio-lite"
@@ -54,15 +62,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         _flush_or_discard_output()
         _report(_describe(error))
         return _FAILED
-
-
-def printable(text: str) -> str:
-    r"""Escape whatever a terminal would act on, so that stored text stays text, on one line.
-
-    >>> print(printable("caf\u00e9\x1b[2J\n"))
-    café\x1b[2J\n
-    """
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class _UsageShown(Exception):

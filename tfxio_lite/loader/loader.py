@@ -217,6 +217,19 @@ class Loader:
             f"shard=({order.worker}, {order.workers}), framework={self._framework!r})"
         )
 
+    def _repr_html_(self) -> str:
+        from tfxio_lite.analysis.preview import source_html
+
+        order = self._order
+        settings = [
+            f"{self._framework} batches of {order.batch_size:,}",
+            f"shuffled with seed {order.seed}" if order.shuffle else "in order",
+            f"epochs: {'endless' if self._num_epochs is None else self._num_epochs}",
+            *([f"shard {order.worker} of {order.workers}"] if order.workers > 1 else []),
+            *([f"padded: {', '.join(self._pads)}"] if self._pads else []),
+        ]
+        return source_html("Loader", self._whole, settings)
+
     def _move_to(self, position: Position) -> None:
         self._next_start = self._position = position
         self._latest_iterator += 1

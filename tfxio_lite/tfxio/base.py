@@ -104,6 +104,16 @@ class TFXIO:
     def __len__(self) -> int:
         return self._source.num_rows
 
+    def __repr__(self) -> str:
+        from tfxio_lite.tfxio.showing import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from tfxio_lite.tfxio.showing import as_html
+
+        return as_html(self)
+
     def __bool__(self) -> bool:
         return True  # Otherwise `if source:` would count the rows.
 

@@ -1,0 +1,42 @@
+"""`tfxio-lite head`: the first rows, as tensors."""
+
+import argparse
+
+from tfxio_lite.analysis.display import printable
+from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.cli.output import add_json_option, at_least, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Example: tfxio-lite head data/train -n 3 --columns tokens,label"
+    parser.add_argument("path", metavar="PATH", help=PATH_HELP)
+    parser.add_argument(
+        "-n", "--rows", type=at_least(0), default=5, help="how many rows (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--width",
+        type=at_least(10),
+        default=72,
+        help="cut a longer value, and give its shape (default: %(default)s)",
+    )
+    add_json_option(parser, "each row in full, as one line of JSON")
+    add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tfxio_lite.analysis.preview import first_batches
+    from tfxio_lite.analysis.rows import json_value, tensor_rows, text_value
+    from tfxio_lite.formats.source import source_of
+
+    source = source_of(open_input(arguments.path, arguments))
+    batches = first_batches(source, arguments.rows)
+    rows = (row for batch in batches for row in tensor_rows(batch, source.layouts))
+    indent = max((len(printable(name)) for name in source.layouts), default=0)
+    for number, row in enumerate(rows):
+        if arguments.json:
+            print_json(json_value(row), indent=None)
+            continue
+        print(f"row {number}")
+        for name, value in row.items():
+            print(f"  {printable(name):{indent}}  {printable(text_value(value, arguments.width))}")
+    return 0

@@ -1,0 +1,46 @@
+"""What the commands that print data share."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any
+
+
+def add_json_option(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--json", action="store_true", help=f"print {what}")
+
+
+def add_progress_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show progress on standard error (default: if that is a terminal)",
+    )
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    """Return the `type` of an option that takes a whole number."""
+
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {minimum}: {text!r}")
+        return int(text)
+
+    return number
+
+
+def print_json(document: Any, indent: int | None = 2) -> None:
+    """Print strict JSON in ASCII, of which a terminal acts on nothing."""
+    print(json.dumps(document, indent=indent, allow_nan=False).replace("\x7f", "\\u007f"))
+
+
+def proto_as_json(message: Any) -> Any:
+    from google.protobuf import json_format
+
+    return json_format.MessageToDict(message, preserving_proto_field_name=True)
+
+
+def write_text(path: str, text: str) -> None:
+    from tfxio_lite.storage.filesystems import resolve
+
+    resolve(path).write_bytes(text.encode())

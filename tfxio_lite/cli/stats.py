@@ -1,0 +1,84 @@
+"""`tfxio-lite stats`: statistics as a table, as JSON or as a report."""
+
+import argparse
+import os
+from typing import Any
+
+from tfxio_lite.analysis.display import format_count, printable, text_table
+from tfxio_lite.cli import output
+from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Example: tfxio-lite stats data/train data/test --html report.html"
+    parser.add_argument("path", metavar="PATH", help=PATH_HELP)
+    parser.add_argument("other", metavar="OTHER", nargs="?", help="a dataset to set beside it")
+    parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
+    parser.add_argument(
+        "--slice-sql",
+        action="append",
+        metavar="SQL",
+        help="also give statistics for each slice, as in 'SELECT STRUCT(label) FROM "
+        "example.label'; may be repeated",
+    )
+    output.add_json_option(parser, "a TFMD DatasetFeatureStatisticsList as JSON")
+    output.add_progress_option(parser)
+    add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tensorflow_metadata.proto.v0 import statistics_pb2
+
+    from tfxio_lite.tfxio.inspecting import statistics
+
+    paths = [path for path in (arguments.path, arguments.other) if path is not None]
+    sources = [open_input(path, arguments) for path in paths]
+    names, wholes, slices = _short_names(paths), [], []
+    for name, source in zip(names, sources, strict=True):
+        found = statistics(source, slice_sql=arguments.slice_sql, progress=arguments.progress)
+        whole, *parts = found.datasets
+        whole.name = name
+        for part in parts if len(paths) > 1 else ():
+            part.name = f"{name}: {part.name}"
+        wholes, slices = [*wholes, whole], [*slices, *parts]
+    if arguments.html is not None:
+        output.write_text(arguments.html, _report(sources, wholes, slices))
+    if arguments.json:
+        every = statistics_pb2.DatasetFeatureStatisticsList(datasets=wholes + slices)
+        output.print_json(output.proto_as_json(every))
+    elif arguments.html is not None:
+        print(f"Wrote {printable(arguments.html)}")
+    else:
+        print("\n\n".join(map(_table, wholes + slices)))
+    return 0
+
+
+def _short_names(paths: list[str]) -> list[str]:
+    """Return the last part of each path, unless that leaves them alike."""
+    names = [os.path.basename(path.rstrip("/")) or path for path in paths]
+    return [printable(name) for name in (names if len(set(names)) == len(names) else paths)]
+
+
+def _table(dataset: Any) -> str:
+    from tfxio_lite.analysis.summaries import statistics_table
+
+    title = f"{printable(dataset.name)}: {format_count(dataset.num_examples, 'row')}"
+    return f"{title}\n{text_table(*statistics_table(dataset))}"
+
+
+def _report(sources: list[Any], wholes: list[Any], slices: list[Any]) -> str:
+    from tfxio_lite.analysis.preview import tensor_table
+    from tfxio_lite.analysis.report import MAX_DATASETS, report_html
+    from tfxio_lite.formats.source import source_of
+
+    tensors = {
+        name: f"{kind} {dtype}{shape}"
+        for source in reversed(sources)
+        for name, kind, dtype, shape in tensor_table(source_of(source).layouts)
+    }
+    by_size = sorted(range(len(slices)), key=lambda index: -slices[index].num_examples)
+    shown = [slices[index] for index in sorted(by_size[: MAX_DATASETS - len(wholes)])]
+    note = (
+        f"The {len(shown)} largest of {len(slices):,} slices." if len(shown) < len(slices) else ""
+    )
+    return report_html(" and ".join(whole.name for whole in wholes), wholes + shown, tensors, note)

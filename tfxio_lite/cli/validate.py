@@ -1,0 +1,55 @@
+"""`tfxio-lite validate`: where a dataset departs from a TFMD Schema."""
+
+import argparse
+import dataclasses
+
+from tfxio_lite.analysis.display import format_count, printable, text_table
+from tfxio_lite.cli import output
+from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input, read_schema
+
+# Not 1, so that a script can tell bad data from a check that could not run.
+_ANOMALIES_FOUND = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        f"The exit code is {_ANOMALIES_FOUND} if there are anomalies. "
+        "Example: tfxio-lite validate data/test schema.pbtxt"
+    )
+    parser.add_argument("path", metavar="PATH", help=PATH_HELP)
+    parser.add_argument("schema", metavar="SCHEMA", help="a TFMD Schema, as protobuf text or JSON")
+    parser.add_argument(
+        "--environment", metavar="NAME", help="check only the features expected there"
+    )
+    output.add_json_option(parser, "the anomalies as a JSON list")
+    output.add_progress_option(parser)
+    add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tfxio_lite.analysis.rows import json_value, text_value
+    from tfxio_lite.tfxio.inspecting import validate
+
+    schema, source = read_schema(arguments.schema), open_input(arguments.path, arguments)
+    if arguments.columns is not None:
+        chosen = source.ArrowSchema().names
+        for feature in [each for each in schema.feature if each.name not in chosen]:
+            schema.feature.remove(feature)
+    found = validate(source, schema, environment=arguments.environment, progress=arguments.progress)
+    if arguments.json:
+        output.print_json(json_value([dataclasses.asdict(anomaly) for anomaly in found]))
+    elif found:
+        rows = [
+            (
+                each.feature,
+                each.description,
+                f"{each.count:,}",
+                "" if each.value is None else text_value(each.value, 40),
+                "" if each.file is None else f"{each.file}, row {each.file_row}",
+            )
+            for each in found
+        ]
+        print(text_table(("feature", "problem", "rows", "example", "found in"), rows))
+    else:
+        print(f"{printable(arguments.path)}: no anomalies in {format_count(len(source), 'row')}.")
+    return _ANOMALIES_FOUND if found else 0
