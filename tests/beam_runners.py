@@ -44,6 +44,18 @@ class Runner:
             return [pickle.loads(path.read_bytes()) for path in Path(folder).iterdir()]
 
 
+class _OnDask(Runner):
+    def __init__(self, cluster):
+        super().__init__(
+            "--runner=DaskRunner", f"--dask_client_address={cluster.scheduler_address}"
+        )
+        self.cluster = cluster
+
+    def run(self, build):
+        self.cluster.wait_for_workers(2, timeout=120)  # An earlier test may have killed one.
+        return super().run(build)
+
+
 def _keep(element, folder):
     Path(folder, uuid.uuid4().hex).write_bytes(pickle.dumps(element))
 
@@ -72,18 +84,24 @@ def two_processes(monkeypatch):
 def dask_cluster():
     """Yield a `dask.distributed` cluster of two worker processes, which restart if they die."""
     distributed = pytest.importorskip("distributed", reason="dask.distributed is not installed")
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        # Dask serves health checks even with no dashboard.
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-        death_timeout=60,
-        preload=["tfxio_lite.beam"],
-    ) as cluster:
+    from dask import config
+
+    # By default, a worker that takes 15 seconds to restart is given up.
+    with (
+        config.set({"distributed.deploy.lost-worker-timeout": "120s"}),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            # Dask serves health checks even with no dashboard.
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            death_timeout=60,
+            preload=["tfxio_lite.beam"],
+        ) as cluster,
+    ):
         cluster.wait_for_workers(2, timeout=120)
         yield cluster
 
@@ -92,9 +110,7 @@ def dask_cluster():
 def dask():
     """DaskRunner, on a cluster that the tests of one module share."""
     with dask_cluster() as cluster:
-        runner = Runner("--runner=DaskRunner", f"--dask_client_address={cluster.scheduler_address}")
-        runner.cluster = cluster
-        yield runner
+        yield _OnDask(cluster)
         # Code under test may have made pipelines of its own, each of which left a client open.
         from distributed.client import _global_clients
 

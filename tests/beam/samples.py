@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 import apache_beam as beam
 import numpy as np
@@ -30,6 +31,10 @@ def example(number):
     }
 
 
+def examples_of(numbers):
+    return map(example, numbers)
+
+
 def in_bundles(pipeline, *bundles):
     """Return a PCollection whose bundles are these lists, if the runner has a worker for each."""
     keys = pipeline | beam.Create([(n, n) for n in range(len(bundles))], reshuffle=False)
@@ -45,8 +50,14 @@ def ids_in(batch):
     return (column.flatten() if pa.types.is_large_list(column.type) else column).to_pylist()
 
 
-def with_process(batch):
-    return os.getpid(), ids_in(batch)
+def with_process(batch, meeting_place):
+    """Wait for a second process, so that a quick first one cannot take all the work."""
+    mark, deadline = meeting_place / str(os.getpid()), time.monotonic() + 30
+    if not mark.exists():
+        mark.touch()
+        while len(os.listdir(meeting_place)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+    return meeting_place.name, os.getpid(), ids_in(batch)
 
 
 class DieOnce(beam.DoFn):

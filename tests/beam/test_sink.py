@@ -12,6 +12,7 @@ from tests.beam.samples import SPECS, example, in_bundles
 from tests.beam_runners import IN_PROCESS, Runner
 from tfxio_lite.beam import WriteDataset, merging, sink
 from tfxio_lite.beam.running import make_pipeline
+from tfxio_lite.storage import shards
 from tfxio_lite.storage.manifest import Shard
 from tfxio_lite.storage.plan import StagedShard, plan_write
 
@@ -164,6 +165,17 @@ def test_a_spare_bundle_that_ends_after_the_commit_leaves_nothing(place, tmp_pat
         stage.start_bundle()
         stage.process(numbers(0, 1))
     plan.commit(output.value for output in first.finish_bundle())
+    assert len(list(spare.finish_bundle())) == 1
+    assert_holds(tmp_path / "data", [0, 1])
+
+
+def test_a_spare_shard_that_is_uploaded_after_the_commit_is_removed(tmp_path, monkeypatch):
+    remote = pafs.SubTreeFileSystem(str(tmp_path), pafs.LocalFileSystem())
+    plan = plan_write("data", filesystem=remote)
+    staged, seal_file = plan.write_shards([numbers(0, 1)]), shards.seal_file
+    monkeypatch.setattr(shards, "seal_file", lambda *args: plan.commit(staged) and seal_file(*args))
+    spare = sink._Stage(plan, None)
+    spare.process(numbers(0, 1))
     assert len(list(spare.finish_bundle())) == 1
     assert_holds(tmp_path / "data", [0, 1])
 

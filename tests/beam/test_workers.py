@@ -13,8 +13,10 @@ import tfxio_lite as tl
 from tests.beam import samples
 from tests.beam.samples import SPECS, example
 from tests.beam_runners import runner_timeout
+from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.strategies import assert_same_value
-from tfxio_lite.beam import ExamplesToRecordBatches, ToTensors, WriteDataset
+from tfxio_lite.analysis.accumulators import StatisticsAccumulator
+from tfxio_lite.beam import ExamplesToRecordBatches, GenerateStatistics, ToTensors, WriteDataset
 from tfxio_lite.beam.spreading import Spread
 
 pytestmark = runner_timeout
@@ -25,8 +27,8 @@ def test_generate_write_read_equals_the_local_result(workers, tmp_path):
     (summary,) = workers.collect(
         lambda pipeline: (
             pipeline
-            | Spread([range(600)], iter)
-            | beam.Map(example)
+            | Spread([range(start, 600, 12) for start in range(12)])
+            | beam.FlatMap(samples.examples_of)
             | ExamplesToRecordBatches(SPECS)
             | WriteDataset(tmp_path / "beam", rows_per_shard=200)
         )
@@ -40,15 +42,67 @@ def test_generate_write_read_equals_the_local_result(workers, tmp_path):
         assert_same_value(batch, tl.from_arrow(local.take(batch["id"]), "numpy"))
 
 
+def large_files(folder, rows):
+    """Return sources of one file each, by the name of its format."""
+    table = pa.table({"id": range(rows)})
+    pq.write_table(table, folder / "one.parquet", row_group_size=rows // 32)
+    return {"parquet": tl.open_dataset(folder / "one.parquet")}
+
+
 def test_one_large_file_spreads_over_the_workers(workers, tmp_path):
-    rows = 64_000
-    pq.write_table(pa.table({"id": range(rows)}), tmp_path / "one.parquet", row_group_size=1000)
-    source = tl.open_dataset(tmp_path / "one.parquet")
-    shares = workers.collect(
-        lambda pipeline: pipeline | source.BeamSource() | beam.Map(samples.with_process)
+    rows = 32_000
+    sources = large_files(tmp_path, rows)
+
+    def read_all(pipeline):  # In one pipeline, since starting workers takes seconds.
+        for name, source in sources.items():
+            (tmp_path / name).mkdir()
+            batches = pipeline | f"Read {name}" >> source.BeamSource()
+            yield batches | name >> beam.Map(samples.with_process, tmp_path / name)
+
+    shares = workers.collect(lambda pipeline: list(read_all(pipeline)) | beam.Flatten())
+    for name in sources:
+        own = [(process, ids) for format, process, ids in shares if format == name]
+        assert sorted(number for _, ids in own for number in ids) == list(range(rows)), name
+        assert len({process for process, _ in own} - {os.getpid()}) == 2, name
+
+
+def test_statistics_on_dask_equal_local_ones(dask, tmp_path):
+    tl.write_examples(tmp_path, map(example, range(200)), SPECS, rows_per_shard=25)
+    source = tl.open_dataset(tmp_path, ["id", "tokens", "tags"])
+    (result,) = dask.collect(lambda pipeline: pipeline | source.BeamSource() | GenerateStatistics())
+    local = StatisticsAccumulator(source.ArrowSchema())
+    local.add(source.take(range(200)))
+    assert result.datasets[0].num_examples == 200
+    for found, expected in zip(result.datasets[0].features, local.result().features, strict=True):
+        for name in ("mean", "std_dev"):  # Sums in another order round in another way.
+            assert getattr(found.num_stats, name) == pytest.approx(
+                getattr(expected.num_stats, name)
+            )
+            for feature in (found, expected):
+                if feature.HasField("num_stats"):
+                    feature.num_stats.ClearField(name)
+        assert found == expected
+
+
+def test_dask_writes_to_s3_and_reads_from_it(dask, s3):  # noqa: F811
+    def write(path, mode, start, **options):
+        sink = WriteDataset(path, SPECS, mode, **options)
+        numbers = range(start, start + 200)
+        dask.run(lambda pipeline: pipeline | beam.Create(numbers) | beam.Map(example) | sink)
+
+    refusals = iter([True, True])
+    s3.server.refuse = lambda request: (
+        request.path.endswith(".parquet") and request.method != "HEAD" and next(refusals, False)
     )
-    assert sorted(number for _, ids in shares for number in ids) == list(range(rows))
-    assert len({process for process, _ in shares} - {os.getpid()}) == 2
+    write(s3.uri("data"), "error", 0)
+    write(f"{s3.name}/data", "append", 200, filesystem=s3.pyarrow())
+    assert next(refusals, None) is None
+    assert not any(request.is_copy for request in s3.server.requests)
+    assert tl.verify(s3.uri("data"))[:2] == (400, 2)
+    assert len(s3.keys()) == 3
+    source = tl.open_dataset(s3.uri("data"))
+    batches = dask.collect(lambda pipeline: pipeline | source.BeamSource())
+    assert sorted(number for batch in batches for number in samples.ids_in(batch)) == [*range(400)]
 
 
 def test_dask_which_has_no_coders_moves_small_batches(dask, tmp_path):
@@ -77,16 +131,13 @@ def test_killing_a_dask_worker_in_mid_write_loses_and_doubles_no_row(dask, tmp_p
     dask.run(
         lambda pipeline: (
             pipeline
-            | Spread([range(2000)], iter)
-            | beam.Map(example)
+            | Spread([range(start, 2000, 20) for start in range(20)])
+            | beam.FlatMap(samples.examples_of)
             | beam.ParDo(samples.DieOnce(dataset, marker))
             | WriteDataset(dataset, SPECS, rows_per_shard=100)
         )
     )
     assert marker.exists()
-    assert sorted(samples.ids_in(pq.read_table(dataset).combine_chunks().to_batches()[0])) == list(
-        range(2000)
-    )
+    assert sorted(pq.read_table(dataset)["id"].to_pylist()) == [[n] for n in range(2000)]
     summary = tl.verify(dataset)
     assert (summary.rows, summary.shards + 1) == (2000, len(os.listdir(dataset)))
-    dask.cluster.wait_for_workers(2, timeout=120)

@@ -13,7 +13,10 @@ import_optional("apache_beam", "tfxio-lite[beam]")
 importlib.import_module(f"{__name__}.coder")
 
 _MODULE_OF = {
+    "CSVToRecordBatch": "csv",
     "ExamplesToRecordBatches": "examples",
+    "GenerateStatistics": "statistics",
+    "StatisticsCombineFn": "statistics",
     "ToTensors": "tensors",
     "WriteDataset": "sink",
 }

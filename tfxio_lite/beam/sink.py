@@ -131,7 +131,7 @@ class _Stage(beam.DoFn):
                 if staging.dataset.is_local:
                     with exclusive(staging.dataset):  # Or it could be cleared before its lease.
                         staging.renew_lease()
-                self._writer = self._plan.shard_writer(batch.schema, secrets.token_hex(5))
+                self._writer = self._plan.shard_writer(batch.schema, attempt=secrets.token_hex(5))
             self._writer.write(batch)
 
     def _schema_for_examples(self) -> pa.Schema | None:
@@ -155,6 +155,7 @@ def _committed_shards(plan: WritePlan) -> list[Shard]:
 def _clear_if_late(plan: WritePlan) -> None:
     """A runner's spare copy of a bundle may end after the commit, which then missed its shards."""
     if _committed_shards(plan):
+        plan.staging.renew_lease()  # The commit removed this mark, and clearing goes by it.
         plan.abandon()
 
 

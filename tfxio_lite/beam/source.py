@@ -12,6 +12,7 @@ from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.spreading import Spread, is_on_dask
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.errors import whole_number
+from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.source import Source
 
 # Without a batch size: large enough to hide Beam's cost per element, and far below what any
@@ -37,10 +38,12 @@ class ReadSource(beam.PTransform):
 
     def expand(self, begin: Any) -> beam.PCollection:
         format = self._source.format
+        # Where there is nothing to subdivide, a shuffle and a copy of the format are saved.
+        subdivide = None if type(format).subdivide is Format.subdivide else format.subdivide
         read = _Read(self._source, self._batch_size, is_pickled=is_on_dask(begin.pipeline))
         return (
             begin
-            | "Spread" >> Spread(format.splits(), format.subdivide, format.stored_bytes)
+            | "Spread" >> Spread(format.splits(), subdivide, format.stored_bytes)
             | "Read" >> beam.ParDo(read)
             | "Telemetry" >> self._profile
         )

@@ -8,7 +8,7 @@ import apache_beam as beam
 # Dask holds a partition's whole output in memory, and compressed bytes grow several times over.
 _DASK_PARTITION_BYTES = 16 << 20
 # At least enough for the cores of one machine; at most what Dask's scheduler shuffles with ease.
-_DASK_PARTITIONS = (8, 4096)
+_DASK_PARTITIONS = (8, 1024)
 _DASK_DEFAULT_PARTITION_SIZE = 128
 
 
@@ -22,25 +22,26 @@ class Spread(beam.PTransform):
 
     Args:
         splits: picklable values, listed on the launching machine.
-        subdivide: gives the parts of one split, the same each time. It runs on a worker.
+        subdivide: gives the parts of one split, the same each time. It runs on a worker. Without
+            it, each split is its own only part.
         num_bytes: the size of the files behind all splits, if it is known.
     """
 
     def __init__(
         self,
         splits: Sequence[Any],
-        subdivide: Callable[[Any], Iterable[Any]],
+        subdivide: Callable[[Any], Iterable[Any]] | None = None,
         num_bytes: int | None = None,
     ) -> None:
         super().__init__()
         self._splits, self._subdivide, self._num_bytes = splits, subdivide, num_bytes or 0
 
     def expand(self, begin: Any) -> beam.PCollection:
-        numbered = list(enumerate(self._splits))
+        numbered = beam.Create(enumerate(self._splits), reshuffle=self._subdivide is not None)
         parts = (
             begin
-            | "Splits" >> beam.Create(numbered).with_output_types(tuple[int, Any])
-            | "Subdivide" >> beam.ParDo(_Subdivide(self._subdivide))
+            | "Splits" >> numbered.with_output_types(tuple[int, Any])
+            | "Subdivide" >> beam.ParDo(_Subdivide(self._subdivide or _whole))
         )
         if is_on_dask(begin.pipeline):
             # Grouping gives as many partitions as it takes, so empty ones are added first.
@@ -72,6 +73,10 @@ def _dask_fillers(pipeline: beam.Pipeline, num_bytes: int) -> int:
     fewest, most = _DASK_PARTITIONS
     partitions = min(max(num_bytes // _DASK_PARTITION_BYTES, fewest), most)
     return partitions * (options.partition_size or _DASK_DEFAULT_PARTITION_SIZE)
+
+
+def _whole(split: Any) -> Iterable[Any]:
+    return [split]
 
 
 def _nothing(_: Any) -> Iterable[Any]:
