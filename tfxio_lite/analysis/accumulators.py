@@ -1,6 +1,6 @@
 """Statistics that grow batch by batch, and that workers can merge."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING
 
-Feature = statistics_pb2.FeatureNameStatistics
+Feature: TypeAlias = statistics_pb2.FeatureNameStatistics
 
 _TOP_VALUES = 20
 # Enough to list every value of a categorical feature.

@@ -54,7 +54,7 @@ def format_number(value: float) -> str:
     """
     if isinstance(value, int) or (abs(value) < 1e15 and (value % 1 == 0 or abs(value) >= 1e4)):
         return f"{round(value):,}"
-    return f"{value:.5g}"
+    return f"{value:,.5g}"
 
 
 def format_count(count: int, noun: str) -> str:

@@ -12,6 +12,7 @@ _DOMINANT = 0.95
 _FAR_DEVIATIONS = 10
 _SHIFTED_DEVIATIONS = 0.25
 _SHIFTED_SHARE = 0.1
+_SHIFTED_LENGTH = 0.2
 # With fewer values than this, chance alone would raise most hints.
 _ENOUGH_VALUES = 30
 
@@ -72,6 +73,9 @@ def _differences(base: FeatureView, other: FeatureView) -> Iterator[str]:
             yield f"new values such as {shortened(new[0], 24)!r}"
     if min(base.count, other.count) < _ENOUGH_VALUES:
         return
+    lengths = base.common.avg_num_values, other.common.avg_num_values
+    if abs(lengths[1] - lengths[0]) >= _SHIFTED_LENGTH * lengths[0]:
+        yield f"mean length {lengths[1] / lengths[0] - 1:+.0%}"
     if base.is_numeric and base.stats.std_dev > 0:
         shift = (other.stats.mean - base.stats.mean) / base.stats.std_dev
         if abs(shift) >= _SHIFTED_DEVIATIONS:

@@ -4,11 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from tensorflow_metadata.proto.v0 import statistics_pb2
+from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
 
 from tfxio_lite.analysis.counting import NumberCounts
-
-Histogram = statistics_pb2.Histogram
 
 _BUCKETS = 20
 _QUANTILES = 10

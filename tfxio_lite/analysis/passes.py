@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tfxio_lite.analysis.accumulators import StatisticsAccumulator
 from tfxio_lite.analysis.slicing import RecordBatchSQLSliceQuery, SliceKey
-from tfxio_lite.arrow.batches import take_rows
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError, LimitError
 from tfxio_lite.formats.source import Source
 

@@ -14,6 +14,7 @@ from tfxio_lite.analysis.display import (
     shortened,
 )
 from tfxio_lite.analysis.rows import tensor_rows, text_value
+from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.memory import MemoryFormat
@@ -74,6 +75,8 @@ def source_html(title: str, source: Source, facts: Sequence[str] = ()) -> str:
             rows = (row for batch in batches for row in tensor_rows(batch, layouts))
             cells = [[text_value(cell, _CELL_WIDTH) for cell in row.values()] for row in rows]
             sections["First rows"] = html_table(list(layouts), cells)
+    except UnsupportedError:
+        pass
     except Exception as error:
         sections[f"The first rows cannot be read: {describe_failure(error)}"] = ""
     return html_panel(title, [*_facts(source), *facts], sections)
@@ -84,12 +87,14 @@ def describe_failure(error: Exception) -> str:
 
 
 def _facts(source: Source) -> list[str]:
-    facts = [source.format.description]
+    facts = [source.format.description] if source.format.description else []
     try:
         is_counted = _is_cheap_to_count(source.format)
         facts.append(format_count(source.num_rows, "row") if is_counted else "rows not yet counted")
         if (size := source.format.stored_bytes) is not None:
             facts.append(format_bytes(size))
+    except UnsupportedError:  # Its records come from a Beam pipeline.
+        facts.append("no files")
     except Exception as error:
         facts.append(f"unreadable: {describe_failure(error)}")
     return facts

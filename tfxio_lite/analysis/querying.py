@@ -77,7 +77,7 @@ class _Table:
 
 
 def _in_shape(column: pa.Array, layout: Layout) -> pa.Array:
-    """Undo the flattening of a dense tensor's rows: a scalar is a scalar, a matrix a list of lists."""
+    """Unflatten a dense tensor's rows: a scalar is a scalar, and a matrix a list of lists."""
     shape = [size or 0 for size in layout.spec.shape[1:]]
     if not is_list_like(column.type) or is_list_like(column.type.value_type) or 0 in shape:
         return column

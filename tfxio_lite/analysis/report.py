@@ -52,7 +52,8 @@ def report_html(
             )
     legend = "".join(
         f'<li><i class="s{index}"></i><b>{escape(each.name)}</b> '
-        f"{format_count(each.num_examples, 'row')}, {format_count(len(each.features), 'feature')}</li>"
+        f"{format_count(each.num_examples, 'row')}, "
+        f"{format_count(len(each.features), 'feature')}</li>"
         for index, each in enumerate(datasets)
     )
     first = f"<ul>{''.join(listed)}</ul>" if listed else "<p>Nothing stands out.</p>"
@@ -107,7 +108,7 @@ def _values(views: Views) -> str:
     first = filled[0]
     alike = [v if v in filled and v and v.is_numeric == first.is_numeric else None for v in views]
     if first.type == "BYTES":
-        sizes = [view and (view.custom["value_sizes"], view.count) for view in alike]
+        sizes = [(v.custom["value_sizes"], v.count) if v else None for v in alike]
         chart = histogram_chart(sizes, "sizes", are_integers=True)
         return _figure(f"{_mark(alike, 'value_sizes')}Size in bytes", chart)
     if first.type == "STRING":
@@ -117,7 +118,8 @@ def _values(views: Views) -> str:
         )
     # A few outliers would otherwise press all the rest into one bar.
     histograms = [
-        v and (v.custom.get("central_histogram", v.stats.histograms[0]), v.count) for v in alike
+        (v.custom.get("central_histogram", v.stats.histograms[0]), v.count) if v else None
+        for v in alike
     ]
     is_cut = any(view and "central_histogram" in view.custom for view in alike)
     caption = "Values, without the outer 1% at each end" if is_cut else "Values"
@@ -130,7 +132,7 @@ def _lengths(views: Views) -> str:
     figures = []
     depth = max(len(view.levels) for view in views if view is not None)
     for level in range(depth):
-        series = [view and view.lengths(level) for view in views]
+        series = [view.lengths(level) if view else None for view in views]
         per = "per row" if not level else f"at level {level + 1}"
         if level or any(view and "level_1_lengths" in view.custom for view in views):
             chart = histogram_chart(series, "lengths", are_integers=True)

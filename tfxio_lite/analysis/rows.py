@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.analysis.display import format_bytes, shortened
+from tfxio_lite.analysis.display import shortened
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.conversion.codecs import codec_for, decode_tensor
 from tfxio_lite.conversion.rows import unbatch
@@ -86,7 +86,7 @@ def _text(value: Any, room: int) -> str:
         pairs = zip(value.indices[:room].tolist(), value.values, strict=False)
         return _joined("{}", (f"{tuple(at)}: {_text(item, room)}" for at, item in pairs), room)
     if isinstance(value, RaggedArray):
-        value = unbatch(RaggedArray(value.values, value.row_splits)) if room > 0 else []
+        value = unbatch(value)
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if isinstance(value, (np.ndarray, list, tuple)):
@@ -97,7 +97,7 @@ def _text(value: Any, room: int) -> str:
         try:
             value = value.decode()
         except UnicodeDecodeError:
-            return repr(value) if len(value) <= 8 else f"<{format_bytes(len(value))} of bytes>"
+            return repr(value) if len(value) <= 8 else f"<{len(value):,} bytes>"
     return repr(value[:room]) if isinstance(value, str) else "null" if value is None else str(value)
 
 

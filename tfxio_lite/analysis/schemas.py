@@ -105,11 +105,8 @@ def _fitted(
 
 
 def _add_representations(schema: schema_pb2.Schema, wanted: dict[str, Representation]) -> None:
-    schema.represent_variable_length_as_ragged = True
-    if _comparable(inferred_representations(schema)) != _comparable(wanted):
-        schema.ClearField("represent_variable_length_as_ragged")
-    elif not any(each.HasField("ragged_tensor") for each in wanted.values()):
-        schema.ClearField("represent_variable_length_as_ragged")
+    if any(each.HasField("ragged_tensor") for each in wanted.values()):
+        schema.represent_variable_length_as_ragged = True
     if _comparable(inferred_representations(schema)) != _comparable(wanted):
         group = schema.tensor_representation_group[""].tensor_representation
         for name, representation in wanted.items():

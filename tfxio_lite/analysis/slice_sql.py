@@ -278,7 +278,8 @@ class _Translator:
             # A path through a list names that field of each of its structs.
             variable = f"_each{next(self._numbers)}"
             each = self._field(_Value(exp.column(variable), listed.value_type), name)
-            mapped = f"list_transform({_sql(parent.expression)}, lambda {variable}: {_sql(each.expression)})"
+            function = f"lambda {variable}: {_sql(each.expression)}"
+            mapped = f"list_transform({_sql(parent.expression)}, {function})"
             if is_list_like(plain_type(each.type)):
                 return _Value(exp.var(f"flatten({mapped})"), each.type)
             return _Value(exp.var(mapped), pa.list_(each.type))

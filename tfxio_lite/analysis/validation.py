@@ -70,7 +70,7 @@ def find_anomalies(
     wanted = {feature.name for feature in schema.feature}
     columns = tuple(name for name in source.columns if name in wanted)
     narrowed = Source(source.format, columns or source.columns[:1], {})
-    validator.add(empty_batch(narrowed.schema))  # Columns and types are wrong even with no rows.
+    validator.add(empty_batch(narrowed.schema))  # A column can be absent even from no rows.
     for batch in scan(narrowed):
         validator.add(batch)
     anomalies = []
@@ -79,7 +79,7 @@ def find_anomalies(
             continue
         column = path[0] if path[0] in columns else next(iter(source.columns), "")
         place = (None, None) if tally.row is None else source.locate(tally.row, column)
-        found = (tally.rows, tally.row, tally.value, *place)
+        found: Any = (tally.rows, tally.row, tally.value, *place)
         anomalies.append(Anomaly(".".join(path), kind, description, *found))
     order = {feature.name: position for position, feature in enumerate(schema.feature)}
     paths = {".".join(path): order.get(path[0], len(order)) for path, _, _ in validator.tallies}
@@ -151,8 +151,9 @@ class _Validator:
         elif found != wanted:
             every = np.arange(len(present))
             problem = f"holds {elements.type}, not {name}"
-            # A column without values has only a guess for a type.
-            self._note(path, "type", problem, rows_of_present(every), _first(present, every))
+            rows = rows_of_present(every)
+            # A column of nothing but nulls fits any type.
+            self._note(path, "type", problem, rows, _first(present, every))
         elif found == schema_pb2.STRUCT:
             children = dict(zip([f.name for f in present.type], present.flatten(), strict=True))
             fields = feature.struct_domain.feature

@@ -4,7 +4,7 @@ import argparse
 
 from tfxio_lite.analysis.display import printable
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
-from tfxio_lite.cli.output import add_json_option, at_least, print_json
+from tfxio_lite.cli.output import add_json_option, add_progress_option, at_least, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="cut a longer value, and give its shape (default: %(default)s)",
     )
     add_json_option(parser, "each row in full, as one line of JSON")
+    add_progress_option(parser)
     add_input_options(parser)
 
 

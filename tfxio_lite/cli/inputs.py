@@ -1,9 +1,12 @@
-"""The options with which every command opens a dataset."""
+"""The options with which a command opens a dataset. They are those of `convert`."""
 
 import argparse
-import json
+import sys
 from typing import TYPE_CHECKING, Any
 
+from tfxio_lite.analysis.display import printable
+from tfxio_lite.cli.convert import _TEXT_OPTIONS, _flag, _given, _in_terms_of_flags
+from tfxio_lite.cli.output import shows_progress
 from tfxio_lite.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -14,45 +17,29 @@ PATH_HELP = "a file, folder, quoted glob or URI, in any supported format"
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """Declare the options that `open_input` reads. The command declares its paths itself."""
-    group = parser.add_argument_group("reading the input")
-    group.add_argument(
-        "--columns",
-        action="append",
-        metavar="A,B",
-        help="read only these tensors or columns; may be repeated",
-    )
-    group.add_argument(
-        "--input-format",
-        metavar="FORMAT",
-        help="parquet, arrow, csv, jsonl or tfrecord, where the files do not tell",
-    )
-    group.add_argument(
-        "--input-schema",
-        metavar="FILE",
-        help="a TFMD Schema, as text or JSON, that declares the columns and tensors",
-    )
-    group.add_argument(
-        "--option",
-        action="append",
-        default=[],
-        type=_option,
-        metavar="NAME=VALUE",
-        help="a setting of the format, as open_dataset takes it, such as 'delimiter=;'. A value "
-        "that is valid JSON is read as JSON. May be repeated",
-    )
+    add = parser.add_argument_group("reading").add_argument
+    add("--columns", metavar="A,B", help="read only these columns or tensors")
+    add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl or tfrecord")
+    add("--schema", metavar="FILE", help="a TFMD Schema that declares the columns")
+    group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
+    for name, settings in _TEXT_OPTIONS.items():
+        group.add_argument(_flag(name), **settings)
 
 
 def open_input(path: Any, arguments: argparse.Namespace) -> "TFXIO":
+    from tfxio_lite.formats.source import source_of
     from tfxio_lite.tfxio.opening import open_dataset
 
-    schema = None if arguments.input_schema is None else read_schema(arguments.input_schema)
-    settings = {"format": arguments.input_format, "schema": schema, **dict(arguments.option)}
-    opened = open_dataset(path, **settings)
-    if arguments.columns is None:
+    if shows_progress(arguments):  # Opening a text or record file takes a pass over it.
+        print(printable(f"Reading {path}"), file=sys.stderr)
+    schema = None if arguments.schema is None else read_schema(arguments.schema)
+    options = _given(arguments, *_TEXT_OPTIONS)
+    with _in_terms_of_flags():
+        opened = open_dataset(path, format=arguments.input_format, schema=schema, **options)
+    if (columns := arguments.columns) is None:
         return opened
-    whole = {*opened.ArrowSchema().names, *opened._source.layouts}  # A name may hold a comma.
-    groups = ([text] if text in whole else text.split(",") for text in arguments.columns)
-    return open_dataset(opened, [name for group in groups for name in group])
+    is_one_name = columns in source_of(opened).layouts  # A name may hold a comma.
+    return open_dataset(opened, [columns] if is_one_name else columns.split(","))
 
 
 def read_schema(path: Any) -> Any:
@@ -71,13 +58,3 @@ def read_schema(path: Any) -> Any:
         raise ArgumentError(
             f"{path} is not a TFMD Schema ({error!s:.200}). 'tfxio-lite schema' writes one."
         ) from None
-
-
-def _option(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
-    try:
-        return name.replace("-", "_"), json.loads(value)
-    except ValueError:
-        return name.replace("-", "_"), "\t" if value == r"\t" else value

@@ -4,13 +4,14 @@ import argparse
 
 from tfxio_lite.analysis.display import format_bytes, printable, text_table
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
-from tfxio_lite.cli.output import add_json_option, print_json
+from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Example: tfxio-lite inspect data/train"
     parser.add_argument("path", metavar="PATH", help=PATH_HELP)
     add_json_option(parser, "one JSON object, which also lists the stored columns")
+    add_progress_option(parser)
     add_input_options(parser)
 
 

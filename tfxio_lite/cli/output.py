@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,10 @@ def add_progress_option(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="show progress on standard error (default: if that is a terminal)",
     )
+
+
+def shows_progress(arguments: argparse.Namespace) -> bool:
+    return sys.stderr.isatty() if arguments.progress is None else arguments.progress
 
 
 def at_least(minimum: int) -> Callable[[str], int]:

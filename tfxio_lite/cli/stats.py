@@ -33,8 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     paths = [path for path in (arguments.path, arguments.other) if path is not None]
     sources = [open_input(path, arguments) for path in paths]
-    names, wholes, slices = _short_names(paths), [], []
-    for name, source in zip(names, sources, strict=True):
+    wholes: list[Any] = []
+    slices: list[Any] = []
+    for name, source in zip(_short_names(paths), sources, strict=True):
         found = statistics(source, slice_sql=arguments.slice_sql, progress=arguments.progress)
         whole, *parts = found.datasets
         whole.name = name

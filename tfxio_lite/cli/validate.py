@@ -17,7 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "Example: tfxio-lite validate data/test schema.pbtxt"
     )
     parser.add_argument("path", metavar="PATH", help=PATH_HELP)
-    parser.add_argument("schema", metavar="SCHEMA", help="a TFMD Schema, as protobuf text or JSON")
+    parser.add_argument(
+        "expected", metavar="SCHEMA", help="a TFMD Schema, as protobuf text or JSON"
+    )
     parser.add_argument(
         "--environment", metavar="NAME", help="check only the features expected there"
     )
@@ -30,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.analysis.rows import json_value, text_value
     from tfxio_lite.tfxio.inspecting import validate
 
-    schema, source = read_schema(arguments.schema), open_input(arguments.path, arguments)
+    schema, source = read_schema(arguments.expected), open_input(arguments.path, arguments)
     if arguments.columns is not None:
         chosen = source.ArrowSchema().names
         for feature in [each for each in schema.feature if each.name not in chosen]:

@@ -12,15 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "An error names each damaged or missing file. Example: tfxio-lite verify data/train"
     )
-    parser.add_argument("path", metavar="PATH", help="a folder that tfxio_lite wrote, or one shard")
+    parser.add_argument(
+        "path", metavar="PATH", help="a dataset's folder, one of its shards, or TFRecord files"
+    )
     output.add_json_option(parser, "the outcome as a JSON object")
     output.add_progress_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfxio_lite.storage.verify import verify
+    from tfxio_lite.tfxio.verifying import verify
 
-    if sys.stderr.isatty() if arguments.progress is None else arguments.progress:
+    if output.shows_progress(arguments):
         print(f"Verifying {printable(arguments.path)} ...", file=sys.stderr, flush=True)
     try:
         summary = verify(arguments.path)
@@ -31,6 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         output.print_json({"ok": True, **summary._asdict()})
     else:
-        counts = f"{format_count(summary.rows, 'row')} in {format_count(summary.shards, 'shard')}"
+        counts = f"{format_count(summary.rows, 'row')} in {format_count(summary.shards, 'file')}"
         print(f"{printable(arguments.path)}: intact. {counts}, {format_bytes(summary.bytes)}.")
     return 0

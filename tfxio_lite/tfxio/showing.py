@@ -6,7 +6,7 @@ from typing import Any
 from tfxio_lite.analysis import preview
 from tfxio_lite.analysis.display import html_panel, printable, shortened
 from tfxio_lite.formats.source import Source
-from tfxio_lite.storage.filesystems import expand
+from tfxio_lite.storage.filesystems import Location, expand
 
 
 def as_text(tfxio: Any) -> str:
@@ -31,23 +31,27 @@ def _title(tfxio: Any) -> str:
 def _source_or_note(tfxio: Any) -> Source | str:
     if "_source" in vars(tfxio):
         return tfxio._source
-    patterns = getattr(tfxio, "_file_pattern", None)
-    if patterns is None:
-        return _without_files(tfxio)
-    paths = list(patterns) if isinstance(patterns, (list, tuple)) else [patterns]
+    paths = _paths_of(tfxio)
     where = shortened(", ".join(map(str, paths)), 200)
     try:
         # Debuggers and loggers call `repr`, and must not wait on a network.
-        is_local = getattr(tfxio, "_filesystem", None) is None and "://" not in str(paths)
-        if is_local and sum(entry.size for entry in expand(paths)) <= preview.SMALL_BYTES:
-            return copy.copy(tfxio)._source
+        is_local = getattr(tfxio, "_filesystem", None) is None and all(map(_is_local, paths))
+        size = sum(entry.size for entry in expand(paths)) if paths and is_local else 0
+        if is_local and size <= preview.SMALL_BYTES:
+            return copy.deepcopy(tfxio)._source
     except Exception as error:
-        return f"{where}, unreadable: {preview.describe_failure(error)}"
+        failure = preview.describe_failure(error)
+        return f"{where}, unreadable: {failure}" if paths else f"without files. {failure}"
     return f"{where}, not yet opened"
 
 
-def _without_files(tfxio: Any) -> str:
-    try:
-        return f"with no files of its own; columns: {shortened(', '.join(tfxio.ArrowSchema().names), 300)}"
-    except Exception:  # Without a schema, not even the columns are known.
-        return "with no files of its own"
+def _paths_of(tfxio: Any) -> list[Any]:
+    """Return what a Parquet, TFRecord or CSV source was told to read."""
+    held = vars(tfxio)
+    if (patterns := held.get("_file_pattern")) is not None:
+        return list(patterns) if isinstance(patterns, (list, tuple)) else [patterns]
+    return list(getattr(held.get("_files") or held.get("_format"), "_patterns", ()))
+
+
+def _is_local(path: Any) -> bool:
+    return path.is_local if isinstance(path, Location) else "://" not in str(path)
