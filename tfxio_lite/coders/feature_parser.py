@@ -13,6 +13,9 @@ from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.values import splits_of
 
+# An op's message may quote a record, and TensorFlow then fails to decode that message.
+OP_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
+
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
 _from_buffers = pa.Array.from_buffers
 
@@ -23,6 +26,11 @@ def eagerly(function: Any, *arguments: Any) -> Any:
         return function(*arguments)
     with tf.__internal__.eager_context.eager_mode():
         return function(*arguments)
+
+
+def message_of(error: Any) -> str:
+    is_undecoded = isinstance(error, UnicodeDecodeError)
+    return error.object.decode(errors="backslashreplace") if is_undecoded else error.message
 
 
 class FeatureParser:
@@ -64,14 +72,14 @@ class FeatureParser:
     def _columns(self, records: Sequence[bytes]) -> list[pa.Array]:
         try:
             parsed = self._run(records)
-        except tf.errors.InvalidArgumentError:
+        except OP_ERRORS:
             # It names no row, and refuses some encodings that protobuf allows.
             records = rewritten(records, FEATURES)
             infer_kinds(records, self._kinds, add_names=False)
             try:
                 parsed = self._run(records)
-            except tf.errors.InvalidArgumentError as error:
-                raise DataError(f"TensorFlow cannot parse a record: {error.message}") from None
+            except OP_ERRORS as error:
+                raise DataError(f"TensorFlow cannot parse a record: {message_of(error)}") from None
         rows = len(records)
         buffers = list(map(pa.py_buffer, parsed.ragged_row_splits))
         offsets = np.ndarray((len(buffers), rows + 1), np.int64, b"".join(buffers))

@@ -68,7 +68,7 @@ class LoadedDecoder:
 
 
 def save_decoder(decoder: TFGraphRecordDecoder, path: Any) -> None:
-    """Store a decoder's graph in a folder, with the tables and variables that are its attributes."""
+    """Store a decoder's graph in a folder, with the tables and variables that it holds."""
     module, signatures = tf.Module(), {}
     module.decode_fun = _traced(decoder)
     resources = (tf.Variable, tf.Module, tf.saved_model.experimental.TrackableResource)
@@ -112,8 +112,11 @@ def _traced(decoder: TFGraphRecordDecoder) -> Any:
 
 
 def _output_specs(function: Any) -> dict[str, tf.TypeSpec]:
-    """A traced function has symbolic outputs, and a loaded one has their specs."""
-    return {
-        name: output if isinstance(output, tf.TypeSpec) else tf.type_spec_from_value(output)
-        for name, output in function.structured_outputs.items()
-    }
+    return {name: _spec_of(output) for name, output in function.structured_outputs.items()}
+
+
+def _spec_of(output: Any) -> tf.TypeSpec:
+    """A traced function has symbolic outputs. A loaded one has specs, and names the dense ones."""
+    if isinstance(output, tf.TensorSpec):
+        return tf.TensorSpec(output.shape, output.dtype)
+    return output if isinstance(output, tf.TypeSpec) else tf.type_spec_from_value(output)

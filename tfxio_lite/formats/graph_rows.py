@@ -12,7 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow import access
-from tfxio_lite.coders.feature_parser import eagerly
+from tfxio_lite.coders.feature_parser import OP_ERRORS, eagerly, message_of
 from tfxio_lite.coders.graph_decoder import LoadedDecoder, load_decoder
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
@@ -74,8 +74,9 @@ class GraphRows(RecordDecoder):
         decoder, converter = _load(*self._saved)
         try:
             tensors = decoder.decode_record(tf.constant(records, tf.string))
-        except tf.errors.OpError as error:
-            raise DataError(f"the decoder in {self._saved[0]} failed: {error.message}") from error
+        except OP_ERRORS as error:
+            problem = f"the decoder in {self._saved[0]} failed: {message_of(error)}"
+            raise DataError(problem) from error
         try:
             return converter.convert(tensors)
         except DataError as error:
