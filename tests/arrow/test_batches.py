@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from tests.conversion.shortcuts import null_row_over_values
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.batches import concat_batches, empty_batch, rebatch, take_rows, with_schema
+from tfxio_lite.arrow.batches import concat_batches, empty_batch, rebatch, with_schema
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.arrow.types import same_meaning
 

@@ -83,11 +83,6 @@ def compose(value: Any) -> Any:
     return tf.SparseTensor(*value) if isinstance(value, SparseArray) else value
 
 
-def split_bytes(data: Any, offsets: Any) -> tf.Tensor:
-    """Return the strings that lie between `offsets` in one scalar string."""
-    return tf.raw_ops.Substr(input=data, pos=offsets[:-1], len=offsets[1:] - offsets[:-1])
-
-
 def unwrap(tensor: Any) -> Value:
     """Return a view of an eager value. TensorFlow's tensors cannot be changed."""
     if isinstance(tensor, tf.RaggedTensor):

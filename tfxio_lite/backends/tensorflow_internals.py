@@ -1,9 +1,12 @@
-"""The only use of TensorFlow's private names: eager composites without their constructors' cost.
+"""The only use of TensorFlow's private names. Each has a public fallback that does the same.
 
-The public constructors take 30 to 150 microseconds, which is most of a batch's conversion. If a
-TensorFlow release changes these names, the probe on first use fails and the public ones are used.
+The public constructors of composites take 30 to 150 microseconds, which is most of a batch's
+conversion. The public `map` optimises its function for each iterator, and hands each of its ops to
+another thread. If a release changes these names, a probe fails and the public ones are used.
 """
 
+import importlib
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -70,3 +73,37 @@ def choose_constructors() -> tuple[Callable[..., Any], Callable[..., Any]]:
         _checked(_direct_ragged, public_ragged, values, splits),
         _checked(_direct_sparse, public_sparse, indices, values, shape, (1, 1)),
     )
+
+
+def public_map(dataset: Any, function: Callable[..., Any], threads: int | None = None) -> Any:
+    return dataset.map(function, threads, deterministic=None if threads is None else True)
+
+
+def _inline_map(dataset: Any, function: Callable[..., Any], threads: int | None = None) -> Any:
+    maps = importlib.import_module(_MAP_MODULE)
+    inline = {"use_inter_op_parallelism": False, "preserve_cardinality": True}
+    if threads is None:
+        return maps._MapDataset(dataset, function, force_synchronous=True, **inline)
+    # Threads of its own, since reads that wait on files must not occupy those that run a model.
+    return maps._ParallelMapDataset(
+        dataset, function, threads, deterministic=True, use_unbounded_threadpool=True, **inline
+    )
+
+
+_MAP_MODULE = "tensorflow.python.data.ops.map_op"
+
+
+def choose_map() -> Callable[..., Any]:
+    """Return the fastest `map(dataset, function, threads=None)`, which keeps the order."""
+    shared = {"use_inter_op_parallelism", "preserve_cardinality"}
+    needed = {
+        "_MapDataset": {"force_synchronous"},
+        "_ParallelMapDataset": {"deterministic", "use_unbounded_threadpool"},
+    }
+    try:
+        maps = importlib.import_module(_MAP_MODULE)
+        found = {name: inspect.signature(getattr(maps, name)).parameters for name in needed}
+    except (ImportError, AttributeError):
+        return public_map
+    fits = all(own | shared <= found[name].keys() for name, own in needed.items())
+    return _inline_map if fits else public_map

@@ -4,6 +4,7 @@ A block is a pure function of its index, which is what lets an iterator be check
 """
 
 import dataclasses
+import itertools
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfxio_lite.backends.exit_gate import GATE
-from tfxio_lite.backends.tensorflow_backend import compose, split_bytes, tf_dtype
+from tfxio_lite.backends.tensorflow_backend import compose, tf_dtype
+from tfxio_lite.backends.tensorflow_internals import choose_map
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
@@ -44,9 +46,13 @@ class BlockFeed:
 
 
 def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.Dataset:
-    """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data."""
-    arrays = [array for spec in feed.specs for array in piece_specs(spec)]
-    output_types = [dtype for array in arrays for dtype in _transport_types(array)]
+    """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data.
+
+    Every new iterator optimises each function anew, with all that is nested in it, so the pipeline
+    is a flat chain of small ones.
+    """
+    wire = _Wire(feed.specs)
+    blocks = _ENDLESS if feed.blocks is None else feed.blocks
 
     def begin(_: np.ndarray) -> np.ndarray:
         with GATE.passage():
@@ -54,41 +60,43 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
 
     def read(run: np.ndarray, index: np.ndarray) -> list[Any]:
         with GATE.passage():
-            return _transport(feed.read(tuple(run.tolist()), int(index)))
+            return wire.send(feed.read(tuple(run.tolist()), int(index)))
 
     def start(zero: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         run = tf.numpy_function(begin, [zero], tf.int64, stateful=False)
         return _shaped(run, [None]), tf.constant(feed.fingerprint)
 
-    def read_block(run: tf.Tensor, index: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        outputs = tf.numpy_function(read, [run, index], [tf.int64, *output_types], stateful=False)
-        return _received(arrays, outputs)
-
-    def iterate(run: tf.Tensor, fingerprint: tf.Tensor) -> tf.data.Dataset:
+    def number_blocks(run: tf.Tensor, fingerprint: tf.Tensor) -> tf.data.Dataset:
         # Restoring an iterator calls this again with the saved element, so this check runs then.
-        check = tf.debugging.Assert(
-            tf.equal(fingerprint, feed.fingerprint),
-            [
-                "The checkpoint is of other data or settings:",
-                fingerprint,
-                "is now",
-                feed.fingerprint,
-            ],
+        message = ["The checkpoint is of other data or settings:", fingerprint, "is now"]
+        check = tf.raw_ops.Assert(
+            condition=tf.equal(fingerprint, feed.fingerprint), data=[*message, feed.fingerprint]
         )
         with tf.control_dependencies([check]):
-            count = tf.identity(
-                tf.constant(_ENDLESS if feed.blocks is None else feed.blocks, tf.int64)
-            )
-        blocks = tf.data.Dataset.range(count).map(
-            lambda index: (index, read_block(run, index)), threads, deterministic=True
-        )
-        blocks = blocks.scan(tf.constant(0, tf.int64), _refuse_gaps)
-        return blocks.flat_map(lambda *block: _batches(feed, arrays, block))
+            return _numbered(tf.identity(run), blocks)
 
-    dataset = tf.data.Dataset.range(1).map(start).flat_map(iterate)
+    def read_block(index: tf.Tensor, run: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        outputs = tf.numpy_function(read, [run, index], wire.dtypes, stateful=False)
+        return tuple(map(_shaped, outputs, wire.shapes))
+
+    def number_batches(*block: tf.Tensor) -> tf.data.Dataset:
+        return _numbered(block, tf.shape(block[0], tf.int64)[0])
+
+    def cut(index: tf.Tensor, block: Sequence[tf.Tensor]) -> Any:
+        return feed.structure(_tensors(feed.specs, wire.receive(block, index)))
+
+    as_is, map_inline = tf.autograph.experimental.do_not_convert, choose_map()
+    dataset = map_inline(tf.data.Dataset.range(1), as_is(start)).flat_map(as_is(number_blocks))
+    dataset = map_inline(dataset, as_is(read_block), threads).flat_map(as_is(number_batches))
+    dataset = map_inline(dataset, as_is(cut))
     cardinality = tf.data.INFINITE_CARDINALITY if feed.batches is None else feed.batches
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     return dataset.prefetch(prefetch) if prefetch else dataset
+
+
+def _numbered(element: Any, count: Any) -> tf.data.Dataset:
+    repeated = tf.data.Dataset.from_tensors(element).repeat()
+    return tf.data.Dataset.zip(tf.data.Dataset.range(count), repeated)
 
 
 def draw_seed() -> int:
@@ -104,74 +112,83 @@ def without_auto_sharding(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def _refuse_gaps(expected: tf.Tensor, indexed_block: Any) -> tuple[tf.Tensor, Any]:
-    """After an error, tf.data would carry on with the next block and lose the failed one's rows."""
-    index, block = indexed_block
-    check = tf.debugging.Assert(
-        tf.equal(index, expected), ["An earlier read failed, so rows are missing."]
-    )
-    with tf.control_dependencies([check]):
-        return expected + 1, block
+class _Wire:
+    """How a block crosses from Python to TensorFlow: a table of bounds, then each piece's arrays.
 
+    Strings cross as one buffer, with their starts and lengths.
+    """
 
-def _varies(array: DenseSpec) -> bool:
-    return None in array.shape[1:]
-
-
-def _transport_types(array: DenseSpec) -> list[tf.DType]:
-    elements = [tf.string, tf.int64] if array.dtype == STRING else [tf_dtype(array.dtype)]
-    return [*elements, tf.int64] if _varies(array) else elements
-
-
-def _transport(pieces: Sequence[Piece]) -> list[Any]:
-    """Flatten pieces for `numpy_function`: a table of bounds, then each piece's arrays."""
-    outputs: list[Any] = [np.stack([piece.bounds for piece in pieces], axis=1)]
-    for array, _, shapes in pieces:
-        if isinstance(array, ByteStrings):
-            offsets, data = array.buffers()
-            outputs += [np.array(data, object), offsets]
-        else:
-            outputs.append(array)
-        if shapes is not None:
-            outputs.append(shapes)
-    return outputs
-
-
-def _received(arrays: Sequence[DenseSpec], outputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, ...]:
-    """Restore static shapes, and make the block's strings while still on a reader thread."""
-    remaining = iter(outputs)
-    tensors = [_shaped(next(remaining), [None, len(arrays)])]
-    for column, array in enumerate(arrays):
-        shape = [None] if _varies(array) else [None, *array.shape[1:]]
-        if array.dtype == STRING:
-            flat = split_bytes(_shaped(next(remaining), []), _shaped(next(remaining), [None]))
-            rows = tensors[0][-1, column]
-            elements = flat if len(shape) == 1 else tf.reshape(flat, [rows, *shape[1:]])
-        else:
-            elements = next(remaining)
-        tensors.append(_shaped(elements, shape))
-        if _varies(array):
-            tensors.append(_shaped(next(remaining), [None, len(array.shape)]))
-    return tuple(tensors)
-
-
-def _batches(
-    feed: BlockFeed, arrays: Sequence[DenseSpec], block: Sequence[tf.Tensor]
-) -> tf.data.Dataset:
-    bounds = block[0][:, :, None]
-
-    def cut(index: tf.Tensor, starts: tf.Tensor, stops: tf.Tensor) -> Any:
-        remaining = iter(block[1:])
-        parts = []
-        for array, start, stop in zip(arrays, tf.unstack(starts), tf.unstack(stops), strict=True):
-            part = tf.strided_slice(next(remaining), start, stop)
+    def __init__(self, specs: Sequence[Spec]) -> None:
+        self._arrays = [array for spec in specs for array in piece_specs(spec)]
+        is_whole_rows = [
+            isinstance(spec, DenseSpec) and not _varies(spec)
+            for spec in specs
+            for _ in piece_specs(spec)
+        ]
+        # The piece whose bounds each one has. Dense tensors share theirs, which saves ops.
+        self._bounded_like = [
+            is_whole_rows.index(True) if whole else piece
+            for piece, whole in enumerate(is_whole_rows)
+        ]
+        self._bounded = sorted(set(self._bounded_like))
+        parts: list[tuple[tf.DType, list[int | None]]] = [
+            (tf.int64, [None, 2 * len(self._bounded), 1])
+        ]
+        for array in self._arrays:
+            shape = [None] if _varies(array) else [None, *array.shape[1:]]
+            if array.dtype == STRING:
+                parts += [(tf.string, []), (tf.int64, shape), (tf.int64, shape)]
+            else:
+                parts.append((tf_dtype(array.dtype), shape))
             if _varies(array):
-                part = tf.reshape(part, next(remaining)[index])
-            parts.append(_shaped(part, array.shape))
-        return feed.structure(_tensors(feed.specs, parts))
+                parts.append((tf.int64, [None, len(array.shape)]))
+        self.dtypes, self.shapes = map(list, zip(*parts, strict=True))
 
-    indices = tf.range(tf.shape(bounds)[0] - 1)
-    return tf.data.Dataset.from_tensor_slices((indices, bounds[:-1], bounds[1:])).map(cut)
+    def send(self, pieces: Sequence[Piece]) -> list[Any]:
+        bounds = np.stack([pieces[piece].bounds for piece in self._bounded], axis=1)
+        outputs: list[Any] = [np.hstack([bounds[:-1], bounds[1:]])[:, :, None]]
+        for array, _, shapes in pieces:
+            if isinstance(array, ByteStrings):
+                offsets, data = array.buffers()
+                spans = (offsets[:-1], np.diff(offsets))
+                outputs += [np.array(data, object), *(part.reshape(array.shape) for part in spans)]
+            else:
+                outputs.append(array)
+            if shapes is not None:
+                outputs.append(shapes)
+        return outputs
+
+    def receive(self, block: Sequence[tf.Tensor], index: tf.Tensor) -> list[tf.Tensor]:
+        """Return the arrays of one batch."""
+        remaining = iter(block)
+        edges = tf.unstack(tf.gather(next(remaining), index))
+        stops = edges[len(self._bounded) :]
+        bounds = dict(zip(self._bounded, zip(edges, stops, strict=False), strict=True))
+        step = tf.constant([1], tf.int64)
+        parts = []
+        for array, piece in zip(self._arrays, self._bounded_like, strict=True):
+            if array.dtype == STRING:
+                data, starts, lengths = itertools.islice(remaining, 3)
+                part = _substrings(
+                    data, *(tf.strided_slice(x, *bounds[piece], step) for x in (starts, lengths))
+                )
+            else:
+                part = tf.strided_slice(next(remaining), *bounds[piece], step)
+            if _varies(array):
+                part = tf.reshape(part, tf.gather(next(remaining), index))
+            parts.append(_shaped(part, array.shape))
+        return parts
+
+
+def _substrings(data: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    if starts.shape.rank == 1:
+        return tf.raw_ops.Substr(input=data, pos=starts, len=lengths)
+    flat = _substrings(data, tf.reshape(starts, [-1]), tf.reshape(lengths, [-1]))
+    return tf.reshape(flat, tf.shape(starts))
+
+
+def _varies(array: Spec) -> bool:
+    return None in array.shape[1:]
 
 
 def _tensors(specs: Sequence[Spec], parts: Sequence[tf.Tensor]) -> list[Any]:

@@ -1,15 +1,15 @@
 """Parquet: our datasets, their single shards, and anyone else's files."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfxio_lite.arrow.batches import as_batch, with_schema
+from tfxio_lite.arrow.batches import as_batch, make_batch, with_schema
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.columnar_files import FileReader, SealedShard, footer_of
+from tfxio_lite.formats.parquet_dense import DensePage, dense_page_of
 from tfxio_lite.formats.parquet_foreign import ForeignParquet, open_reader, parse_footer
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import damaged
@@ -43,31 +43,48 @@ class _SealedParquet(SealedShard):
         self._metadata: pq.FileMetaData = reader.metadata
         self._leaves = leaves_by_column(reader)
         self._positions = {name: position for position, name in enumerate(self._leaves)}
-        self._plans: dict[tuple[str, ...], Any] = {}
+        self._dense_pages: dict[tuple[str, int], DensePage | None] = {}
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
-        leaves, schema = self._plan(tuple(columns))
-        first_span = 1 + group * len(self._positions)
-        spans = {first_span + self._positions[name]: name for name in columns}
+        first_span, rows = 1 + group * len(self._positions), self.seal.row_groups[group].rows
+        spans = {name: first_span + self._positions[name] for name in columns}
+        start, data = self.fetch(opened, sorted(spans.values()))
+        view = memoryview(data).cast("B")
+
+        def chunk(name: str) -> memoryview:
+            low, high = self.seal.span(spans[name])
+            return view[low - start : high - start]
+
+        arrays = {}
+        for name in spans:
+            page = self._dense_pages.get((name, rows))
+            arrays[name] = None if page is None else page.decode(chunk(name))
+        if remaining := {name: spans[name] for name, array in arrays.items() if array is None}:
+            decoded = self._decode(group, remaining, start, data)
+            for name, array in zip(remaining, decoded.columns, strict=True):
+                arrays[name] = array
+                if (name, rows) not in self._dense_pages:
+                    metadata = self._metadata.row_group(group).column(self._leaves[name][0])
+                    self._dense_pages[name, rows] = dense_page_of(chunk(name), metadata, array)
+        schema = pa.schema(map(self.schema.field, columns))
+        return make_batch([arrays[name] for name in columns], schema, rows)
+
+    def _decode(
+        self, group: int, spans: dict[str, int], start: int, data: pa.Buffer
+    ) -> pa.RecordBatch:
         self._require_chunks_in_spans(group, spans)
-        start, data = self.fetch(opened, sorted(spans))
         # The footer counts from the start of the file, so the buffer pretends to begin there.
         # The check above keeps the decoder within the part that exists.
         as_file = pa.foreign_buffer(data.address - start, start + data.size, base=data)
         reader = open_reader(pa.BufferReader(as_file), self._metadata)
+        leaves = [leaf for name in spans for leaf in self._leaves[name]]
         table = reader.read_row_group(group, leaves, use_threads=False)
-        return with_schema(as_batch(table).select(columns), schema)
+        schema = pa.schema(map(self.schema.field, spans))
+        return with_schema(as_batch(table).select(list(spans)), schema)
 
-    def _plan(self, columns: tuple[str, ...]) -> tuple[list[int], pa.Schema]:
-        if (plan := self._plans.get(columns)) is None:
-            leaves = [leaf for name in dict.fromkeys(columns) for leaf in self._leaves[name]]
-            plan = leaves, pa.schema(map(self.schema.field, columns))
-            self._plans = {columns: plan}
-        return plan
-
-    def _require_chunks_in_spans(self, group: int, spans: dict[int, str]) -> None:
+    def _require_chunks_in_spans(self, group: int, spans: dict[str, int]) -> None:
         chunk_of = self._metadata.row_group(group).column
-        for span, name in spans.items():
+        for name, span in spans.items():
             low, high = self.seal.span(span)
             for leaf in self._leaves[name]:
                 start, end = chunk_range(chunk_of(leaf))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import take_rows
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.conversion.codecs import codec_for, decode_tensor
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.contract import Format, Fragment

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches, take_rows, with_schema
+from tfxio_lite.arrow.batches import concat_batches, with_schema
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.contract import Fragment
 from tfxio_lite.formats.source import Source

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
+from tfxio_lite.arrow.gather import RowPool
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.cache import PassingCache
 from tfxio_lite.loader.order import Order, Span, Windows, spans_between
-from tfxio_lite.loader.pool import RowPool
 
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches, take_rows
+from tfxio_lite.arrow.batches import concat_batches
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import ArgumentError, OutOfRangeError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.prefetch import map_ahead

@@ -2,11 +2,13 @@
 
 import dataclasses
 import itertools
+import math
 import secrets
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.prefetch import default_threads
@@ -53,10 +55,35 @@ def make_tf_dataset(
     return make_dataset(feed, threads or default_threads(), prefetch)
 
 
-@dataclasses.dataclass
 class _Run:
-    stream: RowStream
-    last_read: int = 0
+    """One iterator's stream. After an error tf.data would go on, and lose that block's rows."""
+
+    def __init__(self, stream: RowStream) -> None:
+        self.last_read = 0
+        self._stream = stream
+        self._changed = threading.Condition()
+        self._reading: set[int] = set()
+        self._failed_at = math.inf
+
+    def read(self, decoder: BlockDecoder, rows: range) -> Sequence[Piece]:
+        with self._changed:
+            self._reading.add(rows.start)
+        try:
+            pieces = decoder.read(self._stream, rows)
+            with self._changed:
+                self._changed.wait_for(lambda: min(self._reading, default=math.inf) >= rows.start)
+                if self._failed_at == rows.start:  # A restored checkpoint has tried it again.
+                    self._failed_at = math.inf
+        except BaseException:
+            self._failed_at = min(self._failed_at, rows.start)
+            raise
+        finally:
+            with self._changed:
+                self._reading.discard(rows.start)
+                self._changed.notify_all()
+        if self._failed_at < rows.start:
+            raise UnsupportedError("An earlier read failed, so rows are missing. Start again.")
+        return pieces
 
 
 class _Runs:
@@ -78,9 +105,9 @@ class _Runs:
     def read(self, key: tuple[int, ...], block: int) -> Sequence[Piece]:
         seed, first_epoch, _ = key
         plan = dataclasses.replace(self._pass.plan, first_epoch=first_epoch)
-        return self._decoder.read(self._stream(key, seed), plan.block(block))
+        return self._run(key, seed).read(self._decoder, plan.block(block))
 
-    def _stream(self, key: tuple[int, ...], seed: int) -> RowStream:
+    def _run(self, key: tuple[int, ...], seed: int) -> _Run:
         with self._lock:
             self._reads += 1
             if key not in self._runs:
@@ -92,4 +119,4 @@ class _Runs:
                 for other, run in self._runs.items()
                 if self._reads - run.last_read < _IDLE_READS
             }
-            return self._runs[key].stream
+            return self._runs[key]

@@ -1,0 +1,188 @@
+"""Rows picked from batches. Unlike Arrow's `take`, this copies a list's values by the row."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.batches import make_batch
+
+# Rows of this size are read where they lie. Smaller ones are cheaper to join into one buffer first.
+_LARGE_ROW_BYTES = 128
+_VIEW = np.dtype([("length", "<i4"), ("head", "<u4"), ("buffer", "<i4"), ("offset", "<i4")])
+_INLINE_BYTES = 12
+
+_Take = Callable[[np.ndarray, pa.Array], pa.Array]
+# Each row's first byte, then the end of the last; and the bytes.
+_Spans = tuple[np.ndarray, pa.Buffer]
+
+
+class RowPool:
+    """Batches of one schema, prepared once for any number of gathers."""
+
+    def __init__(self, parts: Sequence[pa.RecordBatch]) -> None:
+        self._schema = parts[0].schema
+        columns = zip(*(part.columns for part in parts), strict=True)
+        self._takes = [_prepared(arrays) for arrays in columns]
+
+    def take(self, rows: np.ndarray) -> pa.RecordBatch:
+        """Return these rows, counted through all the parts."""
+        rows = np.ascontiguousarray(rows, np.int64)
+        indices = access.from_numpy(rows, pa.int64())
+        return make_batch([take(rows, indices) for take in self._takes], self._schema, len(rows))
+
+
+def take_rows(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
+    return RowPool([batch]).take(rows)
+
+
+def _prepared(arrays: Sequence[pa.Array]) -> _Take:
+    list_type = arrays[0].type
+    if type(list_type) is not pa.LargeListType or not (width := _width(list_type.value_type)):
+        return _by_arrow(arrays)
+    if len(arrays) > 1 and list_type.value_type != pa.large_binary():
+        offsets, _ = access.list_parts(arrays[0])
+        if offsets.item(-1) * width < _LARGE_ROW_BYTES * len(arrays[0]):
+            arrays = [_joined(arrays)]
+    parts = [access.list_parts(array) for array in arrays]
+    if any(values.null_count for _, values in parts) or not any(len(v) for _, v in parts):
+        return _by_arrow(arrays)
+    nulls = None
+    if any(array.null_count for array in arrays):
+        nulls = np.concatenate([access.null_mask(array) for array in arrays])
+    is_text = list_type.value_type == pa.large_binary()
+    take_lists = _strings(parts) if is_text else _numbers(parts, width)
+
+    def take(rows: np.ndarray, indices: pa.Array) -> pa.Array:
+        offsets, values = take_lists(indices)
+        return access.large_list(list_type, offsets, values, None if nulls is None else nulls[rows])
+
+    return take
+
+
+def _by_arrow(arrays: Sequence[pa.Array]) -> _Take:
+    array = _joined(arrays)
+
+    def take(rows: np.ndarray, indices: pa.Array) -> pa.Array:
+        taken = access.take(array, indices)
+        return taken if taken.type == array.type else taken.cast(array.type)
+
+    return take
+
+
+def _numbers(
+    parts: Sequence[tuple[np.ndarray, pa.Array]], width: int
+) -> Callable[[pa.Array], tuple[np.ndarray, pa.Array]]:
+    offsets, values = parts[0]
+    element_type = values.type
+    if len(parts) == 1 and access.is_uniform(offsets, size := offsets.item(1)):
+        buffers = [None, _bytes_of(values, width)]
+        cells = pa.Array.from_buffers(pa.binary(size * width), len(offsets) - 1, buffers, 0)
+
+        def take_cells(indices: pa.Array) -> tuple[np.ndarray, pa.Array]:
+            buffers = [None, cells.take(indices).buffers()[1]]
+            taken = pa.Array.from_buffers(element_type, len(indices) * size, buffers, 0)
+            return access.uniform_offsets(len(indices), size), taken
+
+        return take_cells
+    spans = _as_binary([(offsets * width, _bytes_of(values, width)) for offsets, values in parts])
+
+    def take_spans(indices: pa.Array) -> tuple[np.ndarray, pa.Array]:
+        ends, data = _take_spans(spans, indices)
+        count = ends.item(-1) // width
+        return ends // width, pa.Array.from_buffers(element_type, count, [None, data], 0)
+
+    return take_spans
+
+
+def _strings(
+    parts: Sequence[tuple[np.ndarray, pa.Array]],
+) -> Callable[[pa.Array], tuple[np.ndarray, pa.Array]]:
+    """Gather each row's bytes in one piece, and the lengths of its strings in another."""
+    byte_spans, length_spans = [], []
+    for offsets, strings in parts:
+        _, ends_buffer, data = strings.buffers()
+        ends = np.zeros(1, np.int64)
+        if len(strings):
+            ends = np.frombuffer(ends_buffer, np.int64, len(strings) + 1, strings.offset * 8)
+        byte_spans.append((ends[offsets], pa.py_buffer(b"") if data is None else data))
+        length_spans.append((offsets * 8, pa.py_buffer(np.diff(ends))))
+    row_bytes, row_lengths = _as_binary(byte_spans), _as_binary(length_spans)
+
+    def take(indices: pa.Array) -> tuple[np.ndarray, pa.Array]:
+        _, data = _take_spans(row_bytes, indices)
+        byte_offsets, lengths = _take_spans(row_lengths, indices)
+        count = byte_offsets.item(-1) // 8
+        ends_buffer = pa.allocate_buffer((count + 1) * 8)
+        ends = np.frombuffer(ends_buffer, np.int64)
+        ends[0] = 0
+        np.cumsum(np.frombuffer(lengths, np.int64, count), out=ends[1:])
+        taken = pa.Array.from_buffers(pa.large_binary(), count, [None, ends_buffer, data], 0)
+        return byte_offsets // 8, taken
+
+    return take
+
+
+def _as_binary(parts: Sequence[_Spans]) -> pa.Array:
+    """Let rows pose as a binary array, whose `take` is one memcpy a row."""
+    rows = sum(len(ends) - 1 for ends, _ in parts)
+    size = sum(ends.item(-1) - ends.item(0) for ends, _ in parts)
+    fits_views = all(data.size < 1 << 31 for _, data in parts)
+    if len(parts) > 1 and size >= _LARGE_ROW_BYTES * rows and fits_views:
+        views = np.concatenate([_views(*part, number) for number, part in enumerate(parts)])
+        buffers = [None, pa.py_buffer(views), *(data for _, data in parts)]
+        return pa.Array.from_buffers(pa.binary_view(), rows, buffers, 0)
+    arrays = [
+        pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), data])
+        for ends, data in parts
+    ]
+    return _joined(arrays)
+
+
+def _views(ends: np.ndarray, data: pa.Buffer, number: int) -> np.ndarray:
+    """Return Arrow's binary views of rows: a short row itself, or its first bytes and its place."""
+    starts, lengths = ends[:-1], np.diff(ends)
+    views = np.zeros(len(starts), _VIEW)
+    views["length"] = lengths
+    if not data.size:
+        return views
+    content = np.frombuffer(data, np.uint8)
+    views["buffer"], views["offset"] = number, starts
+    if data.size >= 4:
+        words = np.ndarray(data.size - 3, "<u4", content, strides=(1,))
+        views["head"] = words[np.minimum(starts, data.size - 4)]
+    short, places = np.flatnonzero(lengths <= _INLINE_BYTES), np.arange(_INLINE_BYTES)
+    if len(short):
+        inline = content.take(starts[short, None] + places, mode="clip")
+        views.view(np.uint8).reshape(-1, 16)[short, 4:] = inline * (places < lengths[short, None])
+    return views
+
+
+def _take_spans(spans: pa.Array, indices: pa.Array) -> _Spans:
+    if spans.type == pa.large_binary():
+        taken = spans.take(indices)
+    else:  # Arrow's `take` has no kernel for views.
+        _, views, *data = spans.buffers()
+        cells = pa.Array.from_buffers(pa.binary(_VIEW.itemsize), len(spans), [None, views], 0)
+        buffers = [None, cells.take(indices).buffers()[1], *data]
+        taken = pa.Array.from_buffers(spans.type, len(indices), buffers, 0).cast(pa.large_binary())
+    _, ends, data = taken.buffers()
+    return np.frombuffer(ends, np.int64, len(indices) + 1), data
+
+
+def _joined(arrays: Sequence[pa.Array]) -> pa.Array:
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
+def _bytes_of(values: pa.Array, width: int) -> pa.Buffer:
+    if not len(values):
+        return pa.py_buffer(b"")
+    return values.buffers()[1].slice(values.offset * width, len(values) * width)
+
+
+def _width(data_type: pa.DataType) -> int:
+    """Return the bytes of a number or of a string's offset, and 0 for any other type."""
+    if pa.types.is_integer(data_type) or pa.types.is_floating(data_type):
+        return data_type.byte_width
+    return 8 if data_type == pa.large_binary() else 0
