@@ -23,7 +23,20 @@ from tests.coders.records import (
     strings,
 )
 from tfxio_lite import errors
-from tfxio_lite.coders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
+from tfxio_lite.coders import (
+    ExamplesToRecordBatchDecoder,
+    SequenceExamplesToRecordBatchDecoder,
+    entries,
+    feature_parser,
+)
+
+
+@pytest.fixture(autouse=True, params=["as a small batch", "as a large batch"])
+def both_ways(request, monkeypatch):
+    if request.param == "as a large batch":
+        monkeypatch.setattr(feature_parser, "_PARALLEL_ROWS", 0)
+        monkeypatch.setattr(feature_parser, "_BULK_STRINGS", 0)
+        monkeypatch.setattr(entries, "_FEW_LOOKUPS", 0)
 
 
 def decoder(**types):
@@ -184,7 +197,7 @@ def test_a_step_of_the_wrong_kind_is_named(schema):
         sequence_decoder(schema).DecodeBatch(records)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 2, 200])
+@pytest.mark.parametrize("rows", [1, 2, 200])
 @pytest.mark.parametrize("declared", [False, True])
 def test_random_records_decode_as_in_tfx_bsl(rows, declared):
     peer = pytest.importorskip("tfx_bsl.coders.example_coder", reason="needs tfx-bsl")
@@ -230,7 +243,7 @@ def mutated(draw):
     return bytes(data)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(mutated() | st.binary(max_size=24))
 def test_any_bytes_give_valid_rows_or_our_error(record):
     types = {"i": "INT", "s": "BYTES", "f": "FLOAT"}

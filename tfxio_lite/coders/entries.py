@@ -22,6 +22,8 @@ from tfxio_lite.tensors.strings import ByteStrings
 FEATURES, FEATURE_LISTS = 1, 2
 
 _MARKER = secrets.token_bytes(16)  # No stored record can know it.
+# Up to about here, looking at each record costs less than the fixed steps of a bulk parse.
+_FEW_LOOKUPS = 200
 _NO_KIND = 255
 _KIND_OF_TAG = np.full(256, _NO_KIND, np.uint8)
 _KIND_OF_TAG[[0x0A, 0x12, 0x1A]] = Kind.BYTES, Kind.FLOAT, Kind.INT
@@ -114,6 +116,22 @@ def _merged_entries(records: Sequence[bytes], field: int) -> Entries | None:
     return Entries(codes, coded[kept], rows[kept], np.fromiter(values, object, len(values))[kept])
 
 
+def have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
+    """Return, by name and then by record, whether the feature is there and holds a list."""
+    if len(records) * (len(names) + 8) <= _FEW_LOOKUPS:
+        maps = [message.features.feature for message in _parsed(records, FEATURES)]
+        found = [[n in each and each[n].WhichOneof("kind") for each in maps] for n in names]
+        return np.array(found, object).astype(bool)
+    entries = map_entries(records, FEATURES)
+    place_of = np.full(len(entries.codes) + 1, -1)
+    place_of[[entries.codes.get(name.encode(), 0) for name in names]] = np.arange(len(names))
+    wanted = np.flatnonzero(place_of[entries.keys] >= 0)
+    is_listed = np.zeros((len(names), len(records)), bool)
+    features = entries.values[wanted]
+    is_listed[place_of[entries.keys[wanted]], entries.rows[wanted]] = features.astype(bool)
+    return is_listed
+
+
 def steps_of(feature_lists: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the offsets and serialized Features of FeatureLists, or None if one is malformed."""
     try:
@@ -133,22 +151,27 @@ def rewritten(records: Sequence[bytes], field: int) -> list[bytes]:
 
     This is slow, and is needed only for damage and for unusual encodings.
     """
+    messages = _parsed(records, field)
+    for message in messages:
+        message.DiscardUnknownFields()
+    return [message.SerializeToString() for message in messages]
+
+
+def _parsed(records: Sequence[bytes], field: int) -> list[Any]:
     from tensorflow.core.example import example_pb2
 
     message_class = example_pb2.Example if field == FEATURES else example_pb2.SequenceExample
-    result = []
+    messages = []
     for row, record in enumerate(records):
         try:
-            message = message_class.FromString(record)
+            messages.append(message_class.FromString(record))
         except (DecodeError, UnicodeDecodeError):
             raise DataError(
                 f"{record!r:.60} is not a serialized tf.train.{message_class.__name__}. Read "
                 "records of another kind with RawTfRecordTFXIO.",
                 row=row,
             ) from None
-        message.DiscardUnknownFields()
-        result.append(message.SerializeToString())
-    return result
+    return messages
 
 
 def infer_kinds(records: Sequence[bytes], known: Kinds, *, add_names: bool = True) -> Kinds:

@@ -1,5 +1,6 @@
 """Named features of serialized tf.Examples as Arrow columns, by TensorFlow's parser."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,18 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow.access import large_list
-from tfxio_lite.coders.entries import FEATURES, infer_kinds, map_entries, rewritten
+from tfxio_lite.coders.entries import FEATURES, have_lists, infer_kinds, rewritten
 from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.values import splits_of
 
 # An op's message may quote a record, and TensorFlow then fails to decode that message.
 OP_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
+
+# Below both sizes, handing a batch to TensorFlow's threads takes longer than parsing it.
+_PARALLEL_ROWS, _PARALLEL_BYTES = 2048, 256 << 10
+# Below this many strings, making a Python object of each is cheaper than running two ops.
+_BULK_STRINGS = 400
 
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
 _from_buffers = pa.Array.from_buffers
@@ -36,90 +42,113 @@ def message_of(error: Any) -> str:
 class FeatureParser:
     """Parses some features and skips all others. Numbers stay in the parser's own memory.
 
-    The op is called directly: a `tf.function` around it adds more time than a small batch takes.
+    The ops are called directly: a `tf.function` around one adds more than a small batch takes.
     """
 
     def __init__(self, kinds: Kinds) -> None:
         self._kinds = {name: kind for name, kind in kinds.items() if kind}
         self._untyped = [place for place, kind in enumerate(kinds.values()) if not kind]
-        self._keys = [name.encode() for name in self._kinds]
+        self._names = list(self._kinds)
         self._types = [
             (COLUMN_TYPES[kind], None if kind == Kind.BYTES else COLUMN_TYPES[kind].value_type)
             for kind in self._kinds.values()
         ]
-        nothing = eagerly(tf.constant, [], tf.string)
+        self._keys = eagerly(tf.constant, self._names, tf.string)
+        self._no_keys = eagerly(tf.constant, [], tf.string)
+        self._no_flags = eagerly(tf.constant, [], tf.bool)
         self._first_axis = eagerly(tf.constant, 0)
-        self._arguments = {
-            "names": nothing,
-            "sparse_keys": nothing,
-            "dense_keys": nothing,
-            "ragged_keys": eagerly(tf.constant, self._keys, tf.string),
-            "dense_defaults": [],
-            "num_sparse": 0,
-            "sparse_types": [],
-            "ragged_value_types": [_DTYPES[kind].as_datatype_enum for kind in self._kinds.values()],
-            "ragged_split_types": [tf.int64.as_datatype_enum] * len(self._keys),
-            "dense_shapes": [],
-        }
+        self._value_types = [_DTYPES[kind].as_datatype_enum for kind in self._kinds.values()]
+        self._split_types = [tf.int64.as_datatype_enum] * len(self._names)
 
     def parse(self, records: Sequence[bytes]) -> list[pa.Array]:
         """Return one column a feature: null where it has no list, and [] for an empty one."""
-        columns = eagerly(self._columns, records) if self._keys else []
+        columns = eagerly(self._columns, records) if self._names else []
         for place in self._untyped:
             columns.insert(place, pa.nulls(len(records)))
         return columns
 
     def _columns(self, records: Sequence[bytes]) -> list[pa.Array]:
+        rows = len(records)
+        is_small = rows < _PARALLEL_ROWS and sum(map(len, records)) < _PARALLEL_BYTES
         try:
-            parsed = self._run(records)
+            tensors, splits = self._in_this_thread(records) if is_small else self._in_pool(records)
         except OP_ERRORS:
-            # It names no row, and refuses some encodings that protobuf allows.
+            # They name no row, and refuse some encodings that protobuf allows.
             records = rewritten(records, FEATURES)
             infer_kinds(records, self._kinds, add_names=False)
             try:
-                parsed = self._run(records)
+                tensors, splits = self._in_pool(records)
             except OP_ERRORS as error:
                 raise DataError(f"TensorFlow cannot parse a record: {message_of(error)}") from None
-        rows = len(records)
-        buffers = list(map(pa.py_buffer, parsed.ragged_row_splits))
+        buffers = list(map(pa.py_buffer, splits))
         offsets = np.ndarray((len(buffers), rows + 1), np.int64, b"".join(buffers))
         is_empty = offsets[:, 1:] == offsets[:, :-1]
         nulls = self._nulls(records, is_empty) if np.count_nonzero(is_empty) else {}
         columns = []
-        parts = zip(self._types, parsed.ragged_values, offsets[:, -1].tolist(), strict=True)
-        for place, ((list_type, number_type), tensor, count) in enumerate(parts):
+        parts = zip(self._types, tensors, buffers, offsets[:, -1].tolist(), strict=True)
+        for place, ((list_type, number_type), tensor, buffer, count) in enumerate(parts):
             if number_type is None:
                 values = self._strings(tensor, count)
             else:
                 values = _from_buffers(number_type, count, [None, pa.py_buffer(tensor)], 0)
             if place in nulls:
-                columns.append(large_list(list_type, offsets[place], values, nulls[place]))
-            else:
                 columns.append(
-                    _from_buffers(list_type, rows, [None, buffers[place]], 0, 0, [values])
+                    large_list(list_type, np.asarray(splits[place]), values, nulls[place])
                 )
+            else:
+                columns.append(_from_buffers(list_type, rows, [None, buffer], 0, 0, [values]))
         return columns
 
-    def _run(self, records: Sequence[bytes]) -> Any:
-        serialized = tf.constant(records, tf.string)
-        return tf.raw_ops.ParseExampleV2(serialized=serialized, **self._arguments)
+    def _in_pool(self, records: Sequence[bytes]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        parsed = tf.raw_ops.ParseExampleV2(
+            serialized=tf.constant(records, tf.string),
+            names=self._no_keys,
+            sparse_keys=self._no_keys,
+            dense_keys=self._no_keys,
+            ragged_keys=self._keys,
+            dense_defaults=[],
+            num_sparse=0,
+            sparse_types=[],
+            ragged_value_types=self._value_types,
+            ragged_split_types=self._split_types,
+            dense_shapes=[],
+        )
+        return parsed.ragged_values, parsed.ragged_row_splits
+
+    def _in_this_thread(self, records: Sequence[bytes]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        """An Example is also a SequenceExample that has only a context."""
+        parsed = tf.raw_ops.ParseSequenceExampleV2(
+            serialized=tf.constant(records, tf.string),
+            debug_name=self._no_keys,
+            context_sparse_keys=self._no_keys,
+            context_dense_keys=self._no_keys,
+            context_ragged_keys=self._keys,
+            feature_list_sparse_keys=self._no_keys,
+            feature_list_dense_keys=self._no_keys,
+            feature_list_ragged_keys=self._no_keys,
+            feature_list_dense_missing_assumed_empty=self._no_flags,
+            context_dense_defaults=[],
+            context_ragged_value_types=self._value_types,
+            context_ragged_split_types=self._split_types,
+        )
+        return parsed.context_ragged_values, parsed.context_ragged_row_splits
 
     def _nulls(self, records: Sequence[bytes], is_empty: np.ndarray) -> dict[int, np.ndarray]:
-        """The op gives no values both for no list and for an empty one, so look at those rows."""
+        """The ops give no values both for no list and for an empty one, so look at those rows."""
         rows = np.flatnonzero(is_empty.any(axis=0))
+        doubtful = list(map(records.__getitem__, rows.tolist()))
+        places = np.flatnonzero(is_empty.any(axis=1))
         try:
-            entries = map_entries(list(map(records.__getitem__, rows.tolist())), FEATURES)
+            is_listed = have_lists(doubtful, [self._names[place] for place in places])
         except DataError as error:
             raise error.located(row=None if error.row is None else rows[error.row]) from None
-        place_of = np.full(len(entries.codes) + 1, -1)
-        for place in np.flatnonzero(is_empty.any(axis=1)).tolist():
-            place_of[entries.codes.get(self._keys[place], 0)] = place
-        wanted = np.flatnonzero(place_of[entries.keys] >= 0)
-        listed = wanted[entries.values[wanted].astype(bool)]
-        is_empty[place_of[entries.keys[listed]], rows[entries.rows[listed]]] = False
-        return {place: is_empty[place] for place in np.flatnonzero(is_empty.any(axis=1)).tolist()}
+        nulls = np.zeros((len(places), len(records)), bool)
+        nulls[:, rows] = ~is_listed
+        return dict(itertools.compress(zip(places.tolist(), nulls, strict=True), nulls.any(axis=1)))
 
     def _strings(self, tensor: tf.Tensor, count: int) -> pa.Array:
+        if count < _BULK_STRINGS:
+            return pa.array(np.asarray(tensor), pa.large_binary())
         offsets = splits_of(np.frombuffer(tf.raw_ops.StringLength(input=tensor), np.int32))
         data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=self._first_axis).numpy()
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
