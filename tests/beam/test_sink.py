@@ -3,7 +3,6 @@ import os
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 import pytest
 
@@ -13,6 +12,7 @@ from tests.beam_runners import IN_PROCESS, Runner
 from tfxio_lite.beam import WriteDataset, merging, sink
 from tfxio_lite.beam.running import make_pipeline
 from tfxio_lite.storage import shards
+from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.manifest import Shard
 from tfxio_lite.storage.plan import StagedShard, plan_write
 
@@ -42,12 +42,20 @@ def assert_holds(path, ids):
     assert len(os.listdir(path)) == tl.verify(path).shards + 1
 
 
-@pytest.fixture(params=["disk", "no renames"])
+def as_remote(folder):
+    """Return a filesystem on which shards are uploaded to their last place, as on S3."""
+    dirfs = pytest.importorskip("fsspec.implementations.dirfs", reason="fsspec is not installed")
+    filesystem = dirfs.DirFileSystem(str(folder), target_protocol="file")
+    assert not resolve("data", filesystem).is_local
+    return filesystem
+
+
+@pytest.fixture(params=["disk", "remote"])
 def place(request, tmp_path):
     """The path and options of `tmp_path / "data"`, also on a filesystem that counts as remote."""
     if request.param == "disk":
         return tmp_path / "data", {}
-    return "data", {"filesystem": pafs.SubTreeFileSystem(str(tmp_path), pafs.LocalFileSystem())}
+    return "data", {"filesystem": as_remote(tmp_path)}
 
 
 @pytest.mark.parametrize("format", ["parquet", "arrow"])
@@ -170,7 +178,7 @@ def test_a_spare_bundle_that_ends_after_the_commit_leaves_nothing(place, tmp_pat
 
 
 def test_a_spare_shard_that_is_uploaded_after_the_commit_is_removed(tmp_path, monkeypatch):
-    remote = pafs.SubTreeFileSystem(str(tmp_path), pafs.LocalFileSystem())
+    remote = as_remote(tmp_path)
     plan = plan_write("data", filesystem=remote)
     staged, seal_file = plan.write_shards([numbers(0, 1)]), shards.seal_file
     monkeypatch.setattr(shards, "seal_file", lambda *args: plan.commit(staged) and seal_file(*args))

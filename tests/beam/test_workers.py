@@ -6,6 +6,7 @@ import pickle
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -15,7 +16,6 @@ from tests.beam.samples import SPECS, example
 from tests.beam_runners import runner_timeout
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.strategies import assert_same_value
-from tfxio_lite.analysis.accumulators import StatisticsAccumulator
 from tfxio_lite.beam import ExamplesToRecordBatches, GenerateStatistics, ToTensors, WriteDataset
 from tfxio_lite.beam.spreading import Spread
 
@@ -42,38 +42,50 @@ def test_generate_write_read_equals_the_local_result(workers, tmp_path):
         assert_same_value(batch, tl.from_arrow(local.take(batch["id"]), "numpy"))
 
 
-def large_files(folder, rows):
-    """Return sources of one file each, by the name of its format."""
-    table = pa.table({"id": range(rows)})
-    pq.write_table(table, folder / "one.parquet", row_group_size=rows // 32)
-    return {"parquet": tl.open_dataset(folder / "one.parquet")}
+LARGE_ROWS = 6400
 
 
-def test_one_large_file_spreads_over_the_workers(workers, tmp_path):
-    rows = 32_000
-    sources = large_files(tmp_path, rows)
+def large_file(path):
+    """Write some eight blocks or row groups."""
+    table = pa.table({"id": range(LARGE_ROWS), "filler": ["x" * 5000] * LARGE_ROWS})
+    if path.suffix == ".parquet":
+        pq.write_table(table, path, row_group_size=LARGE_ROWS // 8)
+    elif path.suffix == ".csv":
+        pyarrow.csv.write_csv(table, path)
+    else:
+        tl.write_tfrecord(path, table)
+    return path
 
-    def read_all(pipeline):  # In one pipeline, since starting workers takes seconds.
-        for name, source in sources.items():
-            (tmp_path / name).mkdir()
-            batches = pipeline | f"Read {name}" >> source.BeamSource()
-            yield batches | name >> beam.Map(samples.with_process, tmp_path / name)
 
-    shares = workers.collect(lambda pipeline: list(read_all(pipeline)) | beam.Flatten())
-    for name in sources:
-        own = [(process, ids) for format, process, ids in shares if format == name]
-        assert sorted(number for _, ids in own for number in ids) == list(range(rows)), name
-        assert len({process for process, _ in own} - {os.getpid()}) == 2, name
+# The tests of CSV and of records run those formats on two processes.
+@pytest.mark.parametrize(
+    ("runner", "name"),
+    [
+        ("two_processes", "parquet"),
+        ("dask", "parquet"),
+        ("dask", "csv"),
+        pytest.param("dask", "tfrecord", marks=pytest.mark.slow),  # Workers import TensorFlow.
+    ],
+)
+def test_one_large_file_spreads_over_the_workers(request, tmp_path, runner, name):
+    source = tl.open_dataset(large_file(tmp_path / f"one.{name}"), ["id"])
+    (meeting_place := tmp_path / "processes").mkdir()
+    shares = request.getfixturevalue(runner).collect(
+        lambda pipeline: (
+            pipeline | source.BeamSource() | beam.Map(samples.with_process, meeting_place)
+        )
+    )
+    assert sorted(number for _, _, ids in shares for number in ids) == list(range(LARGE_ROWS))
+    assert len({process for _, process, _ in shares} - {os.getpid()}) == 2
 
 
 def test_statistics_on_dask_equal_local_ones(dask, tmp_path):
     tl.write_examples(tmp_path, map(example, range(200)), SPECS, rows_per_shard=25)
     source = tl.open_dataset(tmp_path, ["id", "tokens", "tags"])
     (result,) = dask.collect(lambda pipeline: pipeline | source.BeamSource() | GenerateStatistics())
-    local = StatisticsAccumulator(source.ArrowSchema())
-    local.add(source.take(range(200)))
+    (local,) = tl.statistics(source).datasets
     assert result.datasets[0].num_examples == 200
-    for found, expected in zip(result.datasets[0].features, local.result().features, strict=True):
+    for found, expected in zip(result.datasets[0].features, local.features, strict=True):
         for name in ("mean", "std_dev"):  # Sums in another order round in another way.
             assert getattr(found.num_stats, name) == pytest.approx(
                 getattr(expected.num_stats, name)
