@@ -22,6 +22,7 @@ from tfxio_lite.analysis.display import printable
 from tfxio_lite.errors import Error
 
 COMMANDS = {
+    "build": "Build a versioned dataset from a builder's file or name.",
     "convert": "Convert CSV, JSON Lines, TFRecord, Parquet or Arrow to shards, or to TFRecord.",
     "demo": "Write a sample dataset, read it back and check it; needs no download.",
     "inspect": "Show a dataset's rows, size and tensors.",

@@ -1,0 +1,319 @@
+"""The classes that define a dataset."""
+
+import abc
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from tfxio_lite.datasets import registry, testing
+from tfxio_lite.datasets.configs import BuilderConfig, configs_by_name, pick_config
+from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
+from tfxio_lite.datasets.download.config import DownloadConfig
+from tfxio_lite.datasets.errors import NotPreparedError, VersionError
+from tfxio_lite.datasets.info import DatasetInfo
+from tfxio_lite.datasets.mirrors import resolve_roots
+from tfxio_lite.datasets.preparing import prepare
+from tfxio_lite.datasets.read_config import ReadConfig
+from tfxio_lite.datasets.selecting import Selected, select
+from tfxio_lite.datasets.stored_info import StoredInfo, find_info
+from tfxio_lite.datasets.versions import Version, pick_version
+from tfxio_lite.errors import ArgumentError, NotFoundError, unknown_name
+from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.tfxio.base import TFXIO, OpenSource
+
+
+class _ClassProperty:
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self._getter = getter
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self._getter(owner)
+
+
+def _default_config(cls: Any) -> BuilderConfig | None:
+    name, known = cls.DEFAULT_BUILDER_CONFIG_NAME, cls.builder_configs
+    if name is not None and name not in known:
+        raise unknown_name("DEFAULT_BUILDER_CONFIG_NAME", name, known)
+    return next(iter(known.values()), None) if name is None else known[name]
+
+
+class DatasetBuilder(abc.ABC):
+    """One version and config of a dataset, kept in `data_dir/name[/config]/version`.
+
+    Args:
+        data_dir: a folder or URI. By default `$TFXIO_LITE_DATA_DIR`, or `~/tfxio_lite_datasets`.
+        config: the name of one of `BUILDER_CONFIGS`, or a `BuilderConfig`.
+        version: such as "1.2.0", "1.*.*" or "experimental_latest".
+        mirror: another data_dir to copy prepared data from. By default `$TFXIO_LITE_MIRROR`.
+        filesystem: the pyarrow or fsspec filesystem of `data_dir` and `mirror`.
+        file_format: has no effect, since shards are always Parquet.
+    """
+
+    name: ClassVar[str]
+    VERSION: ClassVar[Any] = None
+    SUPPORTED_VERSIONS: ClassVar[list[Any]] = []
+    RELEASE_NOTES: ClassVar[dict[str, str]] = {}
+    BUILDER_CONFIGS: ClassVar[list[Any]] = []
+    DEFAULT_BUILDER_CONFIG_NAME: ClassVar[str | None] = None
+    MANUAL_DOWNLOAD_INSTRUCTIONS: ClassVar[str | None] = None
+    MAX_SIMULTANEOUS_DOWNLOADS: ClassVar[int | None] = None
+
+    builder_configs = _ClassProperty(lambda cls: configs_by_name(cls.BUILDER_CONFIGS))
+    default_builder_config = _ClassProperty(_default_config)
+    _has_code: ClassVar[bool] = False
+    _code_file: ClassVar[str | None] = None
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not vars(cls).get("name"):
+            cls.name = registry.default_name(cls)
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)  # A notebook has none.
+        cls._code_file = os.path.abspath(file) if file and os.path.isfile(file) else None
+        if not skip_registration:
+            registry.register(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        builder = super().__new__(cls)
+        builder._arguments = (args, kwargs)
+        return builder
+
+    def __init__(
+        self,
+        *,
+        data_dir: Any = None,
+        config: Any = None,
+        version: Any = None,
+        mirror: Any = None,
+        filesystem: Any = None,
+        file_format: Any = None,
+    ) -> None:
+        if not registry.DATASET_NAME.fullmatch(self.name):
+            raise ArgumentError(f"{self.name!r} cannot name a dataset. Use letters, digits and _.")
+        self._builder_config = pick_config(type(self), config)
+        self._version = pick_version(self.name, self.versions, version)
+        self._root, self._mirror = resolve_roots(data_dir, mirror, filesystem)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """As in TFDS, a copy is constructed anew, so an open file or a lock does not stop it."""
+        args, kwargs = self._arguments
+        config = kwargs.get("config")
+        if isinstance(config, BuilderConfig) and config is self.builder_configs.get(config.name):
+            kwargs = kwargs | {"config": config.name}
+        return {"arguments": (args, kwargs), "roots": (self._root, self._mirror)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        args, kwargs = self._arguments = state["arguments"]
+        self.__init__(*args, **kwargs)  # type: ignore[misc]
+        self._root, self._mirror = state["roots"]  # A worker has another home and environment.
+
+    @abc.abstractmethod
+    def _info(self) -> DatasetInfo:
+        """Declare the features and describe the dataset."""
+
+    @property
+    def builder_config(self) -> Any:
+        return self._builder_config
+
+    @property
+    def canonical_version(self) -> Version:
+        declared = (self._builder_config and self._builder_config.version) or self.VERSION
+        if not declared:
+            raise VersionError(
+                f"Dataset {self.name} does not have a defined version. Add VERSION = '1.0.0' to "
+                "its class."
+            )
+        return Version(declared)
+
+    @property
+    def supported_versions(self) -> list[Any]:
+        own = self._builder_config and self._builder_config.supported_versions
+        return own or self.SUPPORTED_VERSIONS
+
+    @property
+    def versions(self) -> list[Version]:
+        return [self.canonical_version, *map(Version, self.supported_versions)]
+
+    @property
+    def version(self) -> Version:
+        return self._version
+
+    @property
+    def release_notes(self) -> dict[str, str]:
+        own = self._builder_config and self._builder_config.release_notes
+        return own or self.RELEASE_NOTES
+
+    @property
+    def data_dir(self) -> str:
+        """The folder of this version and config."""
+        return str(self._folder)
+
+    @property
+    def data_path(self) -> Path:
+        if not self._folder.is_local:
+            raise ArgumentError(f"{self._folder} is not a local path. Use data_dir.")
+        return Path(self._folder.path)
+
+    @property
+    def url_infos(self) -> dict[str, UrlInfo]:
+        """The checksums in the `checksums.tsv` beside the builder's code."""
+        return read_checksums(self._checksums_path)
+
+    @functools.cached_property
+    def info(self) -> DatasetInfo:
+        """What the builder declares, with what prepared data or else the mirror knows."""
+        info = self._declared_info()
+        if (stored := find_info(self._folder)) is not None:
+            info._restore(stored, self._folder)
+        elif (known := self._mirrored()) is not None and info._describes(known):
+            info._restore(known)
+        return info
+
+    def dataset_info_from_configs(self, **kwargs: Any) -> DatasetInfo:
+        """Return a `DatasetInfo`, with the README.md and CITATIONS.bib beside the code."""
+        for key, name in (("description", "README.md"), ("citation", "CITATIONS.bib")):
+            if (folder := self._code_folder) is not None and (folder / name).is_file():
+                kwargs.setdefault(key, (folder / name).read_text(encoding="utf-8"))
+        return DatasetInfo(builder=self, **kwargs)
+
+    def is_prepared(self) -> bool:
+        return find_info(self._folder) is not None
+
+    def download_and_prepare(
+        self,
+        *,
+        download_dir: Any = None,
+        download_config: DownloadConfig | None = None,
+        file_format: Any = None,
+    ) -> None:
+        """Make sure that the data is there: reuse it, copy it from the mirror, or generate it."""
+        if not isinstance(download_config, DownloadConfig | None):
+            raise ArgumentError(f"Expected a DownloadConfig, not {download_config!r:.60}.")
+        if (mock := testing.active_mock()) is not None:
+            mock.prepare(self.info)
+            return
+        prepare(self, download_dir, (download_config or DownloadConfig()).replace())
+        self._prepared()
+
+    def as_dataset(
+        self,
+        split: Any = None,
+        *,
+        batch_size: int | None = None,
+        shuffle_files: bool = False,
+        decoders: Any = None,
+        read_config: ReadConfig | None = None,
+        as_supervised: bool = False,
+        in_memory: bool | None = None,
+    ) -> Any:
+        """Return a `tf.data.Dataset`, or a list or dict of them. `load` describes the arguments."""
+        from tfxio_lite.datasets.reading import Reading
+
+        reading = Reading(
+            batch_size, shuffle_files, decoders, read_config, as_supervised, bool(in_memory)
+        )
+        return self._for_each(split, lambda each: reading.dataset(self, each))
+
+    def as_source(self, split: Any = None) -> Any:
+        """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them."""
+
+        def open_one(each: Any) -> TFXIO:
+            return OpenSource(self._select(each, ReadConfig()).source)
+
+        return self._for_each(split, open_one)
+
+    def _for_each(self, split: Any, read: Callable[[Any], Any]) -> Any:
+        if split is None:
+            if (mock := testing.active_mock()) is not None:
+                mock.prepare(self.info)
+            else:
+                self._prepared()
+            split = {name: name for name in self.info.splits}
+        if isinstance(split, dict):
+            return {key: self._for_each(each, read) for key, each in split.items()}
+        if isinstance(split, (list, tuple)):
+            results = [self._for_each(each, read) for each in split]
+            return results if isinstance(split, list) else tuple(results)
+        return read(split)
+
+    def _select(self, split: Any, config: ReadConfig) -> Selected:
+        if (mock := testing.active_mock()) is not None:
+            return mock.select(self.info, split, config)
+        try:
+            return select(self._folder, self._prepared(), split, config)
+        except NotFoundError:  # Another process may just have replaced the dataset.
+            return select(self._folder, self._prepared(), split, config)
+
+    def _prepared(self) -> StoredInfo:
+        """Return what is on disk now, and bring `info` up to date with it."""
+        if (stored := find_info(self._folder)) is None:
+            raise NotPreparedError(
+                f"Dataset {self.name}: could not find data in {self._folder}. Call "
+                "download_and_prepare(), or pass download=True to load()."
+            )
+        self.info._restore(stored, self._folder)
+        return stored
+
+    def _declared_info(self) -> DatasetInfo:
+        if not isinstance(info := self._info(), DatasetInfo):
+            raise ArgumentError(f"_info must return a DatasetInfo, not {info!r:.60}.")
+        return info
+
+    def _below(self, root: Location) -> Location:
+        named = root / self.name
+        config = self._builder_config
+        return (named / config.name if config else named) / str(self._version)
+
+    @property
+    def _folder(self) -> Location:
+        return self._below(self._root)
+
+    @property
+    def _mirror_folder(self) -> Location | None:
+        return self._mirror and self._below(self._mirror)
+
+    def _mirrored(self) -> StoredInfo | None:
+        return None if (folder := self._mirror_folder) is None else find_info(folder)
+
+    @property
+    def _code_folder(self) -> Path | None:
+        return None if self._code_file is None else Path(self._code_file).parent
+
+    @property
+    def _checksums_path(self) -> Path | None:
+        return self._code_folder and self._code_folder / "checksums.tsv"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} in {self.data_dir}>"
+
+
+class GeneratorBasedBuilder(DatasetBuilder, skip_registration=True):
+    """A dataset whose examples come from generators or Beam. It registers under its name.
+
+    >>> class Squares(GeneratorBasedBuilder):
+    ...     VERSION = "1.0.0"
+    ...     def _info(self):
+    ...         return DatasetInfo(builder=self, features={"square": "int64"})
+    ...     def _split_generators(self, dl_manager):
+    ...         return {"train": self._generate_examples(10)}
+    ...     def _generate_examples(self, count):
+    ...         for n in range(count):
+    ...             yield n, {"square": n * n}
+    >>> builder = Squares(data_dir="data")
+    >>> builder.download_and_prepare()
+    >>> len(builder.as_source("train[:50%]"))
+    5
+    """
+
+    _has_code = True
+
+    @abc.abstractmethod
+    def _split_generators(self, dl_manager: Any) -> Any:
+        """Download, and return `{name: self._generate_examples(...)}` or `SplitGenerator`s."""
+
+    @abc.abstractmethod
+    def _generate_examples(self, *args: Any, **kwargs: Any) -> Any:
+        """Yield `(key, example)`, or return a Beam PTransform that gives them."""

@@ -1,0 +1,51 @@
+"""Variants of one dataset."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tfxio_lite.errors import ArgumentError, unknown_name
+
+# Each is one folder's name.
+CONFIG_NAME = re.compile(r"(?!\.+$)[\w+.=, -]+")
+
+
+@dataclasses.dataclass(eq=False)
+class BuilderConfig:
+    """One variant. Subclass it to add whatever the builder needs to know."""
+
+    name: str
+    version: Any = None
+    release_notes: dict[str, str] | None = None
+    supported_versions: list[Any] = dataclasses.field(default_factory=list)
+    description: str | None = None
+    tags: list[str] = dataclasses.field(default_factory=list)
+
+
+def configs_by_name(configs: Sequence[BuilderConfig]) -> dict[str, BuilderConfig]:
+    named = {config.name: config for config in configs}
+    if len(named) < len(configs):
+        names = [config.name for config in configs]
+        raise ArgumentError(f"Names in BUILDER_CONFIGS must not be duplicated, but are {names}.")
+    return named
+
+
+def pick_config(builder_class: Any, requested: Any) -> BuilderConfig | None:
+    known, config = builder_class.builder_configs, requested
+    if requested is None:
+        config = builder_class.default_builder_config
+    elif isinstance(requested, str):
+        if requested not in known:
+            raise unknown_name(f"config of {builder_class.name}", requested, known)
+        config = known[requested]
+    elif not isinstance(requested, BuilderConfig):
+        raise ArgumentError(f"config must be a name or a BuilderConfig, not {requested!r:.60}.")
+    elif known.get(requested.name, requested) is not requested:
+        raise ArgumentError(
+            f"Cannot name a custom BuilderConfig {requested.name!r}, like one of the builder's "
+            "own: they would share a folder. Change the name."
+        )
+    if config is not None and not CONFIG_NAME.fullmatch(str(config.name or "")):
+        raise ArgumentError(f"{config.name!r} cannot name a config, as it cannot name a folder.")
+    return config

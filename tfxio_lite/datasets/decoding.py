@@ -1,0 +1,111 @@
+"""Plan how one example's stored tensors are decoded, through any dicts and sequences."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tfxio_lite.datasets.decode import Decoder, SkipDecoding
+from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
+from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
+from tfxio_lite.errors import ArgumentError, unknown_name
+
+Decode = Callable[[Any], Any]
+
+
+def plan_decoding(feature: Any, decoders: Any, depth: int = 0) -> Decode | None:
+    """Return the function that decodes a feature inside `depth` sequences, or None for no work."""
+    if isinstance(decoders, SkipDecoding):
+        return None
+    is_own = type(feature).decode_example is not FeatureConnector.decode_example
+    if isinstance(feature, Wrapper) and not is_own:
+        return plan_decoding(feature.feature, decoders, depth + 1)
+    if isinstance(decoders, Decoder):
+        decoder = copy.copy(decoders)  # One object may serve several features.
+        decoder.setup(feature=feature)
+        decode = decoder.decode_example
+    elif isinstance(feature, FeaturesDict) and not is_own and isinstance(decoders, Mapping | None):
+        return _plan_dict(feature, decoders or {}, depth)
+    elif decoders is not None:
+        raise ArgumentError(
+            "decoders is a dict like the features, with a decode.Decoder for some of them, but "
+            f"has {decoders!r:.60} for {feature!r:.60}."
+        )
+    elif is_own:
+        decode = feature.decode_example
+    else:
+        return None
+    return functools.partial(_each_item, decode, depth) if depth else decode
+
+
+def _plan_dict(features: FeaturesDict, decoders: Mapping[str, Any], depth: int) -> Decode | None:
+    for name in decoders.keys() - features.keys():
+        raise unknown_name("feature in `decoders`", name, features)
+    plans = {
+        name: plan_decoding(item, decoders.get(name), depth) for name, item in features.items()
+    }
+    work = {name: plan for name, plan in plans.items() if plan is not None}
+
+    def decode(stored: dict[str, Any]) -> dict[str, Any]:
+        return {name: work[name](item) if name in work else item for name, item in stored.items()}
+
+    return decode if work else None
+
+
+def _each_item(decode: Decode, depth: int, stored: Any) -> Any:
+    """Decode the items below `depth` sequences. Within an example, they must come out alike."""
+    if depth > 1:
+        outer = tf.nest.flatten(stored)[0]
+        inner = _each_item(decode, depth - 1, map_leaves(lambda each: each.values, stored))
+        return tf.nest.map_structure(outer.with_values, inner)
+    specs = map_leaves(_item_spec, stored)
+    output = tf.function(decode, autograph=False).get_concrete_function(specs).structured_outputs
+    signature = tf.nest.map_structure(tf.type_spec_from_value, output)
+
+    def no_items() -> Any:
+        return tf.nest.map_structure(empty_batch, signature)
+
+    def items() -> Any:
+        return tf.map_fn(
+            lambda item: decode(map_leaves(_dense, item)), stored, fn_output_signature=signature
+        )
+
+    first = tf.nest.flatten(stored)[0]
+    count = first.nrows() if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+    # With no item, map_fn cannot tell the sizes that the signature leaves open.
+    decoded = tf.cond(count > 0, items, no_items)
+    return tf.nest.map_structure(
+        lambda each, spec: tf.ensure_shape(each, [first.shape[0], *spec.shape]), decoded, signature
+    )
+
+
+def _item_spec(sequence: Any) -> tf.TensorSpec:
+    return tf.TensorSpec(sequence.shape[1:], sequence.dtype)
+
+
+def _dense(item: Any) -> Any:
+    return item.to_tensor() if isinstance(item, tf.RaggedTensor) else item
+
+
+def empty_batch(row: tf.TensorSpec) -> tf.Tensor:
+    return tf.zeros([0, *(size or 0 for size in row.shape)], row.dtype)
+
+
+def chosen_tensors(stored: Any, wanted: Any) -> Any:
+    """Return the part of a tree of TensorInfos that `PartialDecoding` asks for."""
+    while isinstance(wanted, Wrapper):
+        wanted = wanted.feature
+    if isinstance(wanted, (set, frozenset, list, tuple)):
+        wanted = dict.fromkeys(wanted, True)
+    if not isinstance(wanted, (Mapping, FeaturesDict)):
+        return stored
+    names = stored if isinstance(stored, dict) else {}
+    for name in wanted.keys() - names.keys():
+        raise unknown_name("feature in PartialDecoding", name, names)
+    return {
+        name: chosen_tensors(names[name], item)
+        for name, item in wanted.items()
+        if item is not False
+    }

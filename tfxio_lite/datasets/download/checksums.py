@@ -1,0 +1,56 @@
+"""`checksums.tsv`: a line for each URL, with the file's size, SHA-256 and name."""
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tfxio_lite.errors import CorruptionError
+
+_LINE = re.compile(r"([^\t]+?)[\t ]([0-9]{1,18})[\t ]([0-9a-fA-F]{64})(?:[\t ](.*))?")
+
+
+class UrlInfo(NamedTuple):
+    """What a URL must give. `checksum` is the SHA-256, in hexadecimal."""
+
+    size: int
+    checksum: str
+    filename: str | None = None
+
+
+def info_of(path: Path, filename: str | None = None) -> UrlInfo:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return UrlInfo(path.stat().st_size, digest, filename or path.name)
+
+
+def read_checksums(path: Path | None) -> dict[str, UrlInfo]:
+    if path is None or not path.is_file():
+        return {}
+    return parse_checksums(path.read_text(encoding="utf-8", errors="replace"), str(path))
+
+
+def parse_checksums(text: str, origin: str) -> dict[str, UrlInfo]:
+    infos = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if match := _LINE.fullmatch(line):
+            infos[match[1]] = UrlInfo(int(match[2]), match[3].lower(), match[4])
+        elif line and not line.startswith("#"):
+            raise CorruptionError(
+                f"{origin}, line {number}: expected a URL, a size, a SHA-256 and a file's name, "
+                "with tabs between."
+            )
+    return infos
+
+
+def write_checksums(path: Path, infos: Mapping[str, UrlInfo]) -> None:
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    lines = (
+        f"{url}\t{info.size}\t{info.checksum}\t{info.filename or ''}\n"
+        for url, info in sorted(infos.items())
+    )
+    draft.write_text("".join(lines), encoding="utf-8")
+    os.replace(draft, path)

@@ -1,0 +1,36 @@
+"""What the examples of a dataset consist of."""
+
+from tfxio_lite.datasets.features.connector import Documentation, FeatureConnector, TensorInfo
+from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequence, Translation
+from tfxio_lite.datasets.features.image import Image
+from tfxio_lite.datasets.features.labels import ClassLabel
+from tfxio_lite.datasets.features.tensors import (
+    BBox,
+    BBoxFeature,
+    Encoding,
+    Ragged,
+    Scalar,
+    Sparse,
+    Tensor,
+    Text,
+)
+
+__all__ = [
+    "BBox",
+    "BBoxFeature",
+    "ClassLabel",
+    "Documentation",
+    "Encoding",
+    "FeatureConnector",
+    "FeaturesDict",
+    "Image",
+    "Optional",
+    "Ragged",
+    "Scalar",
+    "Sequence",
+    "Sparse",
+    "Tensor",
+    "TensorInfo",
+    "Text",
+    "Translation",
+]

@@ -1,0 +1,274 @@
+"""Features made of features: dicts, sequences, and values that may be absent."""
+
+import functools
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves, shown_dtype
+from tfxio_lite.datasets.features.tensors import Doc, Tensor, Text
+from tfxio_lite.errors import (
+    ArgumentError,
+    DataError,
+    SpecMismatchError,
+    unknown_name,
+    whole_number,
+)
+
+
+def to_feature(value: Any) -> FeatureConnector:
+    """Return the feature that a feature, a dict or a bare dtype stands for."""
+    if isinstance(value, Tensor) and value._optional:
+        return Optional(value, doc=value.doc)
+    if isinstance(value, FeatureConnector):
+        return value
+    if isinstance(value, Mapping):
+        return FeaturesDict(value)
+    if isinstance(value, type) and issubclass(value, FeatureConnector):
+        raise ArgumentError(f"{value.__name__} is a class. Write {value.__name__}(...).")
+    return Tensor(shape=(), dtype=value)
+
+
+class FeaturesDict(FeatureConnector):
+    """Features by name. A plain dict inside it is one too.
+
+    >>> FeaturesDict({"id": "int64", "box": {"size": Tensor(shape=(2,), dtype="int32")}}).shape
+    {'id': (), 'box': {'size': (2,)}}
+    """
+
+    def __init__(self, feature_dict: Mapping[str, Any], *, doc: Doc = None) -> None:
+        super().__init__(doc=doc)
+        if not hasattr(feature_dict, "items") or not len(feature_dict):
+            raise ArgumentError(f"Expected a dict of features, not {feature_dict!r:.60}.")
+        self._features: dict[str, FeatureConnector] = {}
+        for name, value in feature_dict.items():
+            if not isinstance(name, str):
+                raise ArgumentError(f"A feature's name must be a string, not {name!r:.60}.")
+            try:
+                self._features[name] = to_feature(value)
+            except ArgumentError as error:
+                raise ArgumentError(f"Feature {name!r}: {error}") from None
+        self._encoded = [item for item in self._features.items() if item[1]._needs_encoding()]
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._features:
+            raise unknown_name("feature", key, self._features)
+        return self._features[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._features
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._features)
+
+    def __len__(self) -> int:
+        return len(self._features)
+
+    def keys(self) -> Any:
+        return self._features.keys()
+
+    def values(self) -> Any:
+        return self._features.values()
+
+    def items(self) -> Any:
+        return self._features.items()
+
+    def get_tensor_info(self) -> Any:
+        return {name: feature.get_tensor_info() for name, feature in self.items()}
+
+    def get_serialized_info(self) -> Any:
+        return {name: feature.get_serialized_info() for name, feature in self.items()}
+
+    def _needs_encoding(self) -> bool:
+        return bool(self._encoded) or type(self).encode_example is not FeaturesDict.encode_example
+
+    def encode_example(self, example_dict: Any) -> Any:
+        encoded = dict(example_dict) if type(example_dict) is dict else _as_dict(example_dict)
+        for name, feature in self._encoded:
+            try:
+                value = encoded.get(name)
+                if value is None and not isinstance(feature, Optional):
+                    raise missing_value()
+                encoded[name] = feature.encode_example(value)
+            except DataError as error:
+                raise _below(name, error) from None
+        return encoded
+
+    def __repr__(self) -> str:
+        lines = "".join(f"{name!r}: {_shown(self[name])},\n" for name in sorted(self))
+        return f"{type(self).__name__}({{\n{textwrap.indent(lines, '    ')}}})"
+
+
+class Wrapper(FeatureConnector):
+    """A feature around one other, whose items and attributes it passes on."""
+
+    feature: Any
+
+    def __getitem__(self, key: str) -> Any:
+        return self.feature[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.feature
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.feature)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "feature" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.feature, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("names", "num_classes"):
+            setattr(self.feature, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        inner = _shown(self.feature)
+        if type(self.feature) is FeaturesDict:
+            inner = inner.removeprefix("FeaturesDict(").removesuffix(")")
+        return f"{type(self).__name__}({inner})"
+
+
+class Sequence(Wrapper):
+    """Any number of another feature. Over a dict, it takes a list of dicts or a dict of lists.
+
+    >>> pairs = Sequence(Sequence(Tensor(shape=(2,), dtype="int32"))).get_tensor_info()
+    >>> pairs.shape, pairs.sequence_rank
+    ((None, None, 2), 2)
+    """
+
+    def __init__(self, feature: Any, length: int | None = None, *, doc: Doc = None) -> None:
+        super().__init__(doc=doc)
+        self.feature = to_feature(feature)
+        self._length = None if length is None else whole_number("length", length, 0)
+        self._items = self.feature.get_serialized_info()
+        self.get_serialized_info()  # It refuses what cannot be nested.
+
+    def get_tensor_info(self) -> Any:
+        infos = self.feature.get_tensor_info()
+        return map_leaves(lambda info: info.in_sequence(self._length), infos)
+
+    def get_serialized_info(self) -> Any:
+        infos = self.feature.get_serialized_info()
+        return map_leaves(lambda info: info.in_sequence(self._length), infos)
+
+    def _needs_encoding(self) -> bool:
+        is_overridden = type(self).encode_example is not Sequence.encode_example
+        return is_overridden or isinstance(self._items, dict) or self.feature._needs_encoding()
+
+    def encode_example(self, example_dict: Any) -> Any:
+        if isinstance(example_dict, Mapping) and isinstance(self._items, dict):
+            if type(self.feature) is FeaturesDict:
+                return self._encode_columns(example_dict)
+            example_dict = _rows_of(example_dict)
+        if not isinstance(example_dict, Iterable) or isinstance(example_dict, (str, bytes, dict)):
+            raise SpecMismatchError(f"{example_dict!r:.60} stands where a sequence is declared.")
+        return stacked(self._items, [self.feature.encode_example(item) for item in example_dict])
+
+    @functools.cached_property
+    def _columns(self) -> FeaturesDict:
+        return FeaturesDict({name: Sequence(item) for name, item in self.feature.items()})
+
+    def _encode_columns(self, columns: Mapping[str, Any]) -> Any:
+        """A dict of lists is stored as it is, so its plain features need no work for each item."""
+        encoded = self._columns.encode_example(columns)
+        _common_length({name: cells for name, cells in encoded.items() if name in self.feature})
+        return encoded
+
+
+class Optional(Wrapper):
+    """A feature that may be None or left out.
+
+    It is stored as null, and read with a leading dimension of 0 or 1. Batches of it are ragged.
+
+    >>> Optional("float32").shape
+    (None,)
+    """
+
+    def __init__(self, feature: Any, *, doc: Doc = None) -> None:
+        super().__init__(doc=doc)
+        self.feature = feature if isinstance(feature, FeatureConnector) else to_feature(feature)
+        if isinstance(self.feature, Optional):
+            raise ArgumentError("This feature is already optional.")
+        self._items = self.feature.get_serialized_info()
+        self.get_serialized_info()  # It refuses what cannot be nested.
+
+    def get_tensor_info(self) -> Any:
+        infos = self.feature.get_tensor_info()
+        return map_leaves(lambda info: info.in_sequence(None, optional=True), infos)
+
+    def get_serialized_info(self) -> Any:
+        infos = self.feature.get_serialized_info()
+        return map_leaves(lambda info: info.in_sequence(None, optional=True), infos)
+
+    def encode_example(self, example_data: Any) -> Any:
+        if example_data is None:
+            return map_leaves(lambda _: None, self._items)
+        return stacked(self._items, [self.feature.encode_example(example_data)])
+
+
+class Translation(FeaturesDict):
+    """One text in each of these languages."""
+
+    def __init__(self, languages: Iterable[str], *, doc: Doc = None) -> None:
+        super().__init__({language: Text() for language in languages}, doc=doc)
+
+    @property
+    def languages(self) -> list[str]:
+        return sorted(self)
+
+
+def missing_value() -> DataError:
+    return SpecMismatchError("it is missing or None. Give a value, or declare it as Optional.")
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise SpecMismatchError(f"{value!r:.60} stands where a dict of features is declared.")
+    return dict(value)
+
+
+def _below(name: str, error: DataError) -> DataError:
+    return error.located(tensor=name if error.tensor is None else f"{name}/{error.tensor}")
+
+
+def stacked(stored: Any, items: list[Any]) -> Any:
+    """Turn encoded items into a list for each tensor."""
+    if not isinstance(stored, dict):
+        # The inner lists of a column have no nulls, so an absent value there is an empty one.
+        return [() if item is None else item for item in items] if stored.optional else items
+    rows = [_as_dict(item) for item in items]
+    for row in rows:
+        for name in row.keys() - stored.keys():
+            raise SpecMismatchError(str(unknown_name("feature", name, stored)))
+    columns = {}
+    for name, inner in stored.items():
+        try:
+            columns[name] = stacked(inner, [row.get(name) for row in rows])
+        except DataError as error:
+            raise _below(name, error) from None
+    return columns
+
+
+def _common_length(columns: Any) -> int:
+    if not isinstance(columns, Mapping):
+        try:
+            return len(columns)
+        except TypeError:
+            raise SpecMismatchError(f"{columns!r:.60} stands where a list is needed.") from None
+    lengths = {name: _common_length(cells) for name, cells in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise SpecMismatchError(f"the lists of one sequence differ in length: {lengths}.")
+    return max(lengths.values(), default=0)
+
+
+def _rows_of(columns: Mapping[str, Any]) -> list[Any]:
+    rows = range(_common_length(columns))
+    return [map_leaves(lambda cells, row=row: cells[row], columns) for row in rows]
+
+
+def _shown(feature: FeatureConnector) -> str:
+    is_bare = type(feature) is Tensor and not feature.shape
+    return shown_dtype(feature.np_dtype) if is_bare else repr(feature)

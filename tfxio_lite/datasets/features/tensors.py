@@ -1,0 +1,114 @@
+"""Features that are stored as they are: dense, ragged and sparse tensors, and text."""
+
+import enum
+from typing import Any, NamedTuple
+
+from tfxio_lite.datasets.features.connector import Documentation, FeatureConnector, TensorInfo
+from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+
+Doc = str | Documentation | None
+
+
+class Encoding(enum.Enum):
+    """How TFDS packs a tensor. Every choice gives the same Parquet column here."""
+
+    NONE = "none"
+    BYTES = "bytes"
+    ZLIB = "zlib"
+
+
+class Tensor(FeatureConnector):
+    """A dense tensor. Any size may be None. With `optional`, it is read as `Optional` is.
+
+    >>> Tensor(shape=(None, 2), dtype="float64")
+    Tensor(shape=(None, 2), dtype=float64)
+    """
+
+    _kind = "dense"
+
+    def __init__(
+        self,
+        *,
+        shape: Any,
+        dtype: Any,
+        encoding: str | Encoding = Encoding.NONE,
+        doc: Doc = None,
+        optional: bool = False,
+    ) -> None:
+        super().__init__(doc=doc)
+        known = [each.value for each in Encoding]
+        if not isinstance(encoding, Encoding) and str(encoding).lower() not in known:
+            raise unknown_name("encoding", encoding, known)
+        self._info = TensorInfo(shape, dtype, kind=self._kind)
+        self._optional = bool(optional)
+
+    def get_tensor_info(self) -> Any:
+        return self._info
+
+
+class Scalar(Tensor):
+    """One number, truth value or string. A bare dtype means the same."""
+
+    def __init__(self, dtype: Any, *, doc: Doc = None, optional: bool = False) -> None:
+        super().__init__(shape=(), dtype=dtype, doc=doc, optional=optional)
+
+
+class Text(Tensor):
+    """A `str`, stored as UTF-8, or `bytes`."""
+
+    def __init__(self, *, doc: Doc = None, optional: bool = False) -> None:
+        super().__init__(shape=(), dtype="string", doc=doc, optional=optional)
+
+
+class Ragged(Tensor):
+    """Nested lists whose lengths vary wherever `shape` has None. Batches are never padded.
+
+    >>> Ragged(shape=(None, None), dtype="int32").shape
+    (None, None)
+    """
+
+    _kind = "ragged"
+
+    def __init__(self, *, shape: Any, dtype: Any, doc: Doc = None) -> None:
+        super().__init__(shape=shape, dtype=dtype, doc=doc)
+        if None not in self._info.shape:
+            raise ArgumentError(f"A ragged shape needs a None, but is {shape}. Use Tensor.")
+
+
+class Sparse(Tensor):
+    """A `tl.SparseArray` or `tf.SparseTensor` of this dense shape, with its indices."""
+
+    _kind = "sparse"
+
+    def __init__(self, *, shape: Any, dtype: Any, doc: Doc = None) -> None:
+        super().__init__(shape=shape, dtype=dtype, doc=doc)
+        if not self._info.shape or None in self._info.shape:
+            raise ArgumentError(
+                f"A sparse feature needs one size or more, all known, but its shape is {shape}. "
+                "Give an upper bound for each; it takes no space."
+            )
+
+
+class BBox(NamedTuple):
+    """A box's edges, as fractions of the image's height and width."""
+
+    ymin: float
+    xmin: float
+    ymax: float
+    xmax: float
+
+
+class BBoxFeature(Tensor):
+    """A `BBox`, read as four float32 numbers."""
+
+    def __init__(self, *, doc: Doc = None) -> None:
+        super().__init__(shape=(4,), dtype="float32", doc=doc)
+
+    def encode_example(self, example_data: Any) -> Any:
+        try:
+            top, left, bottom, right = edges = [float(edge) for edge in example_data]
+        except (TypeError, ValueError):
+            raise DataError(f"{example_data!r:.60} is not four numbers. Yield a BBox.") from None
+        if not (0 <= top <= bottom <= 1 and 0 <= left <= right <= 1):
+            raise DataError(f"{edges} is no box: each minimum and maximum must rise from 0 to 1.")
+        return edges

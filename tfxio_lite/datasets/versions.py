@@ -1,0 +1,95 @@
+"""Versions of a dataset."""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tfxio_lite.datasets.errors import VersionError
+
+_PART = re.compile(r"0|[1-9][0-9]{0,17}")
+LATEST = "experimental_latest"
+
+
+@functools.total_ordering
+class Version:
+    """`major.minor.patch`. With `tfds_version_to_prepare`, only that older code can build it.
+
+    >>> Version("1.2.3").match("1.*.*"), Version("1.10.0") > "1.9.0"
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        version: "str | Version",
+        experiments: Any = None,
+        tfds_version_to_prepare: str | None = None,
+    ) -> None:
+        if isinstance(experiments, str):
+            raise VersionError("A Version takes no description. Put it in RELEASE_NOTES.")
+        inherited = getattr(version, "tfds_version_to_prepare", None)
+        self.tfds_version_to_prepare: str | None = tfds_version_to_prepare or inherited
+        self.major, self.minor, self.patch = map(int, _parts(version, wildcards=False))
+
+    @property
+    def tuple(self) -> Any:
+        return self.major, self.minor, self.patch
+
+    def match(self, other_version: "str | Version") -> bool:
+        """Return whether this fits a version in which any part may be `*`."""
+        wanted = _parts(other_version, wildcards=True)
+        return all(part in ("*", str(own)) for part, own in zip(wanted, self.tuple, strict=True))
+
+    @classmethod
+    def is_valid(cls, version: Any) -> bool:
+        try:
+            cls(version)
+        except VersionError:
+            return False
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return self.is_valid(other) and str(self) == str(other)
+
+    def __lt__(self, other: "str | Version") -> bool:
+        return self.tuple < Version(other).tuple
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+    def __repr__(self) -> str:
+        return f"Version('{self}')"
+
+
+def _parts(version: Any, wildcards: bool) -> list[str]:
+    parts = str(version).split(".") if isinstance(version, (str, Version)) else []
+    if len(parts) != 3 or not all(_PART.fullmatch(p) or (wildcards and p == "*") for p in parts):
+        raise VersionError(
+            f"Invalid version {version!r:.60}. Format should be x.y.z, with numbers that have no "
+            f"leading zeros{', or *' if wildcards else ''}."
+        )
+    return parts
+
+
+def pick_version(name: str, available: Sequence[Version], requested: Any) -> Version:
+    """Return the first available version that fits the request."""
+    if isinstance(requested, str) and requested == LATEST:
+        return max(available)
+    for version in available:
+        if requested is None or version.match(requested):
+            return version
+    listed = ", ".join(map(str, available))
+    raise VersionError(f"Dataset {name} cannot be loaded at version {requested}, only: {listed}.")
+
+
+def require_buildable(name: str, version: Version, available: Sequence[Version]) -> None:
+    if version.tfds_version_to_prepare:
+        others = ", ".join(str(each) for each in available if not each.tfds_version_to_prepare)
+        raise VersionError(
+            f"{name}:{version} can be read, but can only be generated using code synced @ "
+            f"{version.tfds_version_to_prepare} or earlier. Prepare it with that code, or choose "
+            f"another version (available for `download_and_prepare`: {others or 'none'})."
+        )
