@@ -212,7 +212,8 @@ def test_estimates_are_close_marked_and_repeatable(cut):
         merged.merge(pickle.loads(pickle.dumps(accumulated(batch.slice(cut), 20_000))))
         return merged.result()
 
-    assert (first := result()) == result()
+    first = result()
+    assert first == result()
     x, ids, words = map(FeatureView, first.features)
     values, numbers = batch["x"].to_numpy(), batch["id"].to_numpy()
     assert (x.approximate, words.approximate) == (

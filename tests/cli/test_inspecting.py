@@ -1,9 +1,11 @@
 import importlib.util
 import json
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
+from tfxio_lite.cli.main import COMMANDS as ALL_COMMANDS
 from tfxio_lite.cli.main import main
 from tfxio_lite.formats.parquet import ParquetFormat
 
@@ -241,3 +244,12 @@ def test_a_running_query_ends_quietly(tmp_path, code):
             assert b"error" not in process.stderr.read().lower()
         finally:
             process.kill()
+
+
+def test_the_manual_has_every_command_and_no_option_that_is_gone(cli):
+    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
+    sections = dict(re.findall(r"(?ms)^## (\w+)$(.*?)(?=^## |\Z)", page))
+    assert sections.keys() == ALL_COMMANDS.keys()
+    for name, text in sections.items():
+        shown = set(re.findall(r"--\w[\w-]*", cli(name, "--help").out))
+        assert set(re.findall(r"--\w[\w-]*", text)) - {"--name"} <= shown

@@ -44,12 +44,14 @@ def query_errors() -> Iterator[None]:
     sqlglot = import_optional("sqlglot", REQUIREMENT)
     try:
         yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
     except (duckdb.DataError, duckdb.InvalidInputException) as error:
         raise DataError(f"the query failed on a value. {_summary(error)}") from None
     except (duckdb.Error, sqlglot.errors.SqlglotError, RecursionError) as error:
         raise QueryError(f"The query is not valid. {_summary(error)}") from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps it.
+            raise KeyboardInterrupt from None
+        raise
 
 
 def result_batches(connection: Any, sql: str) -> pa.RecordBatchReader:

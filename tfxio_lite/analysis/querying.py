@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import pyarrow as pa
@@ -20,29 +21,39 @@ TABLE = "data"
 
 def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBatch, None, None]:
     """Yield the result in batches, the first of which is empty. The source is the table `data`."""
-    with engine.connect() as connection:
-        with engine.query_errors():
-            statements = connection.extract_statements(sql)
-        if [statement.type.name for statement in statements] != ["SELECT"]:
-            raise engine.QueryError(f"Expected one SELECT, such as: SELECT count(*) FROM {TABLE}")
-        table = _Table(_columns_in_use(source, sql), scan)
-        connection.register(TABLE, table)
+    with engine.connect() as connection, ThreadPoolExecutor(1, "tfxio_lite-query") as thread:
+        batches = _result(connection, source, sql, scan)
+        # Python would not see Ctrl-C while DuckDB works on its main thread.
+        step = thread.submit(next, batches, None)
         try:
-            with engine.query_errors():
-                reader = engine.result_batches(connection, sql)
-                yield empty_batch(reader.schema)
-                yield from _fetched(reader)
-        except Exception:
-            if table.failure is not None:  # DuckDB keeps only its text.
-                raise table.failure from None
-            raise
+            while (batch := step.result()) is not None:
+                step = thread.submit(next, batches, None)
+                yield batch
+        finally:
+            while wait([step], 0.05).not_done:
+                connection.interrupt()
+            batches.close()
 
 
-def _fetched(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+def _result(
+    connection: Any, source: Source, sql: str, scan: Scanner
+) -> Generator[pa.RecordBatch, None, None]:
+    with engine.query_errors():
+        statements = connection.extract_statements(sql)
+    if [statement.type.name for statement in statements] != ["SELECT"]:
+        raise engine.QueryError(f"Expected one SELECT, such as: SELECT count(*) FROM {TABLE}")
+    table = _Table(_columns_in_use(source, sql), scan)
+    connection.register(TABLE, table)
     try:
-        yield from reader
-    except (OSError, pa.ArrowException) as error:  # What DuckDB's errors become in mid-stream.
-        raise DataError(f"the query failed on a value. {error}") from None
+        with engine.query_errors(), engine.result_batches(connection, sql) as reader:
+            yield empty_batch(reader.schema)
+            yield from reader
+    except Exception as error:
+        if table.failure is not None:  # DuckDB keeps only its text.
+            raise table.failure from None
+        if isinstance(error, (OSError, pa.ArrowException)):  # DuckDB's errors, in mid-stream.
+            raise DataError(f"the query failed on a value. {error}") from None
+        raise
 
 
 class _Table:

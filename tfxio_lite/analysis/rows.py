@@ -1,6 +1,7 @@
 """A batch's rows as tensors: in JSON's terms, and as short text."""
 
 import base64
+import decimal
 import math
 from typing import Any
 
@@ -53,6 +54,8 @@ def json_value(value: Any) -> Any:
             return value.decode()
         except UnicodeDecodeError:
             return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, decimal.Decimal) and value.as_tuple().exponent == 0:
+        return int(value)  # DuckDB sums integers into decimals.
     if isinstance(value, complex):
         return json_value({"real": value.real, "imag": value.imag})
     if isinstance(value, SparseArray):
@@ -70,7 +73,7 @@ def text_value(value: Any, width: int) -> str:
     """Return a value in at most `width` characters. A cut one ends with its shape.
 
     >>> text_value(np.arange(100).reshape(10, 10), 30), text_value(b"abc", 30)
-    ('[[0, 1, 2, 3, 4, 5, 6… [10, 10]', "'abc'")
+    ('[[0, 1, 2, 3, 4, 5, … [10, 10]', "'abc'")
     """
     text = _text(value, width)
     if len(text) <= width:

@@ -33,6 +33,12 @@ def source_schema(source: Source, scan: Scanner) -> schema_pb2.Schema:
     for name, layout in source.layouts.items():
         feature = features.get(layout.values)
         representations[name] = _fitted(own[name], layout, feature, source)
+        parts = [layout.values[0]] if layout.spec.dtype.kind == "c" else []
+        if layout.shape_column is not None and not representations[name].HasField("ragged_tensor"):
+            parts.append(layout.shape_column)
+        for part in (each for each in schema.feature if each.name in parts) if parts else ():
+            # It is read all the same. Live, it would also become a tensor of its own.
+            part.lifecycle_stage = schema_pb2.DEBUG_ONLY
         for column, size in zip(layout.indices, layout.spec.shape[1:], strict=False):
             if size:
                 features[(column,)].int_domain.min = 0
