@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.cli.main import printable
-from tfxio_lite.errors import ArgumentError, Error, import_optional
+from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error, import_optional
 
 if TYPE_CHECKING:
     from tfxio_lite.storage.filesystems import Location
@@ -94,6 +94,8 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.format = arguments.format or ("tfrecord" if is_record_file else None)
     _require_fitting_options(arguments)
     _require_apart(arguments.inputs, output)
+    if arguments.format == "tfrecord":
+        _require_replaceable(output)
     pipeline = _pipeline(arguments)
     with _in_terms_of_flags():
         source = _open(arguments)
@@ -146,6 +148,13 @@ def _require_apart(inputs: list[str], output: "Location") -> None:
                 f"{output} lies inside the input {folder}, and would become part of it. Write it "
                 "elsewhere, or choose the input files by a glob."
             )
+
+
+def _require_replaceable(output: "Location") -> None:
+    from tfxio_lite.formats.tfrecord_framing import is_tfrecord, record_stream
+
+    if output.is_file() and record_stream(output).read(0, 1) and not is_tfrecord(output):
+        raise AlreadyExistsError(f"{output} exists, and is not a TFRecord file. Write elsewhere.")
 
 
 def _unknown(argument: str) -> ArgumentError:
@@ -267,6 +276,7 @@ def _with_flags(message: str) -> str:
             return _flag(name if value == "True" else f"no_{name}")
         return f"{_flag(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
 
-    names = "|".join([*_TEXT_OPTIONS, "format", "mode", "round_floats"])
+    names = "|".join([*_TEXT_OPTIONS, "format", "mode"])
     value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
+    message = re.sub(r" round_floats(=True)?", " --round-floats", message)
     return re.sub(rf"(?<= )({names})=({value})?", flag, message)

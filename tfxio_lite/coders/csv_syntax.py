@@ -76,6 +76,8 @@ class CsvSyntax:
 
     def split(self, record: bytes) -> list[str]:
         """Return one record's cells, without quotes or padding. This is for headers."""
+        if b'"' not in record:
+            return [cell.strip() for cell in record.decode().split(self.delimiter)]
         cuts = self._delimiters(record).tolist()
         bounds = zip([-1, *cuts], [*cuts, len(record)], strict=True)
         cells = (record[start + 1 : stop].decode().strip() for start, stop in bounds)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfxio_lite import limits
 from tfxio_lite.coders.csv_syntax import CsvSyntax, require_delimiter
 from tfxio_lite.coders.text_records import (
     Records,
@@ -16,11 +17,12 @@ from tfxio_lite.coders.text_records import (
     repeated,
     require_names,
 )
-from tfxio_lite.errors import ArgumentError, DataError, whole_number
+from tfxio_lite.errors import ArgumentError, DataError, LimitError, whole_number
 from tfxio_lite.formats.text_files import TextFile
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _SAMPLE_BYTES = 64 << 10
+_LONG_SAMPLE_BYTES = 16 << 20
 _SAMPLE_RECORDS = 100
 # Below so many records, even a file of very long ones is read further.
 _FEWEST_RECORDS = 5
@@ -102,7 +104,7 @@ def detect_layout(file: TextFile, options: CsvOptions) -> CsvLayout | None:
     given = options.delimiter or given
     readings = {
         delimiter: _rows(sample, start, is_whole, delimiter, options)
-        for delimiter in ([given] if given else _DELIMITERS)
+        for delimiter in _candidates(sample, given)
     }
     delimiter = given or _choose_delimiter(file.name, readings, options)
     rows = readings[delimiter]
@@ -112,7 +114,9 @@ def detect_layout(file: TextFile, options: CsvOptions) -> CsvLayout | None:
         problem = "header_line names this line, but no row starts on it. Lines count from 1."
         raise line_error(file.name, options.header_line, problem)
     if not rows:
-        return None
+        if is_whole:
+            return None
+        raise _no_header(file.name, sample)
     if options.header_line is None and options.column_names is None:
         rows = rows[_header_index(file.name, rows) :]
         _require_header(file.name, rows)
@@ -138,21 +142,34 @@ def detect_layout(file: TextFile, options: CsvOptions) -> CsvLayout | None:
 
 def _sample(file: TextFile, options: CsvOptions) -> tuple[bytes, bool]:
     """Return the first lines, enough to hold some whole records, and whether they are all."""
-    sample, wanted = b"", 0
+    grown, wanted = bytearray(), _SAMPLE_BYTES // 2
     for _, data in file.blocks(line_ends, size=_SAMPLE_BYTES):
-        sample += data
-        if len(sample) < wanted:
+        grown += data
+        if len(grown) < wanted:
             continue
-        wanted = 2 * len(sample)
-        found = (
+        sample, wanted = bytes(grown), 2 * len(grown)
+        found = [
             len(_rows(sample, 0, False, delimiter, options, _FEWEST_RECORDS))
-            for delimiter in ([options.delimiter] if options.delimiter else _DELIMITERS)
-        )
+            for delimiter in _candidates(sample, options.delimiter)
+        ]
         # An open quote could run to the end of a huge file. Reading the rows will report it.
-        is_stuck = len(sample) > 256 * _SAMPLE_BYTES and options.header_line is None
-        if min(found) >= (1 if is_stuck else _FEWEST_RECORDS) and len(sample) > _SAMPLE_BYTES // 2:
+        if min(found) >= _FEWEST_RECORDS or (max(found) and len(sample) > _LONG_SAMPLE_BYTES):
             return sample, False
-    return sample, True
+        if len(sample) > limits.MAX_VALUE_BYTES:
+            raise _no_header(file.name, sample)
+    return bytes(grown), True
+
+
+def _no_header(name: str, sample: bytes) -> LimitError:
+    return LimitError(
+        f"no header ends within the first {len(sample):,} bytes. Look for a quote that is never "
+        "closed, or check header_line=.",
+        origin=name,
+    )
+
+
+def _candidates(sample: bytes, given: str | None) -> list[str]:
+    return [given] if given else [d for d in _DELIMITERS if d == "," or d.encode() in sample]
 
 
 def _rows(
@@ -197,7 +214,8 @@ def _choose_delimiter(name: str, readings: dict[str, list[_Row]], options: CsvOp
             may_have_title = options.header_line is None and 2 * count >= len(rows) and count > 1
             is_likely = count > 0 and (len(rows[0].cells) > 1 or may_have_title)
         if is_likely:
-            scores[delimiter] = count
+            # Counts alone mislead: a wrong delimiter takes the lines of a quoted cell for rows.
+            scores[delimiter] = _SAMPLE_RECORDS + 1 if count == len(rows) > 1 else count
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if len(best) > 1 and best[0] != "\t":  # Text seldom holds a tab on every line.
         raise DataError(
@@ -249,8 +267,10 @@ def _require_header(name: str, rows: list[_Row]) -> None:
     header = rows[0]
     numbers = [cell for cell in header.cells if _NUMBER.fullmatch(cell)]
     are_positions = len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
-    are_years = all(map(_YEAR.fullmatch, numbers))
-    if are_positions or are_years:
+    years = [index for index, cell in enumerate(header.cells) if _YEAR.fullmatch(cell)]
+    below = [row.cells[i] for row in rows[1:] for i in years if any(row.cells[i : i + 1])]
+    name_years = len(years) == len(numbers) and not (below and all(map(_YEAR.fullmatch, below)))
+    if are_positions or name_years:
         return
     above_numbers = (header.cells[i] for i in _numeric_columns(rows[1:], len(header.cells)))
     if all(not cell or _NUMBER.fullmatch(cell) for cell in above_numbers):

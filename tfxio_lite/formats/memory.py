@@ -105,7 +105,7 @@ def _from_pandas(frame: Any) -> pa.Table:
             continue
         name = ("index" if frame.index.nlevels == 1 else f"level_{level}") if name is None else name
         # `set_index(drop=False)` leaves the same values in both.
-        if name not in frame.columns or not values.equals(type(values)(frame[name])):
+        if name not in frame.columns or not values.array.equals(frame[name].array):
             names, columns = [str(name), *names], [values, *columns]
     return pa.Table.from_arrays(
         [_column(*pair) for pair in zip(names, columns, strict=True)], names

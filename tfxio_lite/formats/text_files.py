@@ -75,22 +75,23 @@ class TextFile:
     ) -> Iterator[tuple[Block, bytes]]:
         """Yield each block and its text, after the text `skipped` with which the file starts."""
         offset, line = self._start[1] + self._stored_size(skipped), 1 + count_lines(skipped)
-        held, wanted = b"", 0
-        for chunk, is_valid in self._chunks(offset, size or BLOCK_BYTES):
+        size = size or BLOCK_BYTES
+        held, wanted = b"", size
+        for chunk, is_valid in self._chunks(offset, size):
             held += chunk
             if not is_valid:
                 raise self._undecodable(line + count_lines(held))
             if chunk and len(held) < wanted:
                 continue
             # A carriage return at the very end may be half of a line break.
-            ends = record_ends(held.removesuffix(b"\r")) if chunk else np.array([len(held)])
-            if (ends[0] if len(ends) else len(held)) > limits.MAX_VALUE_BYTES:
-                raise self._too_long(line)
-            if not len(ends) or not held:
+            bounds = np.concatenate([[0], record_ends(held.removesuffix(b"\r")), [len(held)]])
+            for start in bounds[:-1][np.diff(bounds) > limits.MAX_VALUE_BYTES][:1]:
+                raise self._too_long(line + count_lines(held[:start]))
+            if not (end := bounds[-2 if chunk else -1]):
                 # Doubling keeps the work on a long record linear.
                 wanted = min(2 * len(held), limits.MAX_VALUE_BYTES + 1)
                 continue
-            data, held, wanted = held[: ends[-1]], held[ends[-1] :], 0
+            data, held, wanted = held[:end], held[end:], size
             block = Block(offset, self._stored_size(data), line, zlib.crc32(data))
             self._require_utf8(data, line)
             yield block, data
