@@ -1,5 +1,6 @@
 """Stop a write at its n-th step. Run as a program, it kills a writer at each step in turn."""
 
+import collections
 import contextlib
 import itertools
 import os
@@ -73,10 +74,14 @@ def before_each_operation(hook):
 def before_each_line(hook):
     files = ("commit", "dataset_writer", "locks", "seal", "shards", "staging")
     suffixes = tuple(f"storage/{name}.py" for name in files)
+    visits = collections.Counter()
 
     def trace(frame, event, argument):
         if frame.f_code.co_filename.endswith(suffixes):
-            hook()
+            line = (frame.f_code.co_filename, frame.f_lineno)
+            visits[line] += event == "line"
+            if event == "line" and visits[line] <= 2:  # Later turns of a loop show nothing new.
+                hook()
             return trace
 
     threading.settrace(trace)

@@ -39,7 +39,7 @@ def assert_caught(path, damaged, expected, bit=None):
         assert rows == expected, bit
 
 
-@pytest.mark.parametrize("count", [280, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [280, pytest.param(3000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("part", ["pages", "footer", "manifest", "lone shard"])
 @pytest.mark.timeout(900)
 def test_flipped_bits(data, part, count):

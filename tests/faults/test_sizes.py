@@ -116,7 +116,9 @@ def test_a_column_of_more_than_2_gib_of_strings(tmp_path, writer):
     else:
         tl.write_batches(tmp_path, table, format=writer)
     loader = tl.Loader(tl.open_dataset(tmp_path), batch_size=100, framework="arrow")
-    assert [batch["text"].cast(pa.string()) == part["text"] for batch in loader] == [True] * 22
+    assert [batch["text"] == part["text"].cast(batch["text"].type) for batch in loader] == [
+        True
+    ] * 22
     for file in tmp_path.iterdir():
         file.unlink()
 

@@ -93,6 +93,13 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, kind, kept):
         read_table(path)
 
 
+def test_a_nested_name_that_is_no_text(tmp_path):
+    path = save(tmp_path / "f.arrow", pa.ipc.new_file, pa.table({"x": [[{"child": 1}]]}))
+    path.write_bytes(path.read_bytes().replace(b"child", b"ch\xffld"))
+    with pytest.raises(CorruptionError, match="f.arrow"):
+        tl.open_dataset(path)
+
+
 @each_kind
 def test_damage_gives_only_our_errors(tmp_path, kind):
     """Without checksums a flip may change values, but it must not crash."""

@@ -2,6 +2,8 @@
 
 import datetime
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -177,6 +179,15 @@ def test_a_spark_folder(tmp_path):
         read_table(root)
 
 
+def test_partitions_are_read_without_pandas(tmp_path):
+    save(tmp_path / "n=1/text=a/f.parquet", {"x": [1]})
+    program = (
+        "import sys, tfxio_lite as tl; tl.open_dataset(sys.argv[1]).take([0]); "
+        "sys.exit('pandas' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == 0
+
+
 def test_a_partition_that_the_files_also_hold(tmp_path):
     save(tmp_path / "k=01/f.parquet", {"k": [1.0]})
     assert read_table(tmp_path).to_pydict() == {"k": [1.0]}
@@ -187,7 +198,7 @@ def test_what_is_no_parquet_is_named(tmp_path, content):
     save(tmp_path / "a.parquet", {"x": [1]})
     (tmp_path / "b").write_bytes(content)
     with pytest.raises(CorruptionError, match=f"{tmp_path}/b "):
-        read_table(tmp_path)
+        read_table(tmp_path, format="parquet")
 
 
 def test_an_empty_folder_or_unmatched_glob_is_named(tmp_path):
@@ -228,6 +239,16 @@ def test_strings_that_may_not_fit_one_array_are_widened(tmp_path, monkeypatch):
     table = read_table(tmp_path)
     assert table.schema.types == [pa.large_string(), pa.string()]
     assert table["big"].to_pylist() == ["a", "a" * 2000]
+
+
+def test_indices_outside_a_dictionary(tmp_path):
+    column = pa.array(["a", "b", "c"] * 8).dictionary_encode()
+    path = save(tmp_path / "f.parquet", {"x": column}, compression=None)
+    packed = bytes([0b00100100, 0b01001001])  # Eight indices of two bits each.
+    assert path.read_bytes().count(packed) >= 1
+    path.write_bytes(path.read_bytes().replace(packed, b"\xff\xff", 1))
+    with pytest.raises(CorruptionError, match="f.parquet"):
+        read_table(path)
 
 
 def test_damage_gives_only_our_errors(tmp_path):

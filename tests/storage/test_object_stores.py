@@ -68,7 +68,8 @@ def test_a_read_fetches_only_its_columns(s3, store, ours):
         pq.write_table(table, key, filesystem=s3.pyarrow(), use_dictionary=False)
     s3.server.requests.clear()
     assert (
-        read_table(path, columns=["b", "c", "g"], **options).columns == table.select("bcg").columns
+        read_table(path, columns=["b", "c", "g"], format="parquet", **options).columns
+        == table.select("bcg").columns
     )
     gets = [r for r in s3.server.requests if r.method == "GET" and r.path.endswith(".parquet")]
     ranges = [map(int, re.findall(r"\d+", request.range)) for request in gets]

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.arrow.access import from_numpy, plain_array
 from tfxio_lite.arrow.batches import make_batch
-from tfxio_lite.arrow.types import without_views
+from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
 from tfxio_lite.formats.contract import Format, Fragment
@@ -38,6 +39,17 @@ T = TypeVar("T")
 class _Partition(NamedTuple):
     field: pa.Field
     value_of_file: list[Any]
+
+    def column(self, index: int, rows: int) -> pa.Array:
+        """Repeat a file's value. This goes by buffers, because `pa.scalar` imports pandas."""
+        value = self.value_of_file[index]
+        if value is None:
+            return pa.nulls(rows, self.field.type)
+        if isinstance(value, int):
+            return from_numpy(np.full(rows, value, np.int64), self.field.type)
+        text = value.encode()
+        buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int32)), pa.py_buffer(text)]
+        return pa.repeat(pa.Array.from_buffers(self.field.type, 1, buffers)[0], rows)
 
 
 class ColumnarFormat(Format):
@@ -138,8 +150,7 @@ class ColumnarFormat(Format):
             if partition is None:
                 arrays[field.name] = pa.nulls(0, field.type)
             else:
-                value = pa.scalar(partition.value_of_file[index], field.type)
-                arrays[field.name] = pa.repeat(value, fragment.num_rows)
+                arrays[field.name] = partition.column(index, fragment.num_rows)
         return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
 
     def _chosen_schema(self, columns: tuple[str, ...]) -> pa.Schema:
@@ -236,7 +247,11 @@ class ColumnarFormat(Format):
         with decoding(file.location):
             require_distinct_names(schema)
             stamped_layouts(schema)
-            list(map(str, schema.types))
+            fields = list(schema)
+            while fields:  # A name is decoded only when it is asked for.
+                data_type = plain_type(fields.pop().type)
+                children = map(data_type.field, range(data_type.num_fields))
+                fields += {child.name: child for child in children}.values()
 
     def _require_agreement(self, file: DataFile, problem: str | None) -> None:
         if problem:

@@ -111,6 +111,8 @@ class ForeignParquet:
 def _joined(column: pa.ChunkedArray, data_type: pa.DataType) -> pa.Array:
     if column.type != data_type:
         column = column.cast(data_type)
+    if isinstance(data_type, pa.DictionaryType):  # The decoder leaves its indices unchecked.
+        column.validate(full=True)
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
 
 

@@ -1,0 +1,35 @@
+"""Datasets that version 0.1.0 wrote, which every later version must read. Never rewrite them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfxio_lite as tl
+from tests.storage.datasets import FORMATS, read_tensors, shards_of
+from tests.strategies import assert_same_value, slice_rows
+
+STORED = Path(__file__).parent / "version_1"
+TENSORS = {
+    "dense": np.arange(12, dtype=np.float32).reshape(3, 2, 2),
+    "nested": {"flag": np.array([True, False, True])},
+    "ragged": tl.RaggedArray(
+        np.array([b"a", b"\0", b"b"], object), np.array([0, 2, 2, 3], "int32")
+    ),
+    "sparse": tl.SparseArray(np.array([[0, 7], [2, 3]]), np.array([1j, 2]), np.array([3, 9])),
+    "varlen": tl.SparseArray(
+        np.array([[1, 0], [1, 1]]), np.array([2**53 + 1, 5]), np.array([3, 2])
+    ),
+}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_stored_datasets_still_read_verify_and_grow(tmp_path, format):
+    folder = shutil.copytree(STORED / format, tmp_path / "data")
+    assert tl.verify(folder)[:2] == (3, 2)
+    assert_same_value(read_tensors(folder), TENSORS)
+    last = read_tensors(shards_of(folder)[1])
+    assert_same_value(last["ragged"], slice_rows(TENSORS["ragged"], 2, 3))
+    tl.write_batches(folder, TENSORS, mode="append")
+    assert len(tl.open_dataset(folder)) == 6
