@@ -1,4 +1,5 @@
 import importlib.util
+import io
 import json
 import re
 import shutil
@@ -209,6 +210,12 @@ def test_a_terminal_gets_only_text(cli, tmp_path, name, options):
     (tmp_path / "schema.pbtxt").write_text(json.dumps(schema))
     out = cli(name, path, *READERS[name], *options, code=3 * (name == "validate")).out
     assert "[2J" in out and out.replace("\n", "").isprintable()
+
+
+def test_a_narrow_encoding_gets_escapes(data, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert main(["head", str(data)]) == 0
+    assert rb"n\xe9" in written.getvalue()
 
 
 def test_no_command_loads_tensorflow(data, tmp_path):
