@@ -29,7 +29,7 @@ CASES = {
     "fixed": (F.Sequence(np.int32, length=2), [(1, 2), np.array([3, 4])], None),
     "deep": (F.Sequence(F.Sequence(F.Sequence(np.int8))), [[[[1], []], []], []], None),
     "records": (
-        F.Sequence({"n": np.int32, "in": {"label": F.ClassLabel(names="a b".split())}}),
+        F.Sequence({"n": np.int32, "in": {"label": F.ClassLabel(names=["a", "b"])}}),
         [[{"n": 1, "in": {"label": "b"}}], {"n": [2, 3], "in": {"label": ["a", 1]}}],
         [{"n": [1], "in": {"label": [1]}}, {"n": [2, 3], "in": {"label": [0, 1]}}],
     ),

@@ -16,7 +16,7 @@ from tfxio_lite.datasets.split_writing import scanned_statistics
 from tfxio_lite.datasets.splits import Size, SplitDict
 from tfxio_lite.datasets.stored_info import StoredInfo, find_info
 from tfxio_lite.datasets.versions import require_buildable
-from tfxio_lite.errors import ArgumentError, UnsupportedError
+from tfxio_lite.errors import ArgumentError, CorruptionError, UnsupportedError
 from tfxio_lite.storage.filesystems import Location
 
 _LOG = logging.getLogger("tfxio_lite.datasets")
@@ -61,7 +61,10 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
     while_writing = mode is ComputeStatsMode.FORCE or (
         mode is ComputeStatsMode.AUTO and not is_known
     )
-    info = builder.info
+    try:
+        info = builder.info
+    except CorruptionError:  # Only a forced build gets here, and it replaces the damaged file.
+        info = builder.info = builder._declared_info()
     before = dict(vars(info))
     if info._is_restored:
         vars(info).update(vars(builder._declared_info()))

@@ -43,6 +43,7 @@ class Slices(Format):
     """Runs of rows from the shards of a dataset's splits."""
 
     logical_name = physical_name = "parquet"
+    fragments: Sequence[Fragment] = ()
 
     def __init__(
         self,
@@ -52,7 +53,7 @@ class Slices(Format):
         fragments: Sequence[Fragment],
     ) -> None:
         self._description, self._schema = description, schema
-        self._splits, self._fragments = splits, fragments
+        self._splits, self.fragments = splits, fragments
 
     @property
     def description(self) -> str:
@@ -62,14 +63,10 @@ class Slices(Format):
     def schema(self) -> pa.Schema:
         return self._schema
 
-    @property
-    def fragments(self) -> Sequence[Fragment]:
-        return self._fragments
-
     @functools.cached_property
     def fingerprint(self) -> str:
         content = [(name, split.fingerprint) for name, split in self._splits.items()]
-        rows = [(f.locator.split, f.locator.whole.locator, *f[1:3]) for f in self._fragments]
+        rows = [(f.locator.split, f.locator.whole.locator, *f[1:3]) for f in self.fragments]
         return hashlib.sha256(repr([content, rows]).encode()).hexdigest()
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
