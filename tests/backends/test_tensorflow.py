@@ -29,11 +29,11 @@ def column_at(offset, count=32):
 
 @pytest.mark.parametrize("offset", [0, 4, 8, 16, 32, 64])
 def test_memory_is_shared_only_when_aligned(offset):
-    column = column_at(offset)
+    column = column_at(offset, 10_000)  # Small read-only arrays are always copied.
     tensor = tl.from_arrow(pa.record_batch({"x": column}))["x"]
     assert address(tensor) % 64 == 0  # Otherwise the next op would abort the process.
     assert (address(tensor) == column.buffers()[1].address) == (offset % 64 == 0)
-    assert (tensor + 1).numpy().tolist() == list(range(1, 33))
+    assert (tensor + 1).numpy().tolist() == list(range(1, 10_001))
 
 
 def test_a_tensor_keeps_its_batchs_memory_alive():

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tfxio_lite as tl
 from tests import strategies
 from tests.loader.sources import as_record_batch, flat, ids, loader, source_with
+from tfxio_lite.backends import tensorflow_internals
 
 SIZES = [1500, 0, 700, 1500] * 3
 
@@ -169,3 +170,13 @@ def test_a_new_process_restores_a_checkpoint_and_feeds_two_replicas(tmp_path):
     assert result["restored"] == ids(batches)[1:]
     assert result["split"] == [[batch[:5], batch[5:]] for batch in ids(batches)]
     assert sorted(flat(flat(result["from_function"]))) == list(range(40))
+
+
+def test_the_private_map_is_in_use_and_the_public_one_agrees(monkeypatch):
+    batches = tl.Loader(source_with([3, 4], x=[["a"] * row for row in range(7)]), 2, shuffle=True)
+    assert tensorflow_internals.choose_map() is not tensorflow_internals.public_map
+    fast = list(batches.as_tf_dataset())
+    monkeypatch.setattr(tensorflow_internals, "_MAP_MODULE", "tensorflow.renamed")
+    assert tensorflow_internals.choose_map() is tensorflow_internals.public_map
+    for got, expected in zip(batches.as_tf_dataset(), fast, strict=True):
+        strategies.assert_same_value(got, expected)

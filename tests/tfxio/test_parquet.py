@@ -177,6 +177,7 @@ def test_construction_touches_no_file(tmp_path):
 
 
 def test_taxi_goes_through_every_reader_and_trains_a_model(shared_data, tmp_path):
+    pytest.importorskip("apache_beam", reason="Beam is not installed")
     original = pq.read_table(shared_data / "taxi" / "data.parquet")
     source = tl.open_dataset(shared_data / "taxi" / "data.parquet")
     options = tl.RecordBatchesOptions(999, num_epochs=1, shuffle=False)

@@ -141,29 +141,51 @@ def large_list(
 
 def uniform_offsets(rows: int, size: int) -> np.ndarray:
     """Return the read-only offsets of `rows` lists of one size."""
-    return _shared_offsets(rows, size)[0] if rows <= 1 << 16 else _new_offsets(rows, size)
+    return _uniform(rows, size)[0]
 
 
 def is_uniform(offsets: np.ndarray, size: int) -> bool:
     """Return whether every list has `size` values."""
     rows = len(offsets) - 1
-    if offsets.item(rows) != rows * size:
-        return False
-    if rows <= 1 << 16:
-        return offsets.tobytes() == _shared_offsets(rows, size)[1]
-    return bool((np.diff(offsets) == size).all())
+    return offsets.item(rows) == rows * size and _uniform(rows, size)[1].equals(
+        pa.py_buffer(offsets)
+    )
 
 
-@functools.lru_cache(maxsize=32)
-def _shared_offsets(rows: int, size: int) -> tuple[np.ndarray, bytes]:
-    offsets = _new_offsets(rows, size)
-    return offsets, offsets.tobytes()
+def uniform_lists(
+    numbers: np.ndarray, list_type: pa.DataType, element_type: pa.DataType, size: int
+) -> pa.Array:
+    """Wrap the rows of a C-contiguous array, each of `size` numbers, without a copy."""
+    rows = len(numbers)
+    values = pa.Array.from_buffers(element_type, rows * size, [None, pa.py_buffer(numbers)], 0)
+    return pa.Array.from_buffers(list_type, rows, [None, _uniform(rows, size)[1]], 0, 0, [values])
 
 
-def _new_offsets(rows: int, size: int) -> np.ndarray:
+def uniform_numbers(lists: pa.Array, dtype: np.dtype, size: int) -> np.ndarray | None:
+    """Return a view of a `large_list`'s numbers, if it is whole, uniform and without nulls."""
+    rows, values = len(lists), lists.values
+    if not rows or lists.offset or lists.null_count or values.null_count:
+        return None
+    _, offsets, _, data = lists.buffers()
+    expected = _uniform(rows, size)[1]
+    if offsets.size != expected.size:
+        offsets = offsets.slice(0, expected.size)
+    if not offsets.equals(expected):
+        return None
+    return np.frombuffer(data, dtype, rows * size, values.offset * dtype.itemsize)
+
+
+def _uniform(rows: int, size: int) -> tuple[np.ndarray, pa.Buffer]:
+    return _shared_offsets(rows, size) if rows <= 1 << 18 else _new_offsets(rows, size)
+
+
+def _new_offsets(rows: int, size: int) -> tuple[np.ndarray, pa.Buffer]:
     offsets = np.arange(rows + 1, dtype=np.int64) * size
     offsets.flags.writeable = False
-    return offsets
+    return offsets, pa.py_buffer(offsets)
+
+
+_shared_offsets = functools.lru_cache(maxsize=32)(_new_offsets)
 
 
 def _offsets_of(lengths: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, ma
 
 # A buffer with less alignment imports by DLPack, then aborts the process at its first op.
 _ALIGNMENT = 64
+# Copying this much takes less time than making a read-only array exportable.
+_SMALL_BYTES = 32 << 10
 # Below this many strings, making a Python object of each is cheaper than running two ops.
 _BULK_STRINGS = 1500
 
@@ -85,15 +87,23 @@ def compose(value: Any) -> Any:
 
 def unwrap(tensor: Any) -> Value:
     """Return a view of an eager value. TensorFlow's tensors cannot be changed."""
-    if isinstance(tensor, tf.RaggedTensor):
+    kind = _kind_of(tensor.__class__)
+    if kind is tf.RaggedTensor:
         uniform = tensor.uniform_row_length
         length = None if uniform is None else int(_view(uniform))
         return RaggedArray(unwrap(tensor.values), _view(tensor.row_splits), length)
-    if isinstance(tensor, tf.SparseTensor):
+    if kind is tf.SparseTensor:
         return SparseArray(_view(tensor.indices), unwrap(tensor.values), _view(tensor.dense_shape))
-    if isinstance(tensor, tf.Variable):
+    if kind is tf.Variable:
         tensor = tensor.read_value()
     return _unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
+
+
+@functools.cache
+def _kind_of(tensor_type: type) -> type:
+    """These are abstract classes, for which `isinstance` is slow."""
+    kinds = (tf.RaggedTensor, tf.SparseTensor, tf.Variable)
+    return next((kind for kind in kinds if issubclass(tensor_type, kind)), tf.Tensor)
 
 
 def _view(tensor: tf.Tensor) -> np.ndarray:
@@ -124,7 +134,8 @@ def _numbers(array: np.ndarray) -> tf.Tensor:
     if array.dtype.kind in "bV" or not array.size:  # DLPack support for these varies.
         return tf.constant(array)
     flags = array.flags
-    if not flags.c_contiguous or pa.py_buffer(array).address % _ALIGNMENT:
+    is_quicker_to_copy = not flags.writeable and array.nbytes <= _SMALL_BYTES
+    if is_quicker_to_copy or not flags.c_contiguous or pa.py_buffer(array).address % _ALIGNMENT:
         array = aligned_copy(array)
     elif not flags.writeable:
         array = np.asarray(_Exportable(array))

@@ -131,7 +131,7 @@ class _Wire:
             for piece, whole in enumerate(is_whole_rows)
         ]
         self._bounded = sorted(set(self._bounded_like))
-        parts: list[tuple[tf.DType, list[int | None]]] = [
+        parts: list[tuple[tf.DType, Sequence[int | None]]] = [
             (tf.int64, [None, 2 * len(self._bounded), 1])
         ]
         for array in self._arrays:

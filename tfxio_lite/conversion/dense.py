@@ -30,13 +30,18 @@ class DenseCodec:
         self._size = 0 if layout.shape_column else math.prod(self._row_shape)
         self._element_type = storage_type(self._dtype)
         self._list_type = pa.large_list(self._element_type)
+        # The usual case takes few calls, since those are all that a batch of scalars costs.
+        self._is_plain = self._dtype.kind in "iuf" and self._size > 0
 
     def column_types(self) -> list[pa.DataType]:
         recorded = [shapes.INDEX_COLUMN_TYPE] if self.layout.shape_column else []
         return [self._list_type, *recorded]
 
-    def encode(self, value: Dense) -> list[pa.Array]:
+    def encode(self, value: Any) -> list[pa.Array]:
         shape = value.shape
+        is_as_declared = shape and shape[1:] == self._row_shape and value.dtype == self._dtype
+        if self._is_plain and is_as_declared and value.flags.c_contiguous:
+            return [access.uniform_lists(value, self._list_type, self._element_type, self._size)]
         shapes.require_shape(shape, self.layout.spec.shape)
         values = elements.cast(value, self._dtype, ())
         if not self.layout.shape_column:
@@ -69,6 +74,10 @@ class DenseCodec:
     def decode(self, columns: Sequence[pa.Array]) -> Dense:
         column = columns[0]
         rows = len(column)
+        if self._is_plain and column.type == self._list_type:
+            numbers = access.uniform_numbers(column, self._dtype, self._size)
+            if numbers is not None:
+                return numbers.reshape((rows, *self._row_shape)) if self._row_shape else numbers
         if self.layout.shape_column:
             return decode_rows(column, self._recorded_shape(columns[1]), self._dtype)
         if type(column) is pa.LargeListArray and not column.null_count:

@@ -50,7 +50,7 @@ class MixFormat(CombinedFormat):
         time, given = Fraction(0), [0] * len(inputs)
         while time < end:
             rate = sum(share for share, rows in inputs if share * time < rows)
-            time = min(time + size / rate, end)
+            time = min(time + Fraction(size) / rate, end)
             reached = [min(math.floor(share * time), rows) for share, rows in inputs]
             ranges = tuple(map(range, given, reached))
             size_in_bytes = sum(map(RangeReader.bytes_between, self._readers, given, reached))

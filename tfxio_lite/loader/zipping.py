@@ -55,7 +55,7 @@ class ZipFormat(CombinedFormat):
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         start, stop = fragment.first_row, fragment.first_row + fragment.num_rows
-        arrays = {}
+        arrays: dict[str, pa.Array] = {}
         for position, reader in enumerate(self._readers):
             if own := [column for column in columns if _origin(column)[0] == position]:
                 batch = reader.read(start, stop, [_origin(column)[1] for column in own])

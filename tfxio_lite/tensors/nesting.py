@@ -1,5 +1,6 @@
 """Nested dicts of tensors, and the flat paths that name their leaves."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,13 +25,18 @@ def flatten(tree: Any, prefix: KeyPath = ()) -> dict[KeyPath, Any]:
     for key, item in tree.items():
         if not isinstance(key, str):
             raise ArgumentError(f"Tensor names must be strings, not {key!r}.")
-        if not isinstance(item, Mapping):
+        if not _is_mapping(item.__class__):
             leaves[(*prefix, key)] = item
         elif item:
             leaves.update(flatten(item, (*prefix, key)))
         else:
             raise ArgumentError(f"{name_of((*prefix, key))!r} is an empty dict; remove it.")
     return leaves
+
+
+@functools.lru_cache(maxsize=256)
+def _is_mapping(item_type: type) -> bool:
+    return issubclass(item_type, Mapping)
 
 
 def nest(leaves: Iterable[tuple[KeyPath, Any]]) -> Any:
