@@ -216,6 +216,13 @@ def test_random_records_decode_as_in_tfx_bsl(rows, declared):
     assert ours.DecodeBatch(records) == theirs.DecodeBatch(records)
 
 
+def test_a_list_in_several_parts_is_read_as_tf_io_reads_it():
+    parts = field(3, field(1, b"\x01") + field(1, b"\x02"))
+    records = [field(1, field(1, field(1, b"x") + field(2, parts)))]
+    expected = tf.io.parse_example(records, {"x": tf.io.RaggedFeature(tf.int64)})["x"].to_list()
+    assert decoder(x="INT").DecodeBatch(records)["x"].to_pylist() == expected == [[1]]
+
+
 def test_random_records_decode_as_in_protobuf():
     records = random_sequence_examples(1, 60)
     rows = sequence_decoder().DecodeBatch(records).to_pylist()

@@ -130,7 +130,7 @@ def _features(
         values = access.plain_array(values)
         if values.null_count:
             problem = "a list holds a null, which a tf.Example cannot. Fill it, or drop it."
-            raise in_row(DataError(problem, row=access.null_mask(values).argmax()), offsets)
+            raise in_row(DataError(problem, row=int(access.null_mask(values).argmax())), offsets)
         if not is_list_like(values.type):
             break
         is_uniform = isinstance(values, pa.FixedSizeListArray)

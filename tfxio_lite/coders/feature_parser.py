@@ -1,6 +1,5 @@
 """Named features of serialized tf.Examples as Arrow columns, by TensorFlow's parser."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -144,7 +143,8 @@ class FeatureParser:
             raise error.located(row=None if error.row is None else rows[error.row]) from None
         nulls = np.zeros((len(places), len(records)), bool)
         nulls[:, rows] = ~is_listed
-        return dict(itertools.compress(zip(places.tolist(), nulls, strict=True), nulls.any(axis=1)))
+        kept = nulls.any(axis=1)
+        return dict(zip(places[kept].tolist(), nulls[kept], strict=True))
 
     def _strings(self, tensor: tf.Tensor, count: int) -> pa.Array:
         if count < _BULK_STRINGS:

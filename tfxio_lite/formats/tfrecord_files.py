@@ -25,7 +25,7 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, file: int, block: Block) -> "Span":
-        digest = hashlib.sha256(block.stored_checksums()).digest()[:16]
+        digest = hashlib.sha256(block.stored_checksums().tobytes()).digest()[:16]
         return cls(file, block.offset, block.size, block.first_record, block.num_records, digest)
 
 
