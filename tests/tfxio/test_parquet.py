@@ -202,3 +202,10 @@ def test_taxi_goes_through_every_reader_and_trains_a_model(shared_data, tmp_path
     history = model.fit(trips.TensorFlowDataset(training), epochs=3, verbose=0, shuffle=False)
     tf.random.set_seed(None)
     assert history.history["loss"][-1] < 0.8 * history.history["loss"][0]
+
+
+def test_a_dotted_column_is_not_mistaken_for_a_structs_field(tmp_path):
+    pq.write_table(pa.table({"a": [{"b": 1}], "a.b": [2]}), tmp_path / "dots.parquet")
+    whole = tl.from_arrow(in_order(tl.open_dataset(tmp_path)), "numpy")
+    assert whole["a[b]"].to_list() == [[1]] and whole["a.b"].tolist() == [2]
+    assert in_order(tl.open_dataset(tmp_path, ["a.b"])).to_pydict() == {"a.b": [2]}

@@ -1,5 +1,6 @@
 """The tensor form of each column of an Arrow schema, whoever wrote it."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -50,13 +51,21 @@ def infer_layouts(schema: pa.Schema, has_nulls: Callable[[str], bool]) -> Layout
     stamped = stamped_layouts(schema)
     taken = {column for layout in stamped for column in layout.columns}
     order = {name: position for position, name in enumerate(names)}
-    layouts = stamped + [
+    inferred = [
         layout
         for field in schema
         if field.name not in taken
         for layout in _column_layouts(field, has_nulls)
     ]
+    uses = collections.Counter(layout.name for layout in stamped + inferred)
+    layouts = stamped + [_bracketed(each) if uses[each.name] > 1 else each for each in inferred]
     return by_name(sorted(layouts, key=lambda layout: order[layout.values[0]]))
+
+
+def _bracketed(layout: Layout) -> Layout:
+    """Field `b` of struct `a` is called `a[b]` where something else is called `a.b`."""
+    column, *fields = layout.values
+    return dataclasses.replace(layout, path=(column + "".join(f"[{name}]" for name in fields),))
 
 
 def apply_defaults(layouts: Layouts, defaults: Mapping[str, Any]) -> Layouts:
