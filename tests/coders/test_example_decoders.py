@@ -77,6 +77,16 @@ def test_an_absent_feature_is_null_and_an_empty_one_is_an_empty_list(types):
     }
 
 
+def test_nulls_are_told_from_empty_lists_whatever_else_a_record_holds():
+    records = [example(a=ints(1)), example(b=ints(2), a=NO_LIST), example(other=ints(3))]
+    both = decoder(a="INT", b="INT")
+    assert both.DecodeBatch(records[:2]).to_pydict() == {"a": [[1], None], "b": [None, [2]]}
+    assert both.DecodeBatch([*records, example(b=ints())]).to_pydict() == {
+        "a": [[1], None, None, None],
+        "b": [None, [2], None, []],
+    }
+
+
 def test_a_schema_chooses_and_orders_the_columns():
     chosen = decoder(z="INT", a="BYTES")
     batch = chosen.DecodeBatch([example(other=floats(1), z=ints(1))])

@@ -222,6 +222,7 @@ PIECES = st.recursive(
 @given(st.lists(PIECES, max_size=5).map(frames), PIECES, st.sampled_from([13, 50, 4096]))
 def test_any_bytes_are_framed_as_a_plain_walk_does(tmp_path, monkeypatch, sound, tail, block_bytes):
     monkeypatch.setattr(framing, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(framing, "_WINDOW_BYTES", 21)
     path = tmp_path / "data"
     path.write_bytes(sound + tail)
     try:

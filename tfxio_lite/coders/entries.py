@@ -24,6 +24,7 @@ FEATURES, FEATURE_LISTS = 1, 2
 _MARKER = secrets.token_bytes(16)  # No stored record can know it.
 # Up to about here, looking at each record costs less than the fixed steps of a bulk parse.
 _FEW_LOOKUPS = 200
+_END_FIELD = 15
 _NO_KIND = 255
 _KIND_OF_TAG = np.full(256, _NO_KIND, np.uint8)
 _KIND_OF_TAG[[0x0A, 0x12, 0x1A]] = Kind.BYTES, Kind.FLOAT, Kind.INT
@@ -33,7 +34,7 @@ def _field(number: int, body: bytes) -> bytes:
     return bytes([number << 3 | 2, len(body)]) + body
 
 
-def _message_classes() -> list[Any]:
+def _message_classes() -> dict[str, Any]:
     def many(name: str, number: int) -> dict[str, Any]:
         return {"name": name, "number": number, "type": "TYPE_BYTES", "label": "LABEL_REPEATED"}
 
@@ -48,17 +49,21 @@ def _message_classes() -> list[Any]:
         "Entry": [many("keys", 1), many("values", 2)],
         "Map": [one("entry", 1, "Entry")],
         "Steps": [many("steps", 1)],
+        "Lists": [many(kind.name, kind.value) for kind in (Kind.BYTES, Kind.FLOAT, Kind.INT)],
+        "ListsEntry": [one("value", 2, "Lists")],
+        "ListsMap": [one("entry", 1, "ListsEntry")],
+        "Counted": [one("map", FEATURES, "ListsMap"), many("ends", _END_FIELD)],
         "Features": [one("map", FEATURES, "Map")],
         "FeatureLists": [one("map", FEATURE_LISTS, "Map")],
     }
     types: Any = [{"name": name, "field": fields} for name, fields in messages.items()]
     pool = descriptor_pool.DescriptorPool()
     pool.Add(descriptor_pb2.FileDescriptorProto(name="merged.proto", message_type=types))
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in messages]
+    return {n: message_factory.GetMessageClass(pool.FindMessageTypeByName(n)) for n in messages}
 
 
-_, _, _Steps, *_records = _message_classes()
-_MERGED = dict(zip((FEATURES, FEATURE_LISTS), _records, strict=True))
+_CLASSES = _message_classes()
+_MERGED = {FEATURES: _CLASSES["Features"], FEATURE_LISTS: _CLASSES["FeatureLists"]}
 _SEPARATORS = {
     field: _field(field, _field(1, _field(1, _MARKER) + _field(2, b""))) for field in _MERGED
 }
@@ -116,6 +121,17 @@ def _merged_entries(records: Sequence[bytes], field: int) -> Entries | None:
     return Entries(codes, coded[kept], rows[kept], np.fromiter(values, object, len(values))[kept])
 
 
+def count_lists(records: Sequence[bytes]) -> int | None:
+    """Return how many lists the Examples hold in all, or None if one is not sound."""
+    try:
+        merged = _CLASSES["Counted"].FromString(_field(_END_FIELD, b"").join([*records, b""]))
+    except DecodeError:
+        return None
+    lists = merged.map.entry.value
+    count = len(lists.BYTES) + len(lists.FLOAT) + len(lists.INT)
+    return count if len(merged.ends) == len(records) else None
+
+
 def have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
     """Return, by name and then by record, whether the feature is there and holds a list."""
     if len(records) * (len(names) + 8) <= _FEW_LOOKUPS:
@@ -135,7 +151,9 @@ def have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
 def steps_of(feature_lists: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the offsets and serialized Features of FeatureLists, or None if one is malformed."""
     try:
-        steps = _Steps.FromString(_field(1, _MARKER).join([*feature_lists, b""])).steps[:]
+        steps = (
+            _CLASSES["Steps"].FromString(_field(1, _MARKER).join([*feature_lists, b""])).steps[:]
+        )
     except DecodeError:
         return None
     is_marker = np.fromiter(map(_MARKER.__eq__, steps), bool, len(steps))

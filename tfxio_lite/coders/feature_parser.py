@@ -8,7 +8,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow.access import large_list
-from tfxio_lite.coders.entries import FEATURES, have_lists, infer_kinds, rewritten
+from tfxio_lite.coders.entries import FEATURES, count_lists, have_lists, infer_kinds, rewritten
 from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.values import splits_of
@@ -137,6 +137,8 @@ class FeatureParser:
         rows = np.flatnonzero(is_empty.any(axis=0))
         doubtful = list(map(records.__getitem__, rows.tolist()))
         places = np.flatnonzero(is_empty.any(axis=1))
+        if count_lists(doubtful) == len(is_empty) * len(rows) - np.count_nonzero(is_empty):
+            return {place: is_empty[place] for place in places.tolist()}  # No list is empty.
         try:
             is_listed = have_lists(doubtful, [self._names[place] for place in places])
         except DataError as error:

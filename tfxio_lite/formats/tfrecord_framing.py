@@ -21,6 +21,8 @@ BLOCK_BYTES = 4 << 20
 
 _HEADER = struct.Struct("<QI")
 _FRAME_BYTES = HEADER_BYTES + 4
+# Searched a piece at a time, the temporary arrays stay in the processor's cache.
+_WINDOW_BYTES = 96 << 10
 # The one length below 2**32 whose stored checksum is 0.
 _UNMARKED_LENGTH = 233_286_277
 
@@ -203,13 +205,13 @@ def frame_bounds(data: bytes) -> np.ndarray:
 
 
 def _possible_frames(data: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """A length ends in four zero bytes, and the checksum after it is not four more."""
     if len(data) < _FRAME_BYTES:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    is_zero = np.frombuffer(data, np.uint8) == 0
-    two_zeros = is_zero[:-1] & is_zero[1:]
-    four_zeros = two_zeros[:-2] & two_zeros[2:]
-    starts = np.flatnonzero(four_zeros[4:-8] > four_zeros[8:-4])
+    octets = np.frombuffer(data, np.uint8)
+    windows = range(0, len(data), _WINDOW_BYTES)
+    starts = np.concatenate(
+        [at + _header_shapes(octets[at : at + _WINDOW_BYTES + _FRAME_BYTES - 1]) for at in windows]
+    )
     if len(data) > _UNMARKED_LENGTH:
         unmarked = re.finditer(re.escape(_HEADER.pack(_UNMARKED_LENGTH, 0)), data)
         starts = np.union1d(starts, np.fromiter(map(re.Match.start, unmarked), np.int64))
@@ -219,6 +221,14 @@ def _possible_frames(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     fits = np.flatnonzero((stops <= len(data)) & (lengths <= MAX_VALUE_BYTES))
     sound = fits[length_checksums(lengths[fits]) == words[starts[fits] + 8]]
     return starts[sound], stops[sound]
+
+
+def _header_shapes(octets: np.ndarray) -> np.ndarray:
+    """A length ends in four zero bytes, and the checksum after it is not four more."""
+    is_zero = octets == 0
+    two_zeros = is_zero[:-1] & is_zero[1:]
+    four_zeros = two_zeros[:-2] & two_zeros[2:]
+    return np.flatnonzero(four_zeros[4:-8] > four_zeros[8:-4])
 
 
 def _words(data: bytes) -> np.ndarray:
