@@ -46,7 +46,7 @@ def test_no_step_gathers_a_whole_split(is_ordered, tmp_path, monkeypatch):
     monkeypatch.setattr(encoding, "_CHUNK_ROWS", 100)
     monkeypatch.setattr(sorting, "RUN_BYTES", 10_000)
     sizes, sort_batch = [], sorting.sort_batch
-    monkeypatch.setattr(sorting, "sort_batch", lambda b: sizes.append(len(b)) or sort_batch(b))
+    monkeypatch.setattr(sorting, "sort_batch", lambda b, **_: sizes.append(len(b)) or sort_batch(b))
     spread = Anywhere(SPLITS, True, is_ordered)
     prepared(spread, beam_runner="FnApiRunner", max_shard_size=20_000)
     assert rows(spread, "all") == rows(local, "all")

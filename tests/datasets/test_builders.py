@@ -77,6 +77,15 @@ def test_subclasses_register_under_their_snake_case_name():
         tfds.builder("unfinished")
 
 
+def test_a_hook_that_would_be_ignored_is_refused():
+    class OwnReader(Numbers):
+        def _as_dataset(self, **_):
+            return []
+
+    with pytest.raises(RuntimeError, match="_as_dataset, which would never be called"):
+        OwnReader()
+
+
 def test_an_unknown_name_gets_suggestions():
     with pytest.raises(ValueError, match="Dataset numbres not found.*Did you mean 'numbers'"):
         tfds.load("numbres")

@@ -9,7 +9,16 @@ import pytest
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 import tfxio_lite as tl
-from tests.datasets.samples import Given, Numbers, SteppedNumbers, built, numbered, prepared, stored
+from tests.datasets.samples import (
+    TRAIN_ORDER,
+    Given,
+    Numbers,
+    SteppedNumbers,
+    built,
+    numbered,
+    prepared,
+    stored,
+)
 from tfxio_lite import datasets as tfds
 from tfxio_lite.storage.manifest import checksum_of
 
@@ -85,6 +94,13 @@ def test_the_stored_info_follows_its_schema(tmp_path):
         jsonschema.validate(document, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(document | {"features": {"type": "Audio"}}, schema)
+
+
+def test_a_dataset_that_format_version_1_wrote_still_reads():
+    found = tfds.builder("numbers", data_dir=Path(__file__).parent / "format_1")
+    without_code = tfds.builder_from_directory(found.data_dir)
+    assert stored(found) == stored(without_code) == TRAIN_ORDER
+    assert without_code.info.splits["test"].statistics.features[0].num_stats.mean == 24.5
 
 
 def rewritten(builder, **changes):

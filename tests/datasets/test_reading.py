@@ -188,6 +188,13 @@ def test_options_are_set_on_the_dataset(builder):
     assert (found.experimental_slack, found.threading.private_threadpool_size) == (True, 3)
 
 
+def test_options_can_be_changed_in_place(builder):
+    config = tfds.ReadConfig()
+    config.options.deterministic = False
+    assert builder.as_dataset("train", read_config=config).options().deterministic is False
+    assert tfds.ReadConfig().options.deterministic is None
+
+
 def test_shards_can_be_reordered(builder):
     config = tfds.ReadConfig(experimental_interleave_sort_fn=lambda shards: shards[::-1])
     found = xs(builder.as_dataset("train[3:12]", read_config=config))

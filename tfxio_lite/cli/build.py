@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, **settings)
         if "-" in flag[2:]:
             name = flag[2:].replace("-", "_")
-            hidden = {"help": argparse.SUPPRESS, "default": argparse.SUPPRESS}
+            hidden: dict[str, Any] = {"help": argparse.SUPPRESS, "default": argparse.SUPPRESS}
             parser.add_argument(f"--{name}", **settings | hidden)
 
     parser.add_argument(

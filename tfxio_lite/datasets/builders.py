@@ -20,9 +20,12 @@ from tfxio_lite.datasets.read_config import ReadConfig
 from tfxio_lite.datasets.selecting import Selected, select
 from tfxio_lite.datasets.stored_info import StoredInfo, find_info
 from tfxio_lite.datasets.versions import Version, pick_version
-from tfxio_lite.errors import ArgumentError, NotFoundError, unknown_name
+from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, unknown_name
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
+
+# TFDS lets a builder replace its storage.
+_UNCALLED_HOOKS = ("_download_and_prepare", "_as_dataset")
 
 
 class _ClassProperty:
@@ -93,6 +96,11 @@ class DatasetBuilder(abc.ABC):
     ) -> None:
         if not registry.DATASET_NAME.fullmatch(self.name):
             raise ArgumentError(f"{self.name!r} cannot name a dataset. Use letters, digits and _.")
+        for hook in filter(functools.partial(hasattr, self), _UNCALLED_HOOKS):
+            raise UnsupportedError(
+                f"{type(self).__name__} defines {hook}, which would never be called. Do that work "
+                "in _split_generators, or on the dataset that is returned."
+            )
         self._builder_config = pick_config(type(self), config)
         self._version = pick_version(self.name, self.versions, version)
         self._root, self._mirror = resolve_roots(data_dir, mirror, filesystem)

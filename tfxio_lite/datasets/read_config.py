@@ -7,6 +7,20 @@ from typing import Any
 from tfxio_lite.datasets.splits import FileInstruction
 
 
+class _OptionsOnDemand:
+    """A script may change `config.options` in place, but a config alone needs no TensorFlow."""
+
+    def __get__(self, config: Any, owner: type) -> Any:
+        if config is not None and vars(config)["options"] is None:
+            import tensorflow as tf
+
+            vars(config)["options"] = tf.data.Options()
+        return None if config is None else vars(config)["options"]
+
+    def __set__(self, config: Any, options: Any) -> None:
+        vars(config)["options"] = options
+
+
 @dataclasses.dataclass(eq=False)
 class ReadConfig:
     """How a split becomes a `tf.data.Dataset`.
@@ -24,7 +38,7 @@ class ReadConfig:
     The rest tune TFDS's reader of records, and have no effect: shards are never interleaved.
     """
 
-    options: Any = None
+    options: Any = _OptionsOnDemand()  # noqa: RUF009
     try_autocache: bool = True
     repeat_filenames: bool = False
     add_tfds_id: bool = False

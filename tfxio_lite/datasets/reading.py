@@ -133,11 +133,13 @@ class Reading:
         dataset = dataset.repeat() if config.repeat_filenames else dataset
         dataset = dataset if config.skip_prefetch else dataset.prefetch(tf.data.AUTOTUNE)
         dataset = dataset if config.input_context is None else without_auto_sharding(dataset)
-        dataset = dataset if config.options is None else dataset.with_options(config.options)
+        dataset = dataset.with_options(config.options)
         if self.batch_size == -1:
             return dataset.get_single_element()
+        if tf.executing_eagerly() or tf.inside_function():
+            return dataset
         # Zipping one dataset changes only its class, to the one that makes a Session's iterators.
-        return dataset if tf.executing_eagerly() else tf.compat.v1.data.Dataset.zip(dataset)
+        return tf.compat.v1.data.Dataset.zip(dataset)
 
 
 def _decoded_bytes(source: Source, info: Any) -> int:

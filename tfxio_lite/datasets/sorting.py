@@ -24,10 +24,15 @@ RUN_BYTES = 16 << 20
 _BLOCK_BYTES, _STEP_BYTES = 256 << 10, 8 << 20
 # More runs than this are first merged into longer ones.
 MAX_RUNS = 64
+_FEW_COLUMNS = 8
 
 
-def sort_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Sort by the last column. Equal rows keep their order."""
+def sort_batch(batch: pa.RecordBatch, beside_python: bool = False) -> pa.RecordBatch:
+    """Sort by the last column. Equal rows keep their order.
+
+    Beside a thread that runs Python, each call into Arrow then waits 5 ms for the GIL. With many
+    columns, Arrow's one slower call is then quicker than our several for each column.
+    """
     order, rows = batch.column(batch.num_columns - 1), None
     if pa.types.is_fixed_size_binary(order.type):
         halves = np.frombuffer(order.buffers()[1], ">u8", 2 * len(order), 16 * order.offset)
@@ -37,7 +42,11 @@ def sort_batch(batch: pa.RecordBatch) -> pa.RecordBatch:
             rows = None
     if rows is None:
         rows = access.to_numpy(pc.sort_indices(order), np.dtype(np.uint64))
-    return batch if (rows[1:] > rows[:-1]).all() else take_rows(batch, rows)
+    if (rows[1:] > rows[:-1]).all():
+        return batch
+    if beside_python and batch.num_columns > _FEW_COLUMNS:
+        return batch.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
+    return take_rows(batch, rows)
 
 
 def order_at(batch: pa.RecordBatch, row: int) -> bytes:
@@ -128,9 +137,7 @@ def _merged(cursors: Sequence[_Cursor], schema: pa.Schema) -> Iterator[pa.Record
         if size >= _STEP_BYTES or number == len(blocks):
             size = 0
             if parts := [part for cursor in cursors for part in cursor.take_through(bound)]:
-                joined = concat_batches(parts, schema)
-                parts.clear()
-                yield sort_batch(joined)
+                yield sort_batch(_joined(parts, schema))
 
 
 class Sorter:
@@ -158,7 +165,7 @@ class Sorter:
     def sorted(self) -> Iterator[pa.RecordBatch]:
         if self._spilling is None:
             if self._held:
-                yield _sorted_whole(self._held, self._schema)
+                yield sort_batch(_joined(self._held, self._schema))
             return
         self._start_spill()
         self._spilling.result()
@@ -182,7 +189,7 @@ class Sorter:
 
     def _spill(self, held: list[pa.RecordBatch]) -> None:
         with self._disk_errors():
-            self._level(0).append([_sorted_whole(held, self._schema)])
+            self._level(0).append([sort_batch(_joined(held, self._schema), beside_python=True)])
             for depth, level in enumerate(self._levels):
                 if len(level.runs) == MAX_RUNS:
                     self._level(depth + 1).append(_merged(level.cursors(), self._schema))
@@ -203,7 +210,7 @@ class Sorter:
         return resolve(self._scratch or tempfile.gettempdir()).errors("sort examples in")
 
 
-def _sorted_whole(held: list[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+def _joined(held: list[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
     joined = concat_batches(held, schema)
-    held.clear()
-    return sort_batch(joined)
+    held.clear()  # Or the rows would be in memory three times while they are sorted.
+    return joined

@@ -74,7 +74,8 @@ class ReadInstruction(Selection):
         for bound in (bound for bound in (self.from_, self.to) if bound is not None):
             if self.unit != "%" and not isinstance(bound, numbers.Integral):
                 raise ArgumentError(f"A slice's bounds must be integers, not {bound!r}.")
-            if self.unit == "%" and not (isinstance(bound, numbers.Real) and abs(bound) <= 100):
+            is_number = isinstance(bound, numbers.Real)
+            if self.unit == "%" and not (is_number and abs(bound) <= 100):
                 raise ArgumentError(f"A percentage must lie in [-100, 100], not {bound!r}.")
 
     def rows(self, splits: ShardLengths) -> list[Rows]:

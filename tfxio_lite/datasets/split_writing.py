@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -79,10 +80,19 @@ def write_split(job: SplitJob, pairs: Iterable[Any], progress: bool | None) -> A
 def observed(
     batches: Iterable[pa.RecordBatch], statistics: StatisticsAccumulator | None
 ) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        yield batch
-        if statistics is not None:  # Meanwhile, the writer's thread encodes the batch.
-            statistics.add(batch)
+    """Pass batches on, while another thread adds them to the statistics."""
+    if statistics is None:
+        yield from batches
+        return
+    with ThreadPoolExecutor(1, "tfxio_lite-statistics") as thread:
+        adding = None
+        for batch in batches:
+            if adding is not None:
+                adding.result()
+            adding = thread.submit(statistics.add, batch)
+            yield batch
+        if adding is not None:
+            adding.result()
 
 
 def write_shards(

@@ -86,11 +86,11 @@ class ClassLabel(Tensor):
     def encode_example(self, example_data: Any) -> int:
         if self._num_classes is None:
             raise DataError("its classes are unknown. Set its `names` or `num_classes` first.")
-        if isinstance(example_data, (str, bytes)):
-            is_text = isinstance(example_data, str)
-            name = example_data if is_text else example_data.decode(errors="replace")
+        if isinstance(example_data, bytes):
+            example_data = example_data.decode(errors="replace")
+        if isinstance(example_data, str):
             try:
-                return self.str2int(name)
+                return self.str2int(example_data)
             except KeyError as error:
                 raise DataError(str(error)) from None
         number = _as_integer(example_data)
