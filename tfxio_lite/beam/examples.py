@@ -11,7 +11,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 from tfxio_lite.conversion.examples import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import DataError, whole_number
-from tfxio_lite.storage.example_batches import INFERENCE_ROWS, _weight, example_batches
+from tfxio_lite.storage.example_batches import INFERENCE_ROWS, example_batches, weight_of
 
 _BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
 _INFERENCE_BYTES = 64 << 20
@@ -82,7 +82,7 @@ class ExampleBatcher:
         except DataError as error:
             raise _blaming(error, example) from None
         if self._weight >= _SMALL_BYTES or len(held) % _WEIGHING_STRIDE == 0:
-            self._weight = _weight(copied)
+            self._weight = weight_of(copied)
         held.append(copied)
         self._bytes += self._weight
         rows, size = self._limits if self._encoder else (INFERENCE_ROWS, _INFERENCE_BYTES)

@@ -1,7 +1,6 @@
 """Write a PCollection as a dataset: each bundle stages shards, and one step commits them."""
 
 import functools
-import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -16,8 +15,8 @@ from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.locks import exclusive
-from tfxio_lite.storage.manifest import Shard, Summary, find_manifest, write_id_of
+from tfxio_lite.storage.commit import committed_shards
+from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.plan import StagedShard, WritePlan, plan_write
 from tfxio_lite.storage.shards import ShardWriter
 from tfxio_lite.storage.writing import converter_of
@@ -127,11 +126,7 @@ class _Stage(beam.DoFn):
     def _write(self, batches: Iterable[pa.RecordBatch]) -> None:
         for batch in batches:
             if self._writer is None:
-                staging = self._plan.staging
-                if staging.dataset.is_local:
-                    with exclusive(staging.dataset):  # Or it could be cleared before its lease.
-                        staging.renew_lease()
-                self._writer = self._plan.shard_writer(batch.schema, attempt=secrets.token_hex(5))
+                self._writer = self._plan.leased_writer(batch.schema)
             self._writer.write(batch)
 
     def _schema_for_examples(self) -> pa.Schema | None:
@@ -146,15 +141,9 @@ class _Stage(beam.DoFn):
         return converter.arrow_schema()
 
 
-def _committed_shards(plan: WritePlan) -> list[Shard]:
-    manifest = find_manifest(plan.staging.dataset)
-    shards = manifest.shards if manifest else ()
-    return [shard for shard in shards if write_id_of(shard.name) == plan.staging.write_id]
-
-
 def _clear_if_late(plan: WritePlan) -> None:
     """A runner's spare copy of a bundle may end after the commit, which then missed its shards."""
-    if _committed_shards(plan):
+    if committed_shards(plan.staging):
         plan.staging.renew_lease()  # The commit removed this mark, and clearing goes by it.
         plan.abandon()
 
@@ -181,7 +170,7 @@ def _merge(numbered: tuple[int, Iterable[Any]], plan: WritePlan) -> Iterator[Any
     number, shards = numbered[0], next(iter(numbered[1]))
     if number == 0:
         yield shards
-    elif not _committed_shards(plan):  # After the commit, the small shards are gone.
+    elif not committed_shards(plan.staging):  # After the commit, the small shards are gone.
         yield merge(plan, shards)
         _clear_if_late(plan)
 
@@ -189,7 +178,7 @@ def _merge(numbered: tuple[int, Iterable[Any]], plan: WritePlan) -> Iterator[Any
 def _commit(gathered: list[Any], plan: WritePlan) -> Summary:
     staged = next(item for item in gathered if not isinstance(item, Merge))
     shards = with_merges(staged, (item for item in gathered if isinstance(item, Merge)))
-    earlier = _committed_shards(plan)
+    earlier = committed_shards(plan.staging)
     summary = plan.commit(shards)
     if earlier and Summary.of(earlier).rows != summary.rows:
         raise AlreadyExistsError(

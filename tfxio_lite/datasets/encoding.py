@@ -17,7 +17,7 @@ from tfxio_lite.datasets.packing import MISFITS, Misfit, Packing, is_packable, p
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
-from tfxio_lite.storage.example_batches import _weight
+from tfxio_lite.storage.example_batches import weight_of
 from tfxio_lite.tensors.nesting import flatten, name_of
 
 _CHUNK_ROWS, _CHUNK_BYTES = 4096, 4 << 20
@@ -130,7 +130,7 @@ class KeyedEncoder:
 
     def _is_full(self) -> bool:
         latest = self._parts[len(self._parts) - len(self._packing.packers) :] + self._rests[-1:]
-        weight = sum(map(_weight, latest))
+        weight = sum(map(weight_of, latest))
         stride = _WEIGHING_STRIDE if weight < _SMALL_BYTES else 1
         self._bytes += weight * stride
         self._next_weighed += stride

@@ -76,7 +76,7 @@ def commit(
     """Publish the shards. An error means that they were not; a repeated call changes nothing."""
     folder = staging.dataset
     with exclusive(folder):
-        if not _is_committed(staging):
+        if not committed_shards(staging):
             old = inspect_target(folder, mode)
             kept = old.shards if old is not None and mode == "append" else ()
             if old is not None and mode == "append":
@@ -119,10 +119,11 @@ def staged_location(staging: Staging, name: str) -> Location:
     return (staging.folder if staging.dataset.is_local else staging.dataset) / name
 
 
-def _is_committed(staging: Staging) -> bool:
+def committed_shards(staging: Staging) -> list[Shard]:
+    """Return those of this write's shards that the manifest lists."""
     manifest = find_manifest(staging.dataset)
     shards = manifest.shards if manifest else ()
-    return any(write_id_of(shard.name) == staging.write_id for shard in shards)
+    return [shard for shard in shards if write_id_of(shard.name) == staging.write_id]
 
 
 def _require_staged(staging: Staging, shards: Sequence[Shard]) -> None:
@@ -170,5 +171,5 @@ def _replace_manifest(staging: Staging, manifest: Manifest) -> None:
             move = os.replace if final.is_local else final.filesystem.move
             move(draft.path, final.path)
     except StorageError:
-        if not _is_committed(staging):  # Otherwise only the store's answer was lost.
+        if not committed_shards(staging):  # Otherwise only the store's answer was lost.
             raise

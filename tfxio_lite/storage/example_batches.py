@@ -87,7 +87,7 @@ def _chunks(examples: Iterable[Any], first_index: int) -> Iterator[_Chunk]:
     for index, example in enumerate(examples, first_index):
         chunk.append(snapshot_example(example, index))
         if index >= next_weighed:
-            weight = _weight(chunk[-1])
+            weight = weight_of(chunk[-1])
             next_weighed = index + (_WEIGHING_STRIDE if weight < _SMALL_BYTES else 1)
         size += weight
         if size >= _CHUNK_BYTES or len(chunk) == _CHUNK_ROWS:
@@ -97,18 +97,19 @@ def _chunks(examples: Iterable[Any], first_index: int) -> Iterator[_Chunk]:
         yield chunk, size
 
 
-def _weight(cell: Any) -> int:
+def weight_of(cell: Any) -> int:
+    """Return about how many bytes an example, or one of its cells, takes in memory."""
     if isinstance(cell, np.ndarray):
-        return _weight(cell.ravel().tolist()) if cell.dtype == object else cell.nbytes + 100
+        return weight_of(cell.ravel().tolist()) if cell.dtype == object else cell.nbytes + 100
     if isinstance(cell, (bytes, str)):
         return len(cell) + _OBJECT_BYTES
     if isinstance(cell, dict):
-        return sum(map(_weight, cell.values())) + _OBJECT_BYTES
+        return sum(map(weight_of, cell.values())) + _OBJECT_BYTES
     if isinstance(cell, list) and cell and isinstance(cell[0], (int, float)):
         return len(cell) * _OBJECT_BYTES
     if isinstance(cell, (list, tuple)):
         sample = cell[:: len(cell) // 8 + 1]
-        return sum(map(_weight, sample)) * len(cell) // max(1, len(sample)) + _OBJECT_BYTES
+        return sum(map(weight_of, sample)) * len(cell) // max(1, len(sample)) + _OBJECT_BYTES
     return _OBJECT_BYTES
 
 

@@ -74,14 +74,15 @@ class WritePlan:
             writer = None
             for batch in batches:
                 if writer is None:
-                    writer = self._leased_writer(batch.schema, number)
+                    writer = self.leased_writer(batch.schema, number)
                     cleanup.callback(writer.close)
                 writer.write(batch)
             if writer is None:
                 return []
             return [StagedShard(shard, writer.schema) for shard in writer.finish()]
 
-    def _leased_writer(self, schema: pa.Schema, number: int) -> ShardWriter:
+    def leased_writer(self, schema: pa.Schema, number: int = 0) -> ShardWriter:
+        """Return a writer for a process that holds no lock, with shard names of its own."""
         if self.staging.dataset.is_local:
             with exclusive(self.staging.dataset):  # Or it could be cleared before it has a lease.
                 self.staging.renew_lease()
@@ -107,7 +108,7 @@ class WritePlan:
                 )
         shards = [entry.shard for entry in entries]
         if not shards and not self.first_number:
-            with contextlib.closing(self._leased_writer(schema, 0)) as writer:
+            with contextlib.closing(self.leased_writer(schema)) as writer:
                 shards = writer.finish(at_least_one=True)
         commit.commit(self.staging, self.mode, self.options.format, schema, shards)
         return Summary.of(shards)
