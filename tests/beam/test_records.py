@@ -99,6 +99,16 @@ def test_one_large_file_spreads_over_workers(tmp_path, two_processes):
     assert len({process for _, process in found}) == 2
 
 
+@pytest.mark.slow
+@runner_timeout
+def test_workers_decode_what_a_local_read_does(tmp_path, workers):
+    records = [example(x=ints(row), y=strings(bytes(200_000))) for row in range(60)]
+    files = [write_records(tmp_path / "a", records), write_records(tmp_path / "b", RECORDS, "GZIP")]
+    source = tl.TFExampleRecord(files, schema=SCHEMA, telemetry_descriptors=["a"]).Project(["x"])
+    batches = workers.collect(lambda pipeline: pipeline | source.BeamSource(16))
+    assert sorted(rows_of(batches)) == sorted(rows_of([in_order(source)]))
+
+
 def test_telemetry_counts_records_and_rows(path):
     source = tl.TFExampleRecord(path, schema=SCHEMA, telemetry_descriptors=["a", "b"])
     metrics = metrics_of(lambda pipeline: pipeline | source.BeamSource())

@@ -161,6 +161,7 @@ def test_a_beam_record_class_has_all_that_needs_no_file(sequences):
     assert source.schema == SEQUENCE_SCHEMA
     assert pickle.loads(pickle.dumps(source)).ArrowSchema() == with_files.ArrowSchema()
     assert source.Project(["id"]).TensorRepresentations().keys() == {"id"}
+    assert [feature.name for feature in source.Project(["id"]).schema.feature] == ["id"]
     for needs_files in (source.RecordBatches, source.TensorFlowDataset):
         with pytest.raises(errors.UnsupportedError, match="no files"):
             needs_files(ONE_EPOCH)

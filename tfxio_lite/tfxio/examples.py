@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -12,6 +12,7 @@ from tfxio_lite.coders.record_decoder import with_raw_records
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord_files import RecordFiles, errors_in
+from tfxio_lite.metadata import schema_tools
 from tfxio_lite.metadata.representations import Representation
 from tfxio_lite.metadata.tfmd_schema import declared_representations
 from tfxio_lite.tfxio.base import TFXIO
@@ -62,7 +63,7 @@ class _Examples(RecordTFXIO):
             )
         return self._source_of(rows, tensors)
 
-    def _with_source(self, source: Source) -> Any:
+    def _with_source(self, source: Source) -> Self:
         changed = super()._with_source(source)
         changed._is_inferred_by_batch = False  # Its columns have been chosen.
         return changed
@@ -94,10 +95,15 @@ class _SequenceExamples(_Examples):
 
     @property
     def schema(self) -> Any:
-        """The TFMD Schema that was given."""
+        """The TFMD Schema that was given, or what `Project` has left of it."""
         if self._serialized_schema is None:
             raise ArgumentError("This source was given no TFMD Schema. See its ArrowSchema().")
-        return parse_schema(self._serialized_schema)
+        schema = parse_schema(self._serialized_schema)
+        if self._unprojected is None:
+            return schema
+        tensors = self.TensorRepresentations()
+        schema_tools.SetTensorRepresentationsInSchema(schema, tensors)
+        return schema_tools.ProjectTensorRepresentationsInSchema(schema, tensors)
 
 
 class TFExampleRecord(_Examples):
