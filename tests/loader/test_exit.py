@@ -1,5 +1,6 @@
 """A process ends, and with the right code, while its iterators are still reading ahead."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -9,11 +10,29 @@ import pytest
 
 import tfxio_lite as tl
 
+# Each ending has a process of its own, forked before TensorFlow has run, which saves an import.
 # The iterators live in a library module, whose globals outlast the main module's.
 PROGRAM = """
-import json, signal, sys, tfxio_lite as tl
+import gc, json, os, signal, sys, threading, tfxio_lite as tl
 signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
-ending, readers, source = sys.argv[1], sys.argv[2], tl.open_dataset(sys.argv[3])
+readers, path, *endings = sys.argv[1:]
+gc.disable()
+tl.open_dataset, tl.Loader
+if readers == "tf":
+    import tfxio_lite.backends.tf_data
+gc.freeze()  # Collecting what was imported would take most of each process's time.
+gc.enable()
+codes = []
+for ending in endings:
+    if not (child := os.fork()):
+        break
+    codes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+else:
+    print(codes, flush=True)
+    os._exit(0)
+
+signal.alarm(90)  # Ends a process that hangs.
+source = tl.open_dataset(path)
 json.live = [iter(tl.Loader(source, 8, True, num_epochs=None, framework="numpy"))]
 if readers == "tf":
     json.live += [iter(source.TensorFlowDataset(tl.TensorFlowDatasetOptions(4096))) for _ in "ab"]
@@ -21,7 +40,7 @@ list(map(next, json.live))
 if ending == "exception":
     raise RuntimeError("on purpose")
 if ending == "interrupt":
-    print("reading", flush=True)
+    threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
     while True:
         list(map(next, json.live))
 """
@@ -35,25 +54,16 @@ def dataset(tmp_path_factory):
     return folder
 
 
-def exit_code(ending, readers, dataset):
-    command = [sys.executable, "-c", PROGRAM, ending, readers, dataset]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            if ending == "interrupt" and process.stdout.readline():
-                process.send_signal(signal.SIGINT)
-            return process.wait(120)
-        finally:
-            process.kill()
-
-
-@pytest.mark.parametrize("readers", ["numpy", "tf"])
-@pytest.mark.parametrize("ending", EXIT_CODES)
-def test_the_process_ends(ending, readers, dataset):
-    assert exit_code(ending, readers, dataset) == EXIT_CODES[ending]
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(1800)
-@pytest.mark.parametrize("ending", EXIT_CODES)
-def test_the_process_ends_every_time(ending, dataset):
-    assert {exit_code(ending, "tf", dataset) for _ in range(15)} == {EXIT_CODES[ending]}
+@pytest.mark.parametrize(
+    "readers, times",
+    [
+        ("numpy", 1),
+        ("tf", 1),
+        pytest.param("tf", 15, marks=[pytest.mark.slow, pytest.mark.timeout(1800)]),
+    ],
+)
+def test_the_process_ends(readers, times, dataset):
+    command = [sys.executable, "-c", PROGRAM, readers, dataset, *[*EXIT_CODES] * times]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(result.stdout) == [*EXIT_CODES.values()] * times, result.stderr
+    assert result.stderr.count("RuntimeError: on purpose") == times

@@ -11,6 +11,9 @@ import pytest
 
 import tfxio_lite as tl
 from tests.loader.sources import decoded_rows, flat, ids, loader, source_with
+from tfxio_lite.loader.cache import PassingCache
+from tfxio_lite.loader.order import Order
+from tfxio_lite.loader.stream import open_stream
 
 
 def reader_threads():
@@ -104,7 +107,33 @@ def test_take_refuses_rows_outside(row):
         source_with([5]).take([0, row])
 
 
-@pytest.mark.parametrize("indices", [3, [0.5], [True], [[0]], "1"])
+@pytest.mark.parametrize("indices", [3, [0.5], [True], [[0]], [[0], [0, 1]], "1"])
 def test_take_refuses_what_is_no_list_of_rows(indices):
     with pytest.raises(tl.Error, match="list of integer"):
         source_with([5]).take(indices)
+
+
+def test_ctrl_c_while_decoding_ahead_is_not_held_back():
+    def interrupted(key):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        PassingCache().start({0: 1}, interrupted)
+
+
+def test_going_back_does_not_decode_a_window_again_for_each_block():
+    source = source_with([10] * 8)
+    stream = open_stream(source._source, Order(5, shuffle=True))
+    for start in [*range(0, 80, 5)] * 2:
+        stream.read(range(start, start + 5))
+    assert decoded_rows(source) == 2 * 80
+
+
+def test_a_read_that_failed_is_tried_again():
+    source = source_with([10])
+    stream = open_stream(source._source, Order(5))
+    source._source.format.failing = "file0"
+    with pytest.raises(OSError, match="damaged"):
+        stream.read(range(5))
+    source._source.format.failing = None
+    assert ids(stream.read(range(5))) == [[0, 1, 2, 3, 4]]

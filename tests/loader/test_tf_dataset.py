@@ -2,6 +2,7 @@ import itertools
 import json
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ import tfxio_lite as tl
 from tests import strategies
 from tests.loader.sources import as_record_batch, flat, ids, loader, source_with
 from tfxio_lite.backends import tensorflow_internals
+from tfxio_lite.loader.passes import Pass
 
-SIZES = [1500, 0, 700, 1500] * 3
+# In batches of 800, an epoch is three blocks of two batches, from two lanes if shuffled.
+SIZES = [1500, 0, 700, 1500, 900]
 
 
 @settings(max_examples=25)
@@ -39,7 +42,7 @@ def test_a_checkpoint_restores_at_every_position(shuffle, tmp_path):
     for batch in iterator:
         whole += ids([batch])
         paths.append(tf.train.Checkpoint(rows=iterator).write(f"{tmp_path}/{len(whole)}"))
-    assert len(whole) == 28
+    assert len(whole) == 12
     for consumed, path in enumerate(paths):
         restored = iter(other)
         tf.train.Checkpoint(rows=restored).read(path).assert_consumed()
@@ -58,26 +61,40 @@ def test_a_checkpoint_keeps_a_drawn_seed_and_the_epoch(tmp_path):
     assert head != first_epoch[:3]
 
 
-@pytest.mark.parametrize("other", [{"first_id": 1}, {"seed": 1}])
-def test_a_checkpoint_of_other_data_or_settings_is_refused(other, tmp_path):
-    def iterator(first_id=0, seed=0):
-        return iter(
-            loader(source_with(SIZES, first_id), 8, shuffle=True, seed=seed).as_tf_dataset()
-        )
+def test_a_checkpoint_of_other_data_or_settings_is_refused(tmp_path):
+    def iterator(first_id=0, seed=0, name="id"):
+        source = source_with(SIZES, first_id, x=np.arange(sum(SIZES))).Project([name])
+        return iter(loader(source, 800, shuffle=True, seed=seed).as_tf_dataset())
 
     saved = iterator()
     next(saved)
     path = tf.train.Checkpoint(rows=saved).write(f"{tmp_path}/rows")
-    with pytest.raises(tf.errors.OpError, match="other data or settings"):
-        tf.train.Checkpoint(rows=iterator(**other)).read(path)
+    for other in ({"first_id": 1}, {"seed": 1}, {"name": "x"}):
+        with pytest.raises(tf.errors.OpError, match="other data or settings"):
+            tf.train.Checkpoint(rows=iterator(**other)).read(path)
+
+
+def test_a_dropped_iterator_lets_go_of_its_rows_and_a_live_one_keeps_them(monkeypatch):
+    streams, open_stream = [], Pass.open
+
+    def watched_open(self):
+        streams.append(weakref.ref(stream := open_stream(self)))
+        return stream
+
+    monkeypatch.setattr(Pass, "open", watched_open)
+    source = source_with([2000] * 16)
+    next(iter(source.TensorFlowDataset(tl.TensorFlowDatasetOptions(1000))))
+    live = iter(source.TensorFlowDataset(tl.TensorFlowDatasetOptions(1000)))
+    assert len(ids(itertools.islice(live, 20))) == 20
+    assert [stream() is None for stream in streams] == [True, False]
 
 
 def test_the_dataset_starts_at_the_loaders_place():
     batches = loader(source_with(SIZES), 800, shuffle=True, num_epochs=2)
     whole = ids(batches)
-    batches.seek(17)
+    batches.seek(7)
     dataset = batches.as_tf_dataset()
-    assert len(dataset) == 11 and ids(dataset) == ids(dataset) == whole[17:]
+    assert len(dataset) == 5 and ids(dataset) == ids(dataset) == whole[7:]
     with pytest.raises(ValueError, match="resumed pass"):
         batches.as_tf_dataset(reshuffle_each_iteration=True)
 
@@ -130,7 +147,8 @@ def test_keras_resumes_in_mid_epoch_with_the_same_weights(tmp_path):
 
 
 NEW_PROCESS = """
-import json, sys, tensorflow as tf, tfxio_lite as tl
+import gc; gc.disable()  # Collecting takes much of the time of importing TensorFlow.
+import json, os, sys, tensorflow as tf, tfxio_lite as tl
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
@@ -143,8 +161,11 @@ def per_replica(context):
     size = context.get_per_replica_batch_size(10)
     return dataset(size, (context.input_pipeline_id, context.num_input_pipelines))
 
+@tf.function(autograph=False)
+def step(batch):
+    return strategy.run(lambda own: own["x"].values, (batch,))
+
 def rows(distributed):
-    step = tf.function(lambda batch: strategy.run(lambda own: own["x"].values, (batch,)))
     local = strategy.experimental_local_results
     return [[part.numpy().tolist() for part in local(step(batch))] for batch in distributed]
 
@@ -154,7 +175,8 @@ print(json.dumps({
     "restored": [batch["id"].numpy().tolist() for batch in restored],
     "split": rows(strategy.experimental_distribute_dataset(dataset(10))),
     "from_function": rows(strategy.distribute_datasets_from_function(per_replica)),
-}))
+}), flush=True)
+os._exit(0)  # test_exit.py covers the slow, orderly way.
 """
 
 

@@ -6,6 +6,7 @@ A block is a pure function of its index, which is what lets an iterator be check
 import dataclasses
 import itertools
 import secrets
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfxio_lite.backends.exit_gate import GATE
-from tfxio_lite.backends.tensorflow_backend import compose, tf_dtype
+from tfxio_lite.backends.tensorflow_backend import aligned_copy, compose, tf_dtype
 from tfxio_lite.backends.tensorflow_internals import choose_map
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
@@ -32,6 +33,7 @@ class BlockFeed:
         structure: builds a dataset element from the tensors.
         begin: called as an iterator starts. Its integers are kept in checkpoints.
         read: takes those integers and a block index, and returns the pieces of all tensors.
+        end: takes those integers some time after the iterator is gone.
         blocks, batches: how many there are, or None without end.
         fingerprint: a checkpoint with another one is refused.
     """
@@ -40,11 +42,13 @@ class BlockFeed:
     structure: Callable[[Sequence[Any]], Any]
     begin: Callable[[], Sequence[int]]
     read: Callable[[tuple[int, ...], int], Sequence[Piece]]
+    end: Callable[[tuple[int, ...]], None]
     blocks: int | None
     batches: int | None
     fingerprint: str
 
 
+@tf.autograph.experimental.do_not_convert
 def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.Dataset:
     """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data.
 
@@ -56,7 +60,7 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
 
     def begin(_: np.ndarray) -> np.ndarray:
         with GATE.passage():
-            return np.array(feed.begin(), np.int64)
+            return _watched(tuple(feed.begin()), feed.end)
 
     def read(run: np.ndarray, index: np.ndarray) -> list[Any]:
         with GATE.passage():
@@ -92,6 +96,16 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
     cardinality = tf.data.INFINITE_CARDINALITY if feed.batches is None else feed.batches
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
     return dataset.prefetch(prefetch) if prefetch else dataset
+
+
+def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]) -> Any:
+    """Return an array whose end tells of its iterator's, which tf.data does not report.
+
+    TensorFlow wraps an aligned array without copying it, and lets go of it with the tensor.
+    """
+    array = aligned_copy(np.array(numbers, np.int64))
+    weakref.finalize(array, when_dropped, numbers).atexit = False
+    return array
 
 
 def _numbered(element: Any, count: Any) -> tf.data.Dataset:

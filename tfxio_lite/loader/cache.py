@@ -28,7 +28,7 @@ class PassingCache(Generic[Key, Item]):
     def start(
         self, needed_until: Mapping[Key, int], load: Callable[[Key], Item]
     ) -> list["Future[Item]"]:
-        """Load what nobody has started. An error waits in its future for whoever needs the item."""
+        """Load what nobody has started. What fails is tried again when it is next needed."""
         futures = []
         for key, position in needed_until.items():
             with self._lock:
@@ -41,7 +41,15 @@ class PassingCache(Generic[Key, Item]):
                     future.set_result(load(key))
                 except BaseException as error:  # Other threads must not wait for ever.
                     future.set_exception(error)
+                    self._forget(key, future)
+                    if not isinstance(error, Exception):  # Ctrl-C cannot wait until it is needed.
+                        raise
         return futures
+
+    def _forget(self, key: Key, future: "Future[Item]") -> None:
+        with self._lock:
+            if self._items.get(key) is future:
+                del self._items[key], self._needed_until[key]
 
     def pass_to(self, position: int) -> None:
         with self._lock:

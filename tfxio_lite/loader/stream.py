@@ -43,6 +43,8 @@ class RowStream(abc.ABC):
     def read(self, rows: range) -> list[pa.RecordBatch]:
         """Return the rows at these positions, in parts."""
         with self._lock:
+            if not self._reading:  # A restored checkpoint may have gone back.
+                self._furthest = rows.start
             self._reading.append(rows.start)
         try:
             return [part for piece in self._by_epoch(rows) for part in self._read(*piece)]

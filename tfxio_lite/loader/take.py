@@ -30,7 +30,10 @@ def take(source: Source, indices: Any) -> pa.RecordBatch:
 
 
 def _checked(indices: Any, size: int) -> np.ndarray:
-    rows = np.asarray(indices if hasattr(indices, "__len__") else _listed(indices))
+    try:
+        rows = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+    except (TypeError, ValueError):
+        rows = np.asarray(None)
     is_whole = rows.dtype.kind in "iu" or all(type(row) is int for row in rows.flat)
     if rows.ndim != 1 or not is_whole:
         raise ArgumentError(f"take needs a list of integer row numbers, not {indices!r:.60}.")
@@ -41,7 +44,3 @@ def _checked(indices: Any, size: int) -> np.ndarray:
             "numbered from 0."
         )
     return rows.astype(np.int64)
-
-
-def _listed(indices: Any) -> Any:
-    return list(indices) if hasattr(indices, "__iter__") else indices

@@ -1,6 +1,7 @@
 """A pass as a `tf.data.Dataset`."""
 
 import dataclasses
+import hashlib
 import itertools
 import math
 import secrets
@@ -17,8 +18,8 @@ from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.tensors.pieces import Piece
 from tfxio_lite.tensors.specs import Spec
 
-# tf.data does not say when an iterator is dropped. One that sits out this many reads of other
-# iterators loses its decoded rows, and decodes them again if it does go on.
+# Nothing tells us when an iterator that came from a checkpoint is dropped. So one that sits out
+# this many reads of other iterators loses its decoded rows, and decodes them again if it goes on.
 _IDLE_READS = 64
 
 
@@ -48,11 +49,17 @@ def make_tf_dataset(
         structure=structure or (lambda tensors: nest(zip(decoder.paths, tensors, strict=True))),
         begin=runs.begin,
         read=runs.read,
+        end=runs.end,
         blocks=plan.blocks,
         batches=plan.batches,
-        fingerprint=fingerprint,
+        fingerprint=f"{fingerprint} tensors {_digest(decoder)}",
     )
     return make_dataset(feed, threads or default_threads(), prefetch)
+
+
+def _digest(decoder: BlockDecoder) -> str:
+    """A checkpoint holds decoded blocks, which would pass for those of other tensors."""
+    return hashlib.sha256(repr([decoder.paths, decoder.specs]).encode()).hexdigest()[:16]
 
 
 class _Run:
@@ -107,16 +114,19 @@ class _Runs:
         plan = dataclasses.replace(self._pass.plan, first_epoch=first_epoch)
         return self._run(key, seed).read(self._decoder, plan.block(block))
 
+    def end(self, key: tuple[int, ...]) -> None:
+        """This is a finalizer, which may run on any thread at any time, so it takes no lock."""
+        self._runs.pop(key, None)
+
     def _run(self, key: tuple[int, ...], seed: int) -> _Run:
         with self._lock:
             self._reads += 1
-            if key not in self._runs:
+            run = self._runs.get(key)
+            if run is None:
                 order = dataclasses.replace(self._pass.order, seed=seed)
-                self._runs[key] = _Run(dataclasses.replace(self._pass, order=order).open())
-            self._runs[key].last_read = self._reads
-            self._runs = {
-                other: run
-                for other, run in self._runs.items()
-                if self._reads - run.last_read < _IDLE_READS
-            }
-            return self._runs[key]
+                run = self._runs[key] = _Run(dataclasses.replace(self._pass, order=order).open())
+            run.last_read = self._reads
+            for other, other_run in self._runs.copy().items():
+                if self._reads - other_run.last_read >= _IDLE_READS:
+                    self.end(other)
+            return run
