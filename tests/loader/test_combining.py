@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -124,3 +125,41 @@ def test_an_error_names_the_inputs_file_and_row(combine):
     combined = combine([source_with([9], x=good), source_with([2, 3, 4], x=bad)])
     with pytest.raises(ValueError, match=r"file2, tensor '(1/)?x', row 2"):
         list(loader(combined, 4, shuffle=True))
+
+
+@pytest.mark.parametrize("combine", [tl.concat_sources, tl.mix_sources])
+def test_the_same_tensors_combine_however_they_are_stored(combine, tmp_path):
+    own = tl.to_arrow({"id": np.array([0]), "text": np.array([b"\xff"], object), "x": [[b"a"]]})
+    foreign = pa.table({"x": [["b", "c"]], "text": pa.array(["é"]).dictionary_encode(), "id": [1]})
+    combined = combine(tl.open_dataset(data) for data in (foreign, own))
+    tl.write_batches(tmp_path, loader(combined, 1, framework="arrow"))
+    for source in (combined, tl.open_dataset(tmp_path)):
+        (batch,) = loader(source, 2, shuffle=True)
+        rows = zip(batch["id"], batch["text"], batch["x"].to_list(), strict=True)
+        assert sorted(rows) == [(0, b"\xff", [b"a"]), (1, "é".encode(), [b"b", b"c"])]
+
+
+def test_times_in_other_units_do_not_combine():
+    a, b = (tl.open_dataset(pa.table({"t": pa.array([1], pa.timestamp(u))})) for u in ("s", "ms"))
+    with pytest.raises(ValueError, match=r"holds timestamp\[ms\], not timestamp\[s\]. Cast"):
+        tl.concat_sources(a, b)
+
+
+def test_a_zip_never_drops_a_place_of_its_tuples():
+    with pytest.raises(ValueError, match=r"Source 0 .* no tensors"):
+        tl.zip_sources(source_with([2]).Project([]), source_with([2]))
+
+
+@pytest.mark.parametrize("combine", [lambda sources: sources[0], tl.concat_sources, tl.mix_sources])
+def test_files_with_their_own_narrow_dictionaries_join(combine, tmp_path):
+    """pandas gives a categorical int8 indices, which hold one file's words but not both's."""
+    words = [f"word{row}" for row in range(200)]
+    for part in (0, 1):
+        coded = pa.array(words[part::2], pa.dictionary(pa.int8(), pa.string()))
+        table = pa.table({"x": coded, "lists": pa.ListArray.from_arrays(range(101), coded)})
+        pq.write_table(table, tmp_path / f"{part}.parquet")
+    source = combine([tl.open_dataset(tmp_path)])
+    (batch,) = loader(source, 200, shuffle=True, framework="arrow")
+    assert batch.schema == source.ArrowSchema()
+    assert batch["x"].to_pylist() == flat(batch["lists"].to_pylist())
+    assert sorted(batch["x"].to_pylist()) == sorted(words)

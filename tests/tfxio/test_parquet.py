@@ -80,14 +80,15 @@ def test_a_schema_casts_exactly_or_fails(plain, tmp_path):
     batch = tl.ParquetTFXIO(plain, schema=tfmd(SCHEMA)).take([0, 1])
     expected = {"n": [[1], [2]], "x": [[0.5], None], "words": [[b"a", b"b"], None]}
     assert batch.to_pydict() == expected
-    pq.write_table(pa.table({"x": [0.1], "big": [2**24 + 1]}), path := tmp_path / "wide.parquet")
+    wide = pa.table({"x": [0.1] * 6, "big": [0, 0, 0, 0, 2**24 + 1, 0]})
+    pq.write_table(wide, path := tmp_path / "wide.parquet", row_group_size=3)
 
     def opened(name, kind):
         return tl.open_dataset(path, schema=tfmd(f'feature {{ name: "{name}" type: {kind} }}'))
 
     assert opened("x", "FLOAT").take([0]).to_pydict() == {"x": [[0.1]]}
-    with pytest.raises(ValueError, match=r"wide.parquet, tensor 'big'.*does not fit"):
-        opened("big", "FLOAT").take([0])
+    with pytest.raises(ValueError, match=r"wide.parquet, tensor 'big', row 4.*does not fit"):
+        opened("big", "FLOAT").take([3])
     with pytest.raises(TypeError, match="'x' holds double, but the schema declares int64"):
         opened("x", "INT")
     with pytest.raises(KeyError, match="Did you mean 'big'"):

@@ -49,6 +49,10 @@ def _in_logical_order(tensors: pa.ExtensionArray) -> pa.Array:
 
 def take(array: pa.Array, indices: pa.Array) -> pa.Array:
     """Gather items. Arrow cannot gather string views, so those come back as large strings."""
+    if isinstance(array, pa.RunEndEncodedArray):
+        import pyarrow.compute as pc
+
+        return pc.run_end_encode(take(plain_array(array), indices), array.type.run_end_type)
     try:
         return array.take(indices)
     except pa.ArrowNotImplementedError:

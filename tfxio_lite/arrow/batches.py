@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from tfxio_lite.arrow import access
+
 
 def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
     """Build a batch that keeps its row count even with no columns."""
@@ -58,6 +60,27 @@ def with_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         _with_type(column, field.type) for column, field in zip(batch.columns, schema, strict=True)
     ]
     return make_batch(columns, schema, batch.num_rows)
+
+
+def as_large_lists(array: pa.Array, data_type: pa.DataType) -> pa.Array:
+    """Cast exactly, to large lists of any depth. A scalar becomes a list of one; a null stays."""
+    if array.type == data_type:
+        return array
+    array = access.plain_array(array)
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), data_type)
+    if pa.types.is_large_list(data_type):
+        offsets, items = access.list_parts(array)
+        nulls = access.null_mask(array) if array.null_count else None
+        items = as_large_lists(items, data_type.value_type)
+        return access.large_list(data_type, offsets, items, nulls)
+    if array.type == data_type:
+        return array
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.large_string())
+    elif pa.types.is_temporal(array.type):
+        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    return array.cast(data_type)
 
 
 def _with_type(array: pa.Array, data_type: pa.DataType) -> pa.Array:

@@ -79,6 +79,19 @@ def without_views(data_type: pa.DataType) -> pa.DataType:
     return data_type
 
 
+def with_wide_dictionaries(data_type: pa.DataType) -> pa.DataType:
+    """Return the type with int32 for narrower dictionary indices, which overflow when joined."""
+    if isinstance(data_type, pa.DictionaryType) and data_type.index_type.bit_width < 32:
+        return pa.dictionary(pa.int32(), data_type.value_type, data_type.ordered)
+    if not isinstance(data_type, (pa.StructType, pa.ListType, pa.LargeListType)):
+        return data_type
+    fields = [data_type.field(index) for index in range(data_type.num_fields)]
+    wide = [field.with_type(with_wide_dictionaries(field.type)) for field in fields]
+    if wide == fields or isinstance(data_type, pa.MapType):
+        return data_type
+    return pa.struct(wide) if isinstance(data_type, pa.StructType) else pa.large_list(wide[0])
+
+
 def same_meaning(left: pa.DataType, right: pa.DataType) -> bool:
     """Compare types, ignoring offset widths, child names, nullability and dictionaries."""
     if left == right:

@@ -1,13 +1,12 @@
 """A columnar format seen through a TFMD Schema: its features, as the list columns it declares."""
 
-import functools
+import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from tfxio_lite.arrow import access
-from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.batches import as_large_lists, make_batch
 from tfxio_lite.arrow.types import is_binary_like, list_levels
 from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name
 from tfxio_lite.formats.contract import Format, Fragment
@@ -66,22 +65,15 @@ def _can_hold(declared: pa.DataType, element: pa.DataType) -> bool:
     return pa.types.is_floating(declared) and pa.types.is_floating(element)
 
 
-def _converted(array: pa.Array, data_type: pa.DataType) -> pa.Array:
-    """Cast exactly. A scalar becomes a list of one, and a null stays null."""
-    if array.type == data_type:
-        return array
-    array = access.plain_array(array)
-    if pa.types.is_null(array.type):
-        return pa.nulls(len(array), data_type)
-    if pa.types.is_large_list(data_type):
-        offsets, items = access.list_parts(array)
-        nulls = access.null_mask(array) if array.null_count else None
-        return access.large_list(data_type, offsets, _converted(items, data_type.value_type), nulls)
-    if pa.types.is_decimal(array.type):
-        array = array.cast(pa.large_string())
-    elif pa.types.is_temporal(array.type):
-        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
-    return array.cast(data_type)
+def _first_misfit(column: pa.Array, data_type: pa.DataType) -> int:
+    def fails_by(row: int) -> bool:
+        try:
+            as_large_lists(column.slice(0, row + 1), data_type)
+        except pa.ArrowInvalid:
+            return True
+        return False
+
+    return bisect.bisect_left(range(len(column)), True, key=fails_by)
 
 
 class _Retyped(Format):
@@ -109,8 +101,16 @@ class _Retyped(Format):
     def stored_bytes(self) -> int | None:
         return self._inner.stored_bytes
 
+    @property
+    def is_cheap_to_count(self) -> bool:
+        return self._inner.is_cheap_to_count
+
+    @property
+    def reads_before_counting(self) -> bool:
+        return self._inner.reads_before_counting
+
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        return self._retyped(fragment.path, self._inner.read(fragment, columns))
+        return self._retyped(fragment.path, fragment.first_row, self._inner.read(fragment, columns))
 
     def splits(self) -> Sequence[Any]:
         return self._inner.splits()
@@ -119,16 +119,19 @@ class _Retyped(Format):
         return self._inner.subdivide(split)
 
     def read_split(self, split: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        retyped = functools.partial(self._retyped, getattr(split, "path", self.description))
-        return map(retyped, self._inner.read_split(split, columns))
+        path, row = getattr(split, "path", self.description), getattr(split, "first_row", None)
+        for batch in self._inner.read_split(split, columns):
+            yield self._retyped(path, row, batch)
+            row = None if row is None else row + batch.num_rows
 
-    def _retyped(self, path: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _retyped(self, path: str, first_row: int | None, batch: pa.RecordBatch) -> pa.RecordBatch:
         schema = pa.schema([self._schema.field(name) for name in batch.schema.names])
         columns = []
         for column, field in zip(batch.columns, schema, strict=True):
             try:
-                columns.append(_converted(column, field.type))
+                columns.append(as_large_lists(column, field.type))
             except pa.ArrowInvalid as error:
                 problem = f"a value does not fit the declared type ({error}). Correct the schema."
-                raise DataError(problem, field.name, origin=path) from None
+                row = None if first_row is None else first_row + _first_misfit(column, field.type)
+                raise DataError(problem, field.name, row, path) from None
         return make_batch(columns, schema, batch.num_rows)

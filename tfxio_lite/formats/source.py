@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.types import with_wide_dictionaries
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
@@ -58,8 +59,9 @@ class Source:
     def schema(self) -> pa.Schema:
         """The schema of every batch. It describes the tensors, so that `from_arrow` agrees."""
         whole = self.format.schema
-        chosen = pa.schema([whole.field(name) for name in self.columns], whole.metadata)
-        return stamp(chosen, self.layouts.values())
+        chosen = [whole.field(name) for name in self.columns]
+        fields = [field.with_type(with_wide_dictionaries(field.type)) for field in chosen]
+        return stamp(pa.schema(fields, whole.metadata), self.layouts.values())
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
@@ -75,21 +77,22 @@ class Source:
     def num_rows(self) -> int:
         return int(self.row_starts[-1])
 
-    def read(self, fragment: Fragment) -> pa.RecordBatch:
-        batch = self.format.read(fragment, self.columns)
+    def read(self, fragment: Fragment, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+        """Return a fragment's rows, with all the chosen columns or with some of them."""
+        batch = self.format.read(fragment, self.columns if columns is None else columns)
         if batch.num_rows != fragment.num_rows:
             raise DataError(
                 f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
                 "file has changed, open the dataset again.",
                 origin=fragment.path,
             )
-        return self.described(batch)
+        if columns is None:
+            return self.described(batch)
+        return _in_schema(batch, pa.schema(map(self.schema.field, columns)))
 
     def described(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Give a batch of the chosen columns this source's metadata."""
-        if not self.columns:
-            return batch
-        return pa.RecordBatch.from_arrays(batch.columns, schema=self.schema)
+        """Give a batch of the chosen columns this source's types and metadata."""
+        return _in_schema(batch, self.schema)
 
     def scan(self) -> Iterator[pa.RecordBatch]:
         """Yield all rows in order, one fragment at a time."""
@@ -125,6 +128,8 @@ class Source:
     def _with_tensor_forms(self, names: Iterable[str]) -> list[str]:
         if isinstance(names, str):
             raise ArgumentError(f"Expected a list of names. Write [{names!r}].")
+        if not isinstance(names, Iterable):
+            raise ArgumentError(f"Expected a list of names, not {names!r:.60}.")
         names = list(names)
         used = {column for layout in self.layouts.values() for column in layout.columns}
         for name in names:
@@ -153,11 +158,16 @@ class Source:
         return error.located(origin=path, row=in_file)
 
 
+def _in_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    # Arrow casts the columns whose type differs, which are the narrow dictionaries.
+    return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
+
+
 def source_of(tfxio: Any) -> Source:
     """Return the source behind a TFXIO."""
     if isinstance(tfxio, Source):
         return tfxio
-    if not hasattr(type(tfxio), "_source"):
+    if not hasattr(type(tfxio), "_source") or not isinstance(tfxio._source, Source):
         raise ArgumentError(
             f"Expected a source, not {type(tfxio).__name__}. Open it with tl.open_dataset."
         )

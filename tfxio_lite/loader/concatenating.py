@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import with_schema
 from tfxio_lite.formats.contract import Fragment
 from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.combined import CombinedFormat, common_form
+from tfxio_lite.loader.combined import CombinedFormat, common_form, in_common_form
 
 
 class ConcatFormat(CombinedFormat):
@@ -30,8 +29,8 @@ class ConcatFormat(CombinedFormat):
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         position, inner = fragment.locator
-        batch = self._inputs[position].format.read(inner, columns)
-        return with_schema(batch, pa.schema([self._schema.field(name) for name in columns]))
+        batch = self._inputs[position].read(inner, columns)
+        return in_common_form(batch, pa.schema([self._schema.field(name) for name in columns]))
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         position, inner = fragment.locator

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches, with_schema
+from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.contract import Fragment
 from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.combined import CombinedFormat, common_form
+from tfxio_lite.loader.combined import CombinedFormat, common_form, in_common_form
 from tfxio_lite.loader.permutation import permutation
 from tfxio_lite.loader.ranges import RangeReader
 
@@ -62,7 +62,7 @@ class MixFormat(CombinedFormat):
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         schema = pa.schema([self._schema.field(name) for name in columns])
         parts = [
-            with_schema(reader.read(rows.start, rows.stop, columns), schema)
+            in_common_form(reader.read(rows.start, rows.stop, columns), schema)
             for reader, rows in zip(self._readers, fragment.locator, strict=True)
             if rows
         ]
@@ -89,10 +89,11 @@ def _shares(weights: Any, count: int) -> list[Fraction]:
     try:
         # By way of their digits, so that 0.7 and 0.3 are exactly seven to three.
         exact = [Fraction(str(weight)) for weight in ([1] * count if weights is None else weights)]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, ZeroDivisionError):
         exact = []
     if count and (len(exact) != count or min(exact) < 0 or not sum(exact)):
         raise ArgumentError(
-            f"weights must be {count} numbers, none negative and not all zero, not {weights!r}."
+            f"weights must be {count} numbers, one for each source in the list, none negative and "
+            f"not all zero, not {weights!r:.80}."
         )
     return [weight / sum(exact) for weight in exact]

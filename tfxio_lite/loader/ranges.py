@@ -41,7 +41,7 @@ class RangeReader:
         return concat_batches(parts, parts[0].schema)
 
     def _decode(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
-        return self.source.format.read(self.source.fragments[index], columns)
+        return self.source.read(self.source.fragments[index], columns)
 
     def _shared(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
         key = (index, tuple(columns))

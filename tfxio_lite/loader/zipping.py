@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.contract import Fragment
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.combined import CombinedFormat
@@ -21,6 +22,12 @@ from tfxio_lite.tensors.nesting import KeyPath
 class ZipFormat(CombinedFormat):
     def __init__(self, inputs: Sequence[Source]) -> None:
         super().__init__("zip", inputs)
+        for position, source in enumerate(inputs):
+            if not source.layouts:  # The tuples would be a place short.
+                raise ArgumentError(
+                    f"Source {position} ({source.format.description}) has no tensors to zip. "
+                    "Choose at least one column that has a tensor form."
+                )
         self._readers = [RangeReader(source) for source in inputs]
         self._schema = pa.schema(
             field.with_name(f"{position}/{field.name}")

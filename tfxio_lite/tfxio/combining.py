@@ -1,6 +1,6 @@
 """Sources made of other sources."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from tfxio_lite.formats.source import Source, source_of
@@ -11,7 +11,7 @@ from tfxio_lite.loader.zipping import ZipFormat
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 
 
-def zip_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
+def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
     """Return the sources side by side, as far as the shortest goes.
 
     A loader yields a tuple with one batch for each input. They stay aligned under shuffling.
@@ -24,7 +24,7 @@ def zip_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
     return _opened(ZipFormat(_inputs(sources)))
 
 
-def concat_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
+def concat_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
     """Return the rows of each source in turn. All must have the same tensors.
 
     >>> import pyarrow as pa, tfxio_lite as tl
@@ -36,7 +36,7 @@ def concat_sources(*sources: TFXIO | Sequence[TFXIO]) -> TFXIO:
 
 
 def mix_sources(
-    sources: Sequence[TFXIO],
+    sources: Iterable[TFXIO],
     weights: Sequence[float] | None = None,
     seed: int = 0,
     *,
@@ -56,8 +56,8 @@ def mix_sources(
 
 
 def _inputs(sources: Sequence[Any]) -> list[Source]:
-    if len(sources) == 1 and isinstance(sources[0], (list, tuple)):
-        sources = sources[0]
+    if len(sources) == 1 and isinstance(sources[0], Iterable) and not isinstance(sources[0], str):
+        sources = list(sources[0])
     return [source_of(source) for source in sources]
 
 
