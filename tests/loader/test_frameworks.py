@@ -1,3 +1,9 @@
+import abc
+import itertools
+import pickle
+import sys
+import types
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -58,3 +64,28 @@ def test_a_dataset_that_wraps_a_loader_does_its_own_splitting(monkeypatch):
     process = type("WorkerInfo", (), {"id": 1, "num_workers": 2, "dataset": object()})
     monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda: process)
     assert ids(loader(source_with([8]), 2, shard=(1, 2))) == [[4, 5], [6, 7]]
+
+
+def test_a_loader_made_before_torch_is_imported_is_iterable_to_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch.utils.data", raising=False)
+    batches = pickle.loads(pickle.dumps(loader(source_with([8]), 2)))
+    late = types.SimpleNamespace(IterableDataset=abc.ABCMeta("IterableDataset", (), {}))
+    monkeypatch.setitem(sys.modules, "torch.utils.data", late)
+    assert isinstance(batches, late.IterableDataset)
+
+
+@pytest.mark.parametrize("received", [1, 3])
+def test_a_dataloader_process_resumes_from_its_own_state_in_its_own_turn(received, monkeypatch):
+    batches = loader(source_with([7]), 1)
+    process = types.SimpleNamespace(id=1, num_workers=2, dataset=batches)
+    torch_data = types.SimpleNamespace(get_worker_info=lambda: process)
+    monkeypatch.setitem(sys.modules, "torch.utils.data", torch_data)
+    head = ids(itertools.islice(batches, received))
+    batches.load_state_dict(batches.state_dict())
+    assert head + ids(batches) == [[1], [3], [5]]
+
+
+def test_run_end_encoded_rows_shuffle():
+    source = source_with([3, 3], x=pa.RunEndEncodedArray.from_arrays([2, 6], [7, 8]))
+    (batch,) = loader(source, 6, shuffle=True)
+    assert batch["x"].tolist() == [7 if row < 2 else 8 for row in batch["id"]]

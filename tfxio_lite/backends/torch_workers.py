@@ -4,11 +4,16 @@ import sys
 from typing import Any
 
 
-def accept_as_dataset(iterable_class: type) -> None:
-    """Make DataLoader iterate over instances, where it would otherwise index them."""
-    torch_data = sys.modules.get("torch.utils.data")
-    if torch_data is not None:
-        torch_data.IterableDataset.register(iterable_class)
+class IterableForTorch:
+    """DataLoader iterates over instances, where it would otherwise index them."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance` reads this first, so it works however late PyTorch is imported.
+        base = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None)
+        if base is not None:
+            base.register(IterableForTorch)
+        return type(self)
 
 
 def turn_of(dataset: Any) -> tuple[int, int]:

@@ -30,7 +30,7 @@ from tfxio_lite.tensors.nesting import nest
 _USUAL_PADDED_LENGTH = 256
 
 
-class Loader:
+class Loader(torch_workers.IterableForTorch):
     """Batches of a source, in an order that depends only on the data, settings, seed and epoch.
 
     Each `iter(loader)` starts again, unless `load_state_dict` or `seek` came just before.
@@ -63,7 +63,7 @@ class Loader:
         drop_remainder: bool = False,
         framework: str = "tf",
         *,
-        pad: Mapping[str, Pad] | Iterable[str] = (),
+        pad: Mapping[str, Pad] | Iterable[str] | None = None,
         bucket_by: str | None = None,
         shuffle_buffer_size: int = 10_000,
         num_threads: int | None = None,
@@ -80,7 +80,7 @@ class Loader:
         self._threads = None if num_threads is None else whole_number("num_threads", num_threads, 0)
         self._framework = framework
         self._whole = self._source = source_of(source)
-        self._pads = _checked_pads(pad, self._whole)
+        self._pads = {} if pad is None else _checked_pads(pad, self._whole)
         self._bucket_by = bucket_by
         if bucket_by is not None:
             if bucket_by not in self._whole.layouts:
@@ -98,7 +98,6 @@ class Loader:
             self._source = dataclasses.replace(self._whole, format=without)
         self._next_start = self._position = Position()
         self._latest_iterator = 0
-        torch_workers.accept_as_dataset(type(self))
 
     def __len__(self) -> int:
         """Return how many batches this worker gets in a whole pass of all its epochs."""
@@ -140,11 +139,12 @@ class Loader:
         start = self._position = self._next_start
         self._next_start = Position(start.first_epoch, start.first_epoch)
         self._latest_iterator += 1
-        batches = self._batches(start, self._latest_iterator)
-        turn, processes = torch_workers.turn_of(self)
-        return batches if processes == 1 else itertools.islice(batches, turn, None, processes)
+        return self._batches(start, self._latest_iterator, *torch_workers.turn_of(self))
 
-    def _batches(self, start: Position, iterator: int) -> Generator[Any, None, None]:
+    def _batches(
+        self, start: Position, iterator: int, turn: int, processes: int
+    ) -> Generator[Any, None, None]:
+        """A DataLoader's process counts whole rounds, so that it keeps its turn on resuming."""
         reading = self._pass(start)
         finished: Iterator[Any]
         if self._framework == "arrow":
@@ -153,8 +153,9 @@ class Loader:
         else:
             finished = batches = reading.tensors(self._decoder(), self._framework, self._threads)
         try:
-            for consumed, batch in enumerate(finished, reading.plan.skipped + 1):
+            for rounds, batch in enumerate(itertools.islice(finished, turn, None, processes), 1):
                 if iterator == self._latest_iterator:
+                    consumed = reading.plan.skipped + rounds * processes
                     self._position = self._after(consumed, reading.plan)
                 yield batch
         finally:
@@ -296,6 +297,8 @@ def _checked_shard(shard: Any) -> tuple[int, int]:
 
 
 def _checked_pads(pad: Mapping[str, Pad] | Iterable[str], source: Source) -> dict[str, Pad]:
+    if not isinstance(pad, Iterable):
+        raise ArgumentError(f"pad must name its tensors, as in {{'tokens': tl.Pad()}}: {pad!r}.")
     if not isinstance(pad, Mapping):
         pad = dict.fromkeys([pad] if isinstance(pad, str) else pad, Pad())
     for name, rule in pad.items():
