@@ -292,3 +292,16 @@ def test_threads_share_an_adapter():
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(read, range(0, 300, 5)))
     assert_same_value(together, [read(start) for start in range(0, 300, 5)])
+
+
+@pytest.mark.parametrize(
+    "config, message",
+    [
+        (pa.schema([]), "Expected a TensorAdapterConfig"),
+        (tl.TensorAdapterConfig(None, {}), "must be a pyarrow Schema"),
+        (tl.TensorAdapterConfig(pa.schema([]), {"x": "dense"}), "to TensorRepresentations"),
+    ],
+)
+def test_what_is_no_config_is_refused(config, message):
+    with pytest.raises(ArgumentError, match=message):
+        tl.TensorAdapter(config)

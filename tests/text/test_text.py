@@ -138,3 +138,27 @@ def test_wrong_keys_are_refused():
         TextDataset(labelled(["a"]), text_key="sentences")
     with pytest.raises(ValueError, match="needs strings"):
         TextDataset(labelled(["a"]), text_key="label")
+
+
+@pytest.mark.parametrize("sequence", [None, 3, [["nested"]]])
+def test_what_is_no_list_of_tokens_is_refused(sequence):
+    with pytest.raises(tl.Error, match="Sequence 1"):
+        Vocabulary([["a"], sequence])
+
+
+def test_encode_takes_a_tensor_but_not_one_string():
+    vocabulary = Vocabulary([["a"]])
+    assert vocabulary.encode(tf.constant(["a", "b"])).tolist() == [4, vocabulary.unk_id]
+    with pytest.raises(tl.Error, match="Split it into tokens"):
+        vocabulary.encode("a a")
+
+
+def test_an_empty_csv_cell_is_a_sentence_once_it_has_a_default(tmp_path):
+    path = tmp_path / "reviews.csv"
+    path.write_text("sentence,label\na  film,1\n,0\n")
+    with pytest.raises(ValueError, match=r"reviews.csv, tensor 'sentence', row 1.*defaults="):
+        TextDataset(path)
+    dataset = TextDataset(tl.open_dataset(path, defaults={"sentence": ""}), add_markers=False)
+    assert token_lists(dataset) == [[b"a", b"film"], []]
+    with pytest.raises(ValueError, match="bucket_size must be"):
+        dataset.get_bucketed_batches(2, 0, 9)

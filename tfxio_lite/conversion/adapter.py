@@ -45,6 +45,24 @@ def _restore_config(
     return TensorAdapterConfig(schema, representations, original_type_specs)
 
 
+def _require_config(config: Any) -> None:
+    if not hasattr(config, "tensor_representations"):
+        raise ArgumentError(
+            f"Expected a TensorAdapterConfig, not {type(config).__name__}. A source gives one, "
+            "with source.TensorAdapterConfig()."
+        )
+    if not isinstance(config.arrow_schema, pa.Schema):
+        raise ArgumentError(
+            f"arrow_schema must be a pyarrow Schema, not {config.arrow_schema!r:.80}. A source "
+            "gives one, with source.ArrowSchema()."
+        )
+    given = config.tensor_representations
+    if not isinstance(given, Mapping) or not all(hasattr(x, "WhichOneof") for x in given.values()):
+        raise ArgumentError(
+            f"tensor_representations must map names to TensorRepresentations, not {given!r:.80}."
+        )
+
+
 class TensorAdapter:
     """Turns RecordBatches into dicts of tensors. It can be pickled, and shared by threads.
 
@@ -57,6 +75,7 @@ class TensorAdapter:
     """
 
     def __init__(self, config: TensorAdapterConfig) -> None:
+        _require_config(config)
         self._config = config
         layouts = from_representations(config.arrow_schema, config.tensor_representations)
         self._codecs = [codec_for(layout) for layout in layouts.values()]

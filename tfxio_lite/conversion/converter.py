@@ -50,7 +50,10 @@ class TensorsToRecordBatchConverter:
         self._specs = {
             path: _checked_spec(path, spec) for path, spec in flatten(type_specs).items()
         }
-        self._options = options
+        if not isinstance(options, self.Options):
+            raise ArgumentError(
+                f"options must be TensorsToRecordBatchConverter.Options(...), not {options!r:.80}."
+            )
         if isinstance(options.generic_sparse_tensor_names, str):
             raise ArgumentError("generic_sparse_tensor_names is a set of names, not one string.")
         layouts = [_layout(path, spec, options) for path, spec in self._specs.items()]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from tfxio_lite.errors import ArgumentError
+from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.loader import Loader
 from tfxio_lite.loader.padding import Pad
@@ -81,6 +81,8 @@ class TextDataset:
         overflow: Overflow = "error",
     ) -> Any:
         """Return one epoch, padded to each batch's longest row or to the fixed length."""
+        if fixed_pad_length is not None:
+            whole_number("fixed_pad_length", fixed_pad_length)
         pad = Pad(fixed_pad_length, overflow=overflow, length_key="length")
         return self._batches(batch_size, shuffle, shuffle_seed, drop_remainder, pad, None)
 
@@ -97,8 +99,8 @@ class TextDataset:
     ) -> Any:
         """Return one epoch, in batches of similar lengths padded to a multiple of `bucket_size`."""
         pad = Pad(
-            multiple=bucket_size,
-            max_length=max_input_length,
+            multiple=whole_number("bucket_size", bucket_size),
+            max_length=whole_number("max_input_length", max_input_length),
             overflow=overflow,
             length_key="length",
         )

@@ -37,9 +37,11 @@ class Vocabulary:
     def __init__(self, tokenized_sequences: Iterable[Iterable[Any]], min_freq: int = 1) -> None:
         seen: collections.Counter[Any] = collections.Counter()
         for position, sequence in enumerate(tokenized_sequences):
-            if isinstance(sequence, (str, bytes)):
-                raise ArgumentError(f"Sequence {position} is one string. Split it into tokens.")
-            seen.update(sequence.numpy() if hasattr(sequence, "numpy") else sequence)
+            tokens = _tokens_of(sequence, f"Sequence {position}")
+            try:
+                seen.update(tokens)
+            except TypeError:
+                raise ArgumentError(f"Sequence {position} is nested. Flatten it.") from None
         counts: collections.Counter[bytes] = collections.Counter()
         for token, count in seen.items():
             counts[_as_bytes(token)] += count
@@ -85,7 +87,7 @@ class Vocabulary:
     def encode(self, tokens: Iterable[str | bytes] | pa.Array) -> np.ndarray:
         """Return the int32 id of each token."""
         if not isinstance(tokens, pa.Array):
-            tokens = pa.array([*map(_as_bytes, tokens)], pa.large_binary())
+            tokens = pa.array([*map(_as_bytes, _tokens_of(tokens, "The input"))], pa.large_binary())
         ids = pc.index_in(tokens.cast(pa.large_binary()), value_set=self._array)
         return np.array(ids.fill_null(self.unk_id))
 
@@ -143,6 +145,15 @@ def _frequent(counts: Mapping[bytes, int], min_freq: int) -> list[bytes]:
     least = whole_number("min_freq", min_freq, 0)
     kept = [token for token, count in counts.items() if count >= least and token not in _RESERVED]
     return [*_RESERVED, *sorted(kept, key=lambda token: (-counts[token], token))]
+
+
+def _tokens_of(sequence: Any, what: str) -> Iterator[Any]:
+    tokens = sequence.numpy() if hasattr(sequence, "numpy") else sequence
+    if isinstance(tokens, (str, bytes)):
+        raise ArgumentError(f"{what} is one string. Split it into tokens.")
+    if not isinstance(tokens, Iterable):
+        raise ArgumentError(f"{what} must be a list of tokens, not {sequence!r:.60}.")
+    return iter(tokens)
 
 
 def _as_bytes(token: Any) -> bytes:

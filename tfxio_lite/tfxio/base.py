@@ -37,8 +37,13 @@ class TFXIO:
     def _open(self) -> Source:
         """Return the rows and tensors. This is all that a source of ours has to define."""
         raise UnsupportedError(
-            f"{type(self).__name__} has no files of its own to read. Use tl.open_dataset."
+            f"{type(self).__name__} does not define this method, and has no files of its own to "
+            "read. Define it, or store the rows with tl.write_batches and use tl.open_dataset."
         )
+
+    def _file_patterns(self) -> Sequence[Any]:
+        """Return what `_open` will read, as paths or Locations, without touching any storage."""
+        return ()
 
     @functools.cached_property
     def _source(self) -> Source:
@@ -47,6 +52,10 @@ class TFXIO:
     @property
     def telemetry_descriptors(self) -> Sequence[str] | None:
         return self._telemetry_descriptors
+
+    @telemetry_descriptors.setter
+    def telemetry_descriptors(self, descriptors: Sequence[str] | None) -> None:
+        self._telemetry_descriptors = descriptors  # tfx-bsl leaves a subclass free to set it.
 
     def ArrowSchema(self) -> pa.Schema:
         """Return the schema of every RecordBatch."""
@@ -70,7 +79,8 @@ class TFXIO:
 
     def Project(self, tensor_names: Iterable[str]) -> Self:
         """Return a source of just these tensors. Other columns are not read."""
-        projected = self._ProjectImpl(tensor_names)
+        # A subclass may return itself, or an object that it keeps.
+        projected = copy.copy(self._ProjectImpl(tensor_names))
         projected._unprojected = self._unprojected or self
         return projected
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.errors import whole_number
+from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.parquet import ParquetFormat
 from tfxio_lite.formats.source import Source
+from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.base import TFXIO
 
 
@@ -34,10 +35,23 @@ class ParquetTFXIO(TFXIO):
         filesystem: Any = None,
     ) -> None:
         whole_number("min_bundle_size", min_bundle_size, 0)
+        if schema is not None and not hasattr(schema, "SerializeToString"):
+            raise ArgumentError(
+                f"schema must be a TFMD Schema, not a {type(schema).__module__}."
+                f"{type(schema).__name__}. Leave it out to use the files' own."
+            )
         self._file_pattern, self._filesystem = file_pattern, filesystem
         self._column_names = column_names or None
         self._serialized_schema = None if schema is None else schema.SerializeToString()
         self._telemetry_descriptors = telemetry_descriptors
+
+    def _file_patterns(self) -> Sequence[Any]:
+        given = self._file_pattern
+        if self._filesystem is not None:
+            return resolve_all(given, self._filesystem)
+        return (
+            given if isinstance(given, (list, tuple)) else [given]
+        )  # Resolving a URI may connect.
 
     def _open(self) -> Source:
         schema = None
