@@ -110,6 +110,13 @@ def test_lists_are_unnested_and_crossed(list_type, form):
             ["v=1 v=0", "v=0", "v=2.5 v=0"],
         ),
         (
+            "SELECT STRUCT(x) FROM x UNION ALL SELECT STRUCT(w, 1 AS n) FROM example.word w",
+            ["x=1 w=café,n=1", r"w=\xff,n=1", "x=2.5 w=b,n=1"],
+        ),
+        ("SELECT STRUCT(1 AS v) UNION ALL SELECT STRUCT('a')", ["v=1 v=a"] * 3),
+        ("SELECT [STRUCT(1 AS v), STRUCT(2)] FROM Examples", ["v=1 v=2"] * 3),
+        ("SELECT STRUCT<a INT64, b STRING>(1, 'x')", ["a=1,b=x"] * 3),
+        (
             "SELECT [STRUCT(row.x AS v)] AS slice_key FROM Examples AS row",
             ["v=1", "v=NULL", "v=2.5"],
         ),
@@ -117,6 +124,52 @@ def test_lists_are_unnested_and_crossed(list_type, form):
 )
 def test_queries(sql, expected):
     assert brief(sql) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("CAST(x AS INT64)", "3 -1 2 NULL"),
+        ("SAFE_CAST(y AS INT64)", "NULL 1 5 NULL"),
+        ("SAFE_CAST(s AS INT64)", "NULL 30 7 NULL"),
+        ("CAST(n AS INT64)", f"{2**53 + 1} 0 2 NULL"),
+        ("CAST(x AS STRING)", "2.5 -0.5 2 NULL"),
+        ("CAST(s AS STRING)", "1.0 0x1E 7 NULL"),
+        ("y > 2", "false false true NULL"),
+        ("NOT 2 <= y", "true true false NULL"),
+        ("s >= '7'", "false false true NULL"),
+        ("RANGE_BUCKET(y, [1, 2, 9])", "NULL 1 2 NULL"),
+        ("BYTE_LENGTH(CONCAT(s, 'é'))", "5 6 3 NULL"),
+        ("n < 1000000 * 1000000", "false true true NULL"),
+    ],
+)
+def test_expressions_mean_what_they_do_in_bigquery(expression, expected):
+    columns = {
+        "x": [2.5, -0.5, 2.0, None],
+        "y": [float("nan"), 1.0, 4.5, None],
+        "s": ["1.0", "0x1E", "7", None],
+        "n": [2**53 + 1, 0, 2, None],
+    }
+    found = brief(f"SELECT STRUCT({expression} AS v)", pa.record_batch(columns))
+    assert found == [f"v={text}" for text in expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("selected", "message"),
+    [
+        ("STRUCT()", "at least one field"),
+        ("STRUCT(INTERVAL 1 DAY AS span)", "span of time"),
+        ("IF(x > 1, STRUCT(x), STRUCT(x AS y))", "UNION ALL"),
+    ],
+)
+def test_structs_that_make_no_slice_are_refused(selected, message):
+    with pytest.raises(engine.QueryError, match=message):
+        tl.RecordBatchSQLSliceQuery(f"SELECT {selected}", BATCH.schema)
+
+
+def test_text_with_a_fraction_is_no_integer():
+    with pytest.raises(DataError, match=r"convert 1\.5 to INT64"):
+        execute("SELECT STRUCT(CAST(s AS INT64) AS n)", pa.record_batch({"s": ["1.5"]}))
 
 
 def test_order_holds_in_a_large_batch():

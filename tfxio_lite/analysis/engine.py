@@ -95,5 +95,8 @@ def as_text(array: pa.Array) -> pa.Array:
 
 
 def _summary(error: Exception) -> str:
-    # What follows is the statement itself, which for slices is not the one that the user wrote.
-    return " ".join(_COLOURS.sub("", str(error)).split("\nLINE ")[0].split())[:500]
+    # What follows is the statement itself, which for slices is not the one that the user wrote,
+    # or advice on settings that are locked.
+    return " ".join(_COLOURS.sub("", str(error)).split("\nLINE ")[0].split()).split(" Use TRY(")[0][
+        :500
+    ]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
+from tfxio_lite.analysis.bigquery_rules import as_in_bigquery, unnamed_field
 from tfxio_lite.analysis.engine import QueryError
 from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.errors import unknown_name
@@ -26,12 +27,14 @@ _DOT = "\U0010fffd"
 
 
 class Translation(NamedTuple):
-    """`sql` reads `TABLE` and gives `ROW`, `_order` and the struct `_slice`.
+    """Each of `branches` reads `TABLE`, and gives `ROW` and the struct `_slice`, in order.
+
+    The branches of a UNION ALL are run apart, because DuckDB would merge their structs' fields.
 
     `TABLE` has `ROW`, and each column of `columns` under the name that it maps to.
     """
 
-    sql: str
+    branches: list[str]
     columns: dict[str, str]
 
 
@@ -79,11 +82,11 @@ class _Translator:
         alias, query = self._inner_query(query)
         scope = _Scope(names={alias: self._example}, opened=[self._example])
         branches = [
-            f"SELECT {TABLE}.{ROW}, [{number}, _found._order] AS _order, _found._slice "
-            f"FROM {TABLE}, LATERAL ({self._slices(select, scope)}) AS _found"
-            for number, select in enumerate(_branches(query))
+            f"SELECT {TABLE}.{ROW}, _found._slice FROM {TABLE}, "
+            f"LATERAL ({self._slices(select, scope)}) AS _found ORDER BY 1, _found._order, 2"
+            for select in _branches(query)
         ]
-        return Translation(" UNION ALL ".join(branches), self._columns)
+        return Translation(branches, self._columns)
 
     def _inner_query(self, query: Any) -> tuple[str, Any]:
         """Return what the example is called, and the query that gives one example's slices."""
@@ -143,7 +146,9 @@ class _Translator:
                 clause.set("on", exp.true())
             elif isinstance(clause, exp.Join) and not clause.args.get("using"):
                 clause.set("kind", "CROSS")
-        names = [each.output_name or f"_{n}" for n, each in enumerate(select.expressions, 1)]
+        names = [
+            each.output_name or unnamed_field(n) for n, each in enumerate(select.expressions, 1)
+        ]
         outputs = [self._expression(each.unalias(), scope) for each in select.expressions]
         aliased = dict(zip(names, outputs, strict=True))
         select.set(
@@ -230,8 +235,7 @@ class _Translator:
         for child in list(node.iter_expressions()):
             if not isinstance(child, exp.Identifier):
                 child.replace(self._expression(child, scope))
-        is_decoding = node.key == "safeconvertbytestostring"  # Bytes are text already.
-        return node.this if is_decoding else node
+        return as_in_bigquery(node)
 
     def _plain(self, value: _Value) -> Any:
         if value is self._example:
@@ -310,12 +314,14 @@ def _sources(select: Any) -> list[Any]:
 
 
 def _named_fields(fields: list[Any]) -> Iterable[Any]:
+    if not fields:
+        raise QueryError(f"A STRUCT needs at least one field. {_USAGE}")
     names = set()
     for position, field in enumerate(fields, 1):
         is_named = isinstance(field, exp.PropertyEQ)
         is_path = isinstance(field, (exp.Column, exp.Dot, exp.Alias))
         name = field.this.name if is_named else field.output_name if is_path else ""
-        name = name or f"_field_{position}"
+        name = name or unnamed_field(position)
         if name.lower() in names:
             raise QueryError(f"A STRUCT has two fields named {name!r}. Rename one with AS.")
         names.add(name.lower())

@@ -16,7 +16,7 @@ SliceKey = tuple[tuple[str, str], ...]
 
 
 class Memberships(NamedTuple):
-    """Row `rows[i]` is in the slice `keys[slices[i]]`. The rows ascend."""
+    """Row `rows[i]` is in the slice `keys[slices[i]]`. The rows ascend. Keys may repeat."""
 
     rows: np.ndarray
     slices: np.ndarray
@@ -40,6 +40,7 @@ class RecordBatchSQLSliceQuery:
             raise ArgumentError("Expected the query as a string, and then a pyarrow Schema.")
         import_optional("sqlglot", engine.REQUIREMENT)
         from tfxio_lite.analysis import slice_sql
+        from tfxio_lite.analysis.bigquery_rules import unnamed_field
 
         self._arguments = sql, arrow_schema
         self._connection = engine.connect()
@@ -50,10 +51,16 @@ class RecordBatchSQLSliceQuery:
             alias: arrow_schema.field(_only_index(arrow_schema, name))
             for name, alias in translation.columns.items()
         }
-        self._sql = f"SELECT {self._row}, _slice FROM ({translation.sql}) "
-        self._sql += f"ORDER BY {self._row}, _order, _slice"
         no_rows = empty_batch(pa.schema(self._fields.values()))
-        _require_struct_of_scalars(self._run(no_rows).schema.field(1).type)
+        self._branches = translation.branches
+        self._names: list[list[str]] = []
+        for result in self._run(no_rows):
+            _require_struct_of_scalars(struct := result.schema.field(1).type)
+            names = [field.name for field in struct]
+            # As in SQL, what a later branch leaves unnamed is named by the first.
+            for index, first in enumerate(self._names[0][: len(names)] if self._names else ()):
+                names[index] = first if names[index] == unnamed_field(index + 1) else names[index]
+            self._names.append(names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments
@@ -68,28 +75,38 @@ class RecordBatchSQLSliceQuery:
     def _memberships(self, batch: pa.RecordBatch) -> Memberships:
         if not isinstance(batch, (pa.RecordBatch, pa.Table)):
             raise ArgumentError(f"Expected a pyarrow RecordBatch, not {type(batch).__name__}.")
-        result = self._run(batch)
-        rows = access.to_numpy(access.plain_array(result.column(0)), np.dtype(np.int64))
-        structs = access.plain_array(result.column(1))
-        if structs.null_count:  # As from IF(condition, STRUCT(...), NULL).
-            rows, structs = rows[~access.null_mask(structs)], structs.drop_null()
-        texts = [engine.as_text(field).fill_null("NULL") for field in structs.flatten()]
-        slices = firsts = np.zeros(len(rows), np.int64)
-        for text in texts:
-            codes = access.to_numpy(text.dictionary_encode().indices, np.dtype(np.int32))
-            _, firsts, slices = np.unique(slices * len(rows) + codes, True, True)
-        examples = access.from_numpy(firsts, pa.int64())
-        names = [field.name for field in structs.type]
-        values = zip(*(text.take(examples).to_pylist() for text in texts), strict=True)
-        return Memberships(rows, slices, [tuple(zip(names, v, strict=True)) for v in values])
+        rows, slices = [], []
+        keys: list[SliceKey] = []
+        for result, names in zip(self._run(batch), self._names, strict=True):
+            found = _memberships_in(result, names)
+            rows.append(found.rows)
+            slices.append(found.slices + len(keys))
+            keys += found.keys
+        order = np.argsort(all_rows := np.concatenate(rows), kind="stable")
+        return Memberships(all_rows[order], np.concatenate(slices)[order], keys)
 
-    def _run(self, batch: pa.RecordBatch) -> pa.Table:
+    def _run(self, batch: pa.RecordBatch) -> list[pa.Table]:
         columns = {self._row: access.from_numpy(np.arange(batch.num_rows), pa.int64())}
         for alias, field in self._fields.items():
             columns[alias] = engine.sql_array(_column_like(field, batch))
         with engine.query_errors(), self._connection.cursor() as cursor:
             cursor.register(self._table, pa.table(columns))
-            return cursor.sql(self._sql).to_arrow_table()
+            return [cursor.sql(sql).to_arrow_table() for sql in self._branches]
+
+
+def _memberships_in(result: pa.Table, names: list[str]) -> Memberships:
+    rows = access.to_numpy(access.plain_array(result.column(0)), np.dtype(np.int64))
+    structs = access.plain_array(result.column(1))
+    if structs.null_count:  # As from IF(condition, STRUCT(...), NULL).
+        rows, structs = rows[~access.null_mask(structs)], structs.drop_null()
+    texts = [engine.as_text(field).fill_null("NULL") for field in structs.flatten()]
+    slices = firsts = np.zeros(len(rows), np.int64)
+    for text in texts:
+        codes = access.to_numpy(text.dictionary_encode().indices, np.dtype(np.int32))
+        _, firsts, slices = np.unique(slices * len(rows) + codes, True, True)
+    examples = access.from_numpy(firsts, pa.int64())
+    values = zip(*(text.take(examples).to_pylist() for text in texts), strict=True)
+    return Memberships(rows, slices, [tuple(zip(names, v, strict=True)) for v in values])
 
 
 def _only_index(schema: pa.Schema, name: str) -> int:
@@ -122,4 +139,9 @@ def _require_struct_of_scalars(data_type: pa.DataType) -> None:
             raise QueryError(
                 f"A slice's values are scalars, but {field.name!r} is {field.type}. Put a list in "
                 "FROM to unnest it, or name one field of a struct."
+            )
+        if pa.types.is_interval(field.type):
+            raise QueryError(
+                f"{field.name!r} is a span of time, which has no text. Slice by a number taken "
+                "from it, as with EXTRACT."
             )
