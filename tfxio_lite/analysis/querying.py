@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +18,8 @@ from tfxio_lite.metadata.layout import Layout
 
 TABLE = "data"
 
+_POLL_SECONDS = 0.05
+
 
 def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBatch, None, None]:
     """Yield the result in batches, the first of which is empty. The source is the table `data`."""
@@ -26,13 +28,20 @@ def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBat
         # Python would not see Ctrl-C while DuckDB works on its main thread.
         step = thread.submit(next, batches, None)
         try:
-            while (batch := step.result()) is not None:
+            while (batch := _awaited(step)) is not None:
                 step = thread.submit(next, batches, None)
                 yield batch
         finally:
-            while wait([step], 0.05).not_done:
+            while wait([step], _POLL_SECONDS).not_done:
                 connection.interrupt()
             batches.close()
+
+
+def _awaited(step: Future[Any]) -> Any:
+    """A wait without a timeout sleeps through a Ctrl-C that the system hands to another thread."""
+    while wait([step], _POLL_SECONDS).not_done:
+        pass
+    return step.result()
 
 
 def _result(
