@@ -10,3 +10,7 @@ MAX_CELL_BYTES = 1 << 30
 MAX_MANIFEST_BYTES = 256 << 20
 # Elements that padding or a default value may produce for one tensor of one batch.
 MAX_PADDED_ELEMENTS = 1 << 30
+# Different keys at one place in JSON. Objects that are used as maps would give a column for each.
+MAX_JSON_KEYS = 100_000
+# Slices in one pass of statistics. Each has summaries of its own.
+MAX_SLICES = 1000

@@ -4,8 +4,8 @@ import pytest
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
-from tfxio_lite.analysis import preview
 from tfxio_lite.analysis.display import text_table
+from tfxio_lite.formats import contract
 from tfxio_lite.formats.csv_lists import CsvListsFormat
 from tfxio_lite.formats.parquet import ParquetFormat
 from tfxio_lite.formats.tfrecord_files import RecordFiles
@@ -58,7 +58,7 @@ def test_showing_does_not_fix_the_snapshot(folder):
 def test_large_files_are_not_scanned(tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("1234\n")
     tl.write_tfrecord(tmp_path / "a.tfrecord", pa.table({"x": [1234]}))
-    monkeypatch.setattr(preview, "SMALL_BYTES", 1)
+    monkeypatch.setattr(contract, "SMALL_BYTES", 1)
     scans = spy(monkeypatch, RecordFiles, "scan")
     monkeypatch.setattr(CsvListsFormat, "_survey", property(scans.append))
     for source in (

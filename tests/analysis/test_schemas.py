@@ -92,8 +92,7 @@ def test_a_schema_fits_plain_arrow_types():
 @pytest.mark.parametrize(
     "pattern",
     [
-        *("taxi/data.*", "taxi/tfrecord", "csv_edge/**/*.csv"),
-        pytest.param("penguins/*.csv", marks=pytest.mark.xfail(reason="a schema makes NA a text")),
+        *("taxi/data.*", "taxi/tfrecord", "csv_edge/**/*.csv", "penguins/*.csv"),
         *("parquet_testing/*.parquet", "sequence_example/**/*.gz"),
     ],
 )
@@ -212,3 +211,15 @@ def test_environments_and_bad_arguments():
         tl.validate(table, parsed('feature { name: "x" domain: "lost" }'))
     with pytest.raises(ArgumentError, match="TFMD Schema"):
         tl.validate(table, table.schema)
+
+
+def test_csv_cells_meet_a_string_domain_as_they_are_spelt(tmp_path):
+    (tmp_path / "a.csv").write_text("size,flag\n1.50,True\nNA,False\n1.5,True\n")
+    features = [
+        {"name": "size", "type": "BYTES", "string_domain": {"value": ["1.50"]}},
+        {"name": "flag", "type": "BYTES", "string_domain": {"value": ["True", "False"]}},
+    ]
+    source = tl.open_dataset(tmp_path / "a.csv")
+    (found,) = tl.validate(source, schema_pb2.Schema(feature=features))
+    assert (found.feature, found.count, found.row, found.value) == ("size", 1, 2, "1.5")
+    assert source.take([0]).to_pylist() == [{"size": 1.5, "flag": True}]

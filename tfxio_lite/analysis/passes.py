@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
+from tfxio_lite import limits
 from tfxio_lite.analysis.accumulators import StatisticsAccumulator
 from tfxio_lite.analysis.slicing import RecordBatchSQLSliceQuery, SliceKey
 from tfxio_lite.arrow.gather import take_rows
@@ -17,8 +18,6 @@ from tfxio_lite.formats.source import Source
 Scanner = Callable[[Source], Iterable[pa.RecordBatch]]
 
 ALL_EXAMPLES = "All Examples"
-# Each slice has summaries of its own, so memory is bounded only if their number is.
-MAX_SLICES = 1000
 
 
 def source_statistics(
@@ -60,7 +59,7 @@ def _rows_by_slice(
     found: dict[SliceKey, np.ndarray] = {}
     for query in queries:
         rows, slices, keys = query._memberships(batch)
-        _require_few_slices(len(keys))
+        _require_few_slices(len(set(keys)))
         groups = np.split(rows[slices.argsort()], np.bincount(slices).cumsum())
         for key, group in zip(keys, groups, strict=False):
             found[key] = np.union1d(found.get(key, group[:0]), group)
@@ -68,9 +67,9 @@ def _rows_by_slice(
 
 
 def _require_few_slices(count: int) -> None:
-    if count > MAX_SLICES:
+    if count > limits.MAX_SLICES:
         raise LimitError(
-            f"slice_sql gives more than {MAX_SLICES:,} slices. Group the values, as with "
+            f"slice_sql gives more than {limits.MAX_SLICES:,} slices. Group the values, as with "
             "DIV(x, 100), or narrow them with WHERE."
         )
 

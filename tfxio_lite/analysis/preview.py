@@ -1,7 +1,6 @@
 """A glance at a source: its tensors, size and first rows, without a pass over large files."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -15,16 +14,11 @@ from tfxio_lite.analysis.display import (
 )
 from tfxio_lite.analysis.rows import tensor_rows, text_value
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.formats.columnar import ColumnarFormat
-from tfxio_lite.formats.contract import Format
-from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.layout import Layouts
 from tfxio_lite.tensors.dtypes import dtype_name
 
 TENSOR_HEADER = ("tensor", "kind", "dtype", "shape")
-# Files of up to this size may be read through for the sake of a display.
-SMALL_BYTES = 8 << 20
 
 _MAX_FRAGMENT_BYTES = 256 << 20
 _SHOWN_ROWS = 5
@@ -89,7 +83,7 @@ def describe_failure(error: Exception) -> str:
 def _facts(source: Source) -> list[str]:
     facts = [source.format.description] if source.format.description else []
     try:
-        is_counted = _is_cheap_to_count(source.format)
+        is_counted = source.format.is_cheap_to_count
         facts.append(format_count(source.num_rows, "row") if is_counted else "rows not yet counted")
         if (size := source.format.stored_bytes) is not None:
             facts.append(format_bytes(size))
@@ -100,32 +94,8 @@ def _facts(source: Source) -> list[str]:
     return facts
 
 
-def _is_cheap_to_count(format: Format) -> bool:
-    if vars(format).keys() & {"fragments", "_survey"}:
-        return True
-    if isinstance(format, (ColumnarFormat, MemoryFormat)):
-        return True
-    if inner := _inner_formats(format):
-        return all(map(_is_cheap_to_count, inner))
-    return format.stored_bytes is not None and format.stored_bytes <= SMALL_BYTES
-
-
 def _can_read_first_rows(source: Source) -> bool:
     format = source.format
-    if _is_cheap_to_count(format):
+    if format.is_cheap_to_count:
         return all(first.num_bytes <= _MAX_FRAGMENT_BYTES for first in source.fragments[:1])
-    return _streams(format)
-
-
-def _streams(format: Format) -> bool:
-    """Whether the format can start on its rows before it has counted them."""
-    return type(format).splits is not Format.splits and all(map(_streams, _inner_formats(format)))
-
-
-def _inner_formats(format: Format) -> list[Format]:
-    """Return the formats that a retyped or combined one draws on."""
-    held: list[Any] = []
-    for value in vars(format).values():
-        held += value if isinstance(value, list) else [value]
-    formats = (each.format if isinstance(each, Source) else each for each in held)
-    return [each for each in formats if isinstance(each, Format)]
+    return format.reads_before_counting

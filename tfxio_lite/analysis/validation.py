@@ -15,8 +15,9 @@ from tfxio_lite.analysis.domains import Rule, domain_rules, feature_type_of, par
 from tfxio_lite.analysis.passes import Scanner
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import unknown_name
+from tfxio_lite.formats.csv_files import CsvFormat
 from tfxio_lite.formats.source import Source
-from tfxio_lite.metadata.tfmd_schema import _is_live
+from tfxio_lite.metadata.tfmd_schema import is_live
 
 # These files do not say what type a value has, so a value fits any type that it can be read as.
 _TEXT_FORMATS = ("csv",)
@@ -69,7 +70,10 @@ def find_anomalies(
     validator = _Validator(schema, environment, source.format.logical_name in _TEXT_FORMATS)
     wanted = {feature.name for feature in schema.feature}
     columns = tuple(name for name in source.columns if name in wanted)
-    narrowed = Source(source.format, columns or source.columns[:1], {})
+    format = source.format
+    if isinstance(format, CsvFormat):  # A domain lists "1.50" or "True" as the file spells it.
+        format = format.with_text([f.name for f in schema.feature if f.type == schema_pb2.BYTES])
+    narrowed = Source(format, columns or source.columns[:1], {})
     validator.add(empty_batch(narrowed.schema))  # A column can be absent even from no rows.
     for batch in scan(narrowed):
         validator.add(batch)
@@ -99,7 +103,7 @@ class _Validator:
     def add(self, batch: pa.RecordBatch) -> None:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         self._check_all(self._schema.feature, (), columns, batch.num_rows, lambda rows: rows)
-        for sparse in filter(_is_live, self._schema.sparse_feature):
+        for sparse in filter(is_live, self._schema.sparse_feature):
             parts = [part.name for part in (*sparse.index_feature, sparse.value_feature)]
             lengths = [array_cells(columns[p]).elements_per_row() for p in parts if p in columns]
             if lengths:
@@ -122,8 +126,8 @@ class _Validator:
 
     def _applies(self, feature: Any) -> bool:
         environment = self._environment
-        if environment is None or not _is_live(feature):
-            return _is_live(feature)
+        if environment is None or not is_live(feature):
+            return is_live(feature)
         if environment in feature.in_environment or environment in feature.not_in_environment:
             return environment in feature.in_environment
         return environment in self._schema.default_environment

@@ -8,10 +8,10 @@ from typing import Any, cast
 import apache_beam as beam
 import pyarrow as pa
 
-from tfxio_lite.beam.records import Telemetry, _BlockMeter
+from tfxio_lite.beam.records import Telemetry
 from tfxio_lite.beam.source import ReadSource
 from tfxio_lite.beam.spreading import Spread
-from tfxio_lite.beam.telemetry import ProfileRawRecords, ProfileRecordBatches, _Names
+from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.csv_decoder import CsvDecoder, widest_types
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.csv_lists import CsvListsFormat
@@ -100,7 +100,7 @@ def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> b
     descriptors, *names = telemetry
     format = copy.copy(cast(CsvListsFormat, source.format))
     if descriptors is not None:
-        format.observe = _BlockMeter(_Names(descriptors, *names))
+        format.observe = BlockMeter(descriptors, *names)
     return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
 
 

@@ -9,18 +9,12 @@ import pyarrow as pa
 
 from tfxio_lite.beam.source import DEFAULT_BATCH_BYTES, ReadSource
 from tfxio_lite.beam.spreading import Spread
-from tfxio_lite.beam.telemetry import (
-    ProfileRawRecords,
-    ProfileRecordBatches,
-    _Names,
-    _update_with_all,
-)
+from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.record_decoder import record_list
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord import RecordFormat
 from tfxio_lite.formats.tfrecord_files import RecordFiles, Share
-from tfxio_lite.formats.tfrecord_framing import Block
 
 # The descriptors, the logical format and the physical format.
 Telemetry = tuple[Sequence[str] | None, str, str]
@@ -35,20 +29,8 @@ def read_rows(
     """Read TFRecord files as RecordBatches. No single record becomes an element of the pipeline."""
     descriptors, *names = telemetry
     if descriptors is not None:
-        format = dataclasses.replace(format, observe=_BlockMeter(_Names(descriptors, *names)))
+        format = dataclasses.replace(format, observe=BlockMeter(descriptors, *names))
     return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
-
-
-class _BlockMeter:
-    """Reports what `ProfileRawRecords` would, a block at a time."""
-
-    def __init__(self, names: _Names) -> None:
-        self._records = names.counter("num_raw_records")
-        self._sizes = names.distribution("raw_record_byte_size")
-
-    def __call__(self, block: Block) -> None:
-        self._records.inc(block.num_records)
-        _update_with_all([self._sizes], block.record_sizes())
 
 
 class ReadRecords(beam.PTransform):

@@ -115,6 +115,20 @@ class _BatchMeter(beam.DoFn):
         _update_with_all([self._columns], present)
 
 
+class BlockMeter:
+    """Reports what `ProfileRawRecords` would, a block of records at a time."""
+
+    def __init__(self, descriptors: Sequence[str], logical_name: str, physical_name: str) -> None:
+        names = _Names(descriptors, logical_name, physical_name)
+        self._records = names.counter("num_raw_records")
+        self._sizes = names.distribution("raw_record_byte_size")
+
+    def __call__(self, record_sizes: np.ndarray) -> None:
+        self._records.inc(len(record_sizes))
+        if len(record_sizes):
+            _update_with_all([self._sizes], record_sizes)
+
+
 class ProfileRawRecords(_Profile):
     """Count the serialized records that pass, and their sizes."""
 

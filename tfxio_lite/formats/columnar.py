@@ -6,21 +6,20 @@ import contextlib
 import functools
 import hashlib
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.access import from_numpy, plain_array
+from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
 from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.columns import conformed, require_distinct_names, storable_type
@@ -32,30 +31,14 @@ _CACHED_FOOTERS = 64
 _REMOTE_THREADS = 16
 # Files without checksums are told apart by their footer and this many windows of their data.
 _WINDOWS, _WINDOW_BYTES = 4, 256 << 10
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 T = TypeVar("T")
-
-
-class _Partition(NamedTuple):
-    field: pa.Field
-    value_of_file: list[Any]
-
-    def column(self, index: int, rows: int) -> pa.Array:
-        """Repeat a file's value. This goes by buffers, because `pa.scalar` imports pandas."""
-        value = self.value_of_file[index]
-        if value is None:
-            return pa.nulls(rows, self.field.type)
-        if isinstance(value, int):
-            return from_numpy(np.full(rows, value, np.int64), self.field.type)
-        text = value.encode()
-        buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int32)), pa.py_buffer(text)]
-        return pa.repeat(pa.Array.from_buffers(self.field.type, 1, buffers)[0], rows)
 
 
 class ColumnarFormat(Format):
     """Files of one columnar format. They are listed at once, which fixes the snapshot."""
 
     file_format: str
+    is_cheap_to_count = True
 
     def __init__(self, patterns: Any, filesystem: Any = None) -> None:
         locations = resolve_all(patterns, filesystem)
@@ -262,22 +245,8 @@ class ColumnarFormat(Format):
             )
 
     @functools.cached_property
-    def _partitions(self) -> dict[str, _Partition]:
-        """The `key=value` folders, except for keys that the files also hold as columns."""
-        stored = set(self._stored_schema.names)
-        found = [{k: v for k, v in file.partition if k not in stored} for file in self._files]
-        for file, values in zip(self._files, found, strict=True):
-            if values.keys() != found[0].keys():
-                self._require_agreement(file, f"its partition columns are {list(values)}")
-        partitions = {}
-        for key in found[0]:
-            texts = [values[key] for values in found]
-            if all(text is None or _PLAIN_INTEGER.fullmatch(text) for text in texts):
-                numbers = [None if text is None else int(text) for text in texts]
-                partitions[key] = _Partition(pa.field(key, pa.int64()), numbers)
-            else:
-                partitions[key] = _Partition(pa.field(key, pa.string()), texts)
-        return partitions
+    def _partitions(self) -> dict[str, Partition]:
+        return partitions_of(self._files, set(self._stored_schema.names))
 
 
 def _modified(file: DataFile) -> int | None:

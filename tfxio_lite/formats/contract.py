@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
 
+# Files of up to this size may be read through for the sake of a display.
+SMALL_BYTES = 8 << 20
+
 
 class Fragment(NamedTuple):
     """Rows that are decoded together: a row group, or a few megabytes of a text or record file.
@@ -69,6 +72,18 @@ class Format(abc.ABC):
     def stored_bytes(self) -> int | None:
         """The size of the files, where there are any."""
         return None
+
+    @property
+    def is_cheap_to_count(self) -> bool:
+        """Whether `fragments` is known, or can be found without a pass over large files."""
+        if "fragments" in vars(self):
+            return True
+        return self.stored_bytes is not None and self.stored_bytes <= SMALL_BYTES
+
+    @property
+    def reads_before_counting(self) -> bool:
+        """Whether `read_split` can start on the rows before `fragments` is known."""
+        return type(self).splits is not Format.splits
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         """Return the file that a fragment's cell came from, and its row there."""

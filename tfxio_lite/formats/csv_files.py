@@ -1,8 +1,9 @@
 """CSV and TSV files as people save them, as columns of plain values."""
 
+import copy
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,13 @@ import pyarrow as pa
 from tfxio_lite.coders.text_records import Records
 from tfxio_lite.errors import DataError, unknown_name
 from tfxio_lite.formats.csv_layout import CsvLayout, CsvOptions, detect_layout
-from tfxio_lite.formats.csv_types import NULL_MARKERS, ColumnPlan, ColumnSurvey, plan_columns
+from tfxio_lite.formats.csv_types import (
+    NULL_MARKERS,
+    ColumnPlan,
+    ColumnSurvey,
+    as_written,
+    plan_columns,
+)
 from tfxio_lite.formats.text_files import Block
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
@@ -20,13 +27,23 @@ _TOTAL = re.compile(r'(?i)\W*((grand )?totals?)[:" ]*[,;|\t]')
 
 
 class CsvFormat(InferredText):
-    """Each file may be written in its own way, and hold the columns in its own order."""
+    """Each file may be written in its own way, and hold the columns in its own order.
+
+    The columns in `declared_text` keep their digits as text. Unlike `text_columns`, this leaves
+    the same cells null as they would be otherwise.
+    """
 
     logical_name = "csv"
 
-    def __init__(self, patterns: Any, filesystem: Any, options: CsvOptions) -> None:
+    def __init__(
+        self,
+        patterns: Any,
+        filesystem: Any,
+        options: CsvOptions,
+        declared_text: Collection[str] = (),
+    ) -> None:
         super().__init__(resolve_all(patterns, filesystem), options.encoding)
-        self._options = options
+        self._options, self._declared_text = options, declared_text
         self._layouts: dict[int, CsvLayout] = {}
         self._plans: dict[str, ColumnPlan] = {}
 
@@ -54,11 +71,21 @@ class CsvFormat(InferredText):
                 del columns[name]
         has_semicolons = any(layout.syntax.delimiter == ";" for layout in layouts.values())
         usual_decimal, are_given = "," if has_semicolons else ".", options.null_values is not None
-        plans = plan_columns(columns, options.decimal, usual_decimal, are_given)
+        plans = plan_columns(
+            columns, options.decimal, usual_decimal, are_given, self._declared_text
+        )
         self._layouts, self._plans = layouts, plans
         with_nulls = (n for n, plan in plans.items() if plan.null_values or columns[n].has_blanks)
-        schema = pa.schema((name, plan.type) for name, plan in plans.items())
-        return Survey(blocks, schema, frozenset(with_nulls))
+        return Survey(blocks, _schema_of(plans), frozenset(with_nulls))
+
+    def with_text(self, names: Collection[str]) -> "CsvFormat":
+        """Return these rows as if `names` had been declared as text, without another pass."""
+        survey, changed = self._survey, copy.copy(self)
+        changed._plans = as_written(self._plans, names)
+        changed._survey = survey._replace(schema=_schema_of(changed._plans))
+        for derived in ("schema", "fingerprint"):
+            vars(changed).pop(derived, None)
+        return changed
 
     def _detect_layouts(self) -> dict[int, CsvLayout]:
         found = (detect_layout(file, self._options) for file in self._files)
@@ -89,6 +116,10 @@ class CsvFormat(InferredText):
         rows = self._rows(index, layout, block, self._files[index].read(block))
         cells = zip(columns, _cells(layout, rows, columns), strict=True)
         return [self._plans[name].convert(column) for name, column in cells]
+
+
+def _schema_of(plans: dict[str, ColumnPlan]) -> pa.Schema:
+    return pa.schema((name, plan.type) for name, plan in plans.items())
 
 
 def _cells(layout: CsvLayout, rows: Records, names: Sequence[str]) -> list[pa.Array]:

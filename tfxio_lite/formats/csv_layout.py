@@ -57,6 +57,9 @@ class CsvOptions:
             raise ArgumentError(f"decimal must be '.' or ',', not {self.decimal!r:.40}.")
         if self.comment is not None and not (isinstance(self.comment, str) and self.comment):
             raise ArgumentError(f"comment must be text, such as '#', not {self.comment!r:.40}.")
+        for name in ("quoting", "strip_spaces", "skip_blank_lines"):
+            if (switch := getattr(self, name)) not in (True, False, getattr(CsvOptions, name)):
+                raise ArgumentError(f"{name} must be True or False, not {switch!r:.40}.")
         self.text_columns = require_names("text_columns", self.text_columns)
         if self.null_values is not None:
             self.null_values = require_names("null_values", self.null_values)

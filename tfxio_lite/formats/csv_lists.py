@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,23 +17,12 @@ from tfxio_lite.storage.filesystems import Location
 _HEADER_BYTES = 64 << 10
 
 
-class _Measured(NamedTuple):
-    sizes: np.ndarray
-
-    @property
-    def num_records(self) -> int:
-        return len(self.sizes)
-
-    def record_sizes(self) -> np.ndarray:
-        return self.sizes
-
-
 class CsvListsFormat(TextFiles):
     """With a TFMD Schema, Beam's launcher reads no file: workers find where the records lie."""
 
     logical_name = "csv"
-    # Called with the records of each share that Beam reads.
-    observe: Callable[[Any], None] | None = None
+    # Called with the sizes of the records of each share that Beam reads.
+    observe: Callable[[np.ndarray], None] | None = None
 
     def __init__(
         self,
@@ -81,7 +70,7 @@ class CsvListsFormat(TextFiles):
         schema = pa.schema([self.schema.field(name) for name in columns])
         records = self._read(*split)
         if self.observe is not None:
-            self.observe(_Measured(text_lengths(raw_records(records))))
+            self.observe(text_lengths(raw_records(records)))
         yield self.decoder.decode(self.decoder.rows(records), schema)
 
     def read_raw(self, split: tuple[int, Block]) -> list[bytes]:

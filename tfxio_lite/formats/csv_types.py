@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -122,7 +122,7 @@ class ColumnSurvey:
         self.has_blanks = self.has_cells = False
         self.markers: dict[str, None] = {}
         self.numbers = {} if is_text else {decimal: _Numbers(decimal) for decimal in ".,"}
-        self.is_boolean, self.is_declared_text = not is_text, is_text
+        self.is_boolean, self.is_verbatim = not is_text, is_text
         self.count = 0
         self.first_marked: Cell | None = None  # The first number that has a point or a comma.
         self.odd_one_out: Cell | None = None  # The first text among what are mostly numbers.
@@ -175,10 +175,14 @@ def plan_columns(
     decimal: str | None,
     usual_decimal: str,
     markers_are_given: bool,
+    declared_text: Collection[str],
 ) -> dict[str, ColumnPlan]:
     """Settle each column's type. What is unclear in one column, the others may tell."""
-    decimal = decimal or _decimal_mark(surveys, usual_decimal)
-    plans = {name: _plan(name, survey, decimal) for name, survey in surveys.items()}
+    decimal = decimal or _decimal_mark(surveys, usual_decimal, declared_text)
+    plans = {name: _plan(survey, decimal) for name, survey in surveys.items()}
+    for name, survey in surveys.items():
+        if plans[name].type == TEXT and name not in declared_text:
+            _warn_of_text(name, survey, decimal)
     proven = {m for plan in plans.values() if plan.type != TEXT for m in plan.null_values}
     for name, plan in plans.items():
         if plan.type != TEXT:
@@ -186,7 +190,7 @@ def plan_columns(
         # "NA" is also Namibia, so in text it is missing only where it is so among numbers.
         markers = [marker for marker in plan.null_values if marker]
         if not markers_are_given:
-            markers = [] if surveys[name].is_declared_text else markers
+            markers = [] if surveys[name].is_verbatim else markers
             for kept in [marker for marker in markers if marker not in proven][:1]:
                 _warn(
                     f"Column {name!r} keeps {kept!r} as text. If it means a missing value, pass "
@@ -194,18 +198,28 @@ def plan_columns(
                 )
             markers = [marker for marker in markers if marker in proven]
         plans[name] = plan._replace(null_values=tuple(markers))
-    return plans
+    return as_written(plans, declared_text)
 
 
-def _plan(name: str, survey: ColumnSurvey, decimal: str) -> ColumnPlan:
+def as_written(plans: dict[str, ColumnPlan], names: Collection[str]) -> dict[str, ColumnPlan]:
+    """Return plans that keep these columns' cells as text, and the same ones null."""
+    return plans | {n: ColumnPlan(TEXT, plans[n].null_values) for n in names if n in plans}
+
+
+def _plan(survey: ColumnSurvey, decimal: str) -> ColumnPlan:
     markers = tuple(survey.markers)
-    if not survey.count and not survey.is_declared_text:
+    if not survey.count and not survey.is_verbatim:
         return ColumnPlan(pa.null(), markers)
     if survey.is_boolean:
         return ColumnPlan(pa.bool_(), markers)
     numbers = survey.numbers.get(decimal)
     if numbers is not None and numbers.type != TEXT:
         return ColumnPlan(numbers.type, markers, decimal, numbers.is_styled)
+    return ColumnPlan(TEXT, markers)
+
+
+def _warn_of_text(name: str, survey: ColumnSurvey, decimal: str) -> None:
+    numbers = survey.numbers.get(decimal)
     silence = f"Pass text_columns=[{name!r}] if it is text."
     if cell := survey.odd_one_out:
         _warn(
@@ -220,10 +234,11 @@ def _plan(name: str, survey: ColumnSurvey, decimal: str) -> ColumnPlan:
         )
     elif numbers is not None and not numbers.is_whole:
         _warn(f"Column {name!r} is read as text, because float64 would change a value. {silence}")
-    return ColumnPlan(TEXT, markers)
 
 
-def _decimal_mark(surveys: Mapping[str, ColumnSurvey], usual: str) -> str:
+def _decimal_mark(
+    surveys: Mapping[str, ColumnSurvey], usual: str, declared_text: Collection[str]
+) -> str:
     """`usual` is a comma where cells are separated by semicolons."""
     proven, unclear = set(), []
     for name, survey in surveys.items():
@@ -232,7 +247,8 @@ def _decimal_mark(surveys: Mapping[str, ColumnSurvey], usual: str) -> str:
             if only.has_mark or (only.has_groups and only.decimal in (".", usual)):
                 proven.add(only.decimal)
         elif survey.numbers and survey.first_marked:
-            unclear.append((name, survey.first_marked))
+            if name not in declared_text:
+                unclear.append((name, survey.first_marked))
             if usual == "." and survey.numbers["."].has_mark:
                 proven.add(".")
     if len(proven) == 1:

@@ -15,9 +15,6 @@ from tfxio_lite.arrow import access
 from tfxio_lite.coders.text_records import repeated
 from tfxio_lite.errors import DataError, LimitError
 
-# Objects that are used as maps would give a column for each key.
-MAX_FIELDS = 100_000
-
 _EXACT_IN_FLOAT = 1 << 53
 _LONG_INTEGER = re.compile(rb"[:,\[\s]-?\d{16,}[\s,\]}]")
 _NESTED = ("a list", "an object")
@@ -100,10 +97,10 @@ class Shape:
 
     def field(self, key: str) -> "Shape":
         if key not in self.fields:
-            if len(self.fields) >= MAX_FIELDS:
+            if len(self.fields) >= limits.MAX_JSON_KEYS:
                 raise LimitError(
-                    f"objects have more than {MAX_FIELDS:,} different keys. Store such maps as "
-                    "lists of pairs, or name their column in text_columns=."
+                    f"objects have more than {limits.MAX_JSON_KEYS:,} different keys. Store such "
+                    "maps as lists of pairs, or name their column in text_columns=."
                 )
             self.fields[key] = Shape((*self.path, key), self._depth + 1)
             self.fields[key].is_declared_text = key in self._text_keys

@@ -21,6 +21,8 @@ _FRAGMENT_ROWS = 8192
 class MemoryFormat(Format):
     """A table, cut by row count alone, so that its chunks have no bearing on a shuffle."""
 
+    is_cheap_to_count = True
+
     def __init__(self, table: pa.Table, fragment_rows: int = _FRAGMENT_ROWS) -> None:
         self._table = table
         self._fragment_rows = fragment_rows
@@ -115,16 +117,24 @@ def _from_pandas(frame: Any) -> pa.Table:
 def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, (pa.Array, pa.ChunkedArray)):
         return values
+    # Arrow would take a string's letters, a dict's keys, a frame's names or a set in any order.
+    if isinstance(values, (str, bytes, Mapping, set, frozenset)) or _is_a(
+        values, "pandas", "DataFrame"
+    ):
+        raise DataError(
+            f"column {name!r} is one {type(values).__name__}, not a value for each row. Give a "
+            "list or an array."
+        )
     try:
         if isinstance(values, np.ndarray) and values.dtype.kind in "SU":
             values = values.astype(object)  # Arrow would cut each at its first NUL.
+        if isinstance(values, np.ndarray) and not values.dtype.isnative:
+            values = values.astype(values.dtype.newbyteorder("="))
         if isinstance(values, np.ndarray) and values.ndim > 1:
             column = _column(name, values.reshape(-1))
             for size in reversed(values.shape[1:]):
                 column = pa.FixedSizeListArray.from_arrays(column, size)
             return column
-        if isinstance(values, (str, bytes)):
-            raise TypeError("it is one string, not a value for each row")
         # Arrow would share the caller's memory, which may change later.
         return pa.array(values.copy() if hasattr(values, "copy") else values)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:

@@ -3,21 +3,19 @@
 import abc
 import functools
 import hashlib
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
-from tfxio_lite.errors import DataError, UnsupportedError
+from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.text_files import Block, TextFile, require_encoding
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import Location
-
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Survey(NamedTuple):
@@ -38,11 +36,11 @@ class TextFiles(Format):
     physical_name = "text"
 
     def __init__(self, patterns: Sequence[Location], encoding: str | None) -> None:
-        self._patterns, self._encoding = patterns, require_encoding(encoding)
+        self.patterns, self._encoding = patterns, require_encoding(encoding)
 
     @property
     def has_files(self) -> bool:
-        return bool(self._patterns)
+        return bool(self.patterns)
 
     @functools.cached_property
     def _found(self) -> list[DataFile]:
@@ -51,7 +49,7 @@ class TextFiles(Format):
                 "This source has no files: its lines come from a Beam pipeline. Apply its "
                 "BeamSource to them, or read files with CsvTFXIO."
             )
-        return discover(self._patterns)
+        return discover(self.patterns)
 
     @functools.cached_property
     def _files(self) -> list[TextFile]:
@@ -60,15 +58,19 @@ class TextFiles(Format):
     @property
     @abc.abstractmethod
     def _blocks(self) -> Iterable[tuple[int, Block, int]]:
-        """What `Survey.blocks` holds."""
+        """What `Survey.blocks` holds. A subclass keeps its pass over the files as `_survey`."""
 
     @property
     def description(self) -> str:
-        return ", ".join(map(str, self._patterns[:3])) + ", ..." * (len(self._patterns) > 3)
+        return ", ".join(map(str, self.patterns[:3])) + ", ..." * (len(self.patterns) > 3)
 
     @property
     def stored_bytes(self) -> int:
         return sum(file.size for file in self._found)
+
+    @property
+    def is_cheap_to_count(self) -> bool:
+        return "_survey" in vars(self) or super().is_cheap_to_count
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
@@ -106,12 +108,12 @@ class InferredText(TextFiles):
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        added = [pa.field(key, values.type) for key, values in self._partitions.items()]
+        added = [partition.field for partition in self._partitions.values()]
         return pa.schema([*self._survey.schema, *added])
 
     def has_nulls(self, column: str) -> bool:
         if column in self._partitions:
-            return bool(self._partitions[column].null_count)
+            return None in self._partitions[column].value_of_file
         return column in self._survey.with_nulls
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
@@ -119,26 +121,10 @@ class InferredText(TextFiles):
         stored = [name for name in columns if name not in self._partitions]
         arrays = dict(zip(stored, self._decode(index, block, stored), strict=True))
         for key in self._partitions.keys() & columns:
-            arrays[key] = pa.repeat(self._partitions[key][index], fragment.num_rows)
+            arrays[key] = self._partitions[key].column(index, fragment.num_rows)
         schema = pa.schema([self.schema.field(name) for name in columns])
         return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
 
     @functools.cached_property
-    def _partitions(self) -> dict[str, pa.Array]:
-        """The value of each key for each file."""
-        stored = set(self._survey.schema.names)
-        found = [{k: v for k, v in file.partition if k not in stored} for file in self._found]
-        for file, values in zip(self._files, found, strict=True):
-            if values.keys() != found[0].keys():
-                raise DataError(
-                    f"its folders give the columns {list(values)}, but those of "
-                    f"{self._files[0].name} give {list(found[0])}. Open them separately.",
-                    origin=file.name,
-                )
-        partitions = {}
-        for key in found[0]:
-            texts = [values[key] for values in found]
-            is_integer = all(text is None or _PLAIN_INTEGER.fullmatch(text) for text in texts)
-            array = pa.array(texts, pa.string())
-            partitions[key] = array.cast(pa.int64()) if is_integer else array
-        return partitions
+    def _partitions(self) -> dict[str, Partition]:
+        return partitions_of(self._found, set(self._survey.schema.names))

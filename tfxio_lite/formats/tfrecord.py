@@ -5,6 +5,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import RecordDecoder
@@ -19,14 +20,14 @@ class RecordFormat(Format):
     """A fragment is one block of a file.
 
     Attributes:
-        observe: is shown each block that Beam reads.
+        observe: is shown the sizes of the records of each block that Beam reads.
     """
 
     files: RecordFiles | None
     decoder: RecordDecoder
     logical_name: str
     physical_name: str
-    observe: Callable[[Block], None] | None = None
+    observe: Callable[[np.ndarray], None] | None = None
 
     @property
     def description(self) -> str:
@@ -69,7 +70,7 @@ class RecordFormat(Format):
     def read_split(self, split: Share, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for block in self._files.blocks(split):
             if self.observe is not None:
-                self.observe(block)
+                self.observe(block.record_sizes())
             yield self._decode(block, columns)
 
     @property

@@ -37,17 +37,17 @@ class RecordFiles:
     """Files are listed, and their records counted, when that is first needed."""
 
     def __init__(self, patterns: Any, filesystem: Any = None) -> None:
-        self._patterns = resolve_all(patterns, filesystem)
+        self.patterns = resolve_all(patterns, filesystem)
         self._streams: dict[int, ByteStream] = {}
         self._spans: list[Span] | None = None
 
     def __str__(self) -> str:
-        more = len(self._patterns) - 1
-        return f"{self._patterns[0]}" + (f" and {more} more" if more else "")
+        more = len(self.patterns) - 1
+        return f"{self.patterns[0]}" + (f" and {more} more" if more else "")
 
     @functools.cached_property
     def entries(self) -> Sequence[FileEntry]:
-        return expand(self._patterns)
+        return expand(self.patterns)
 
     @property
     def stored_bytes(self) -> int:

@@ -64,10 +64,10 @@ def inferred_representations(schema: schema_pb2.Schema) -> TensorRepresentations
     features = {feature.name: feature for feature in schema.feature}
     representations = {
         sparse.name: _take_sparse(sparse, features)
-        for sparse in filter(_is_live, schema.sparse_feature)
+        for sparse in filter(is_live, schema.sparse_feature)
     }
     for name, feature in features.items():
-        if not _is_live(feature):
+        if not is_live(feature):
             continue
         if feature.type == schema_pb2.STRUCT:
             leaves = leaf_features([feature])
@@ -81,7 +81,7 @@ def inferred_representations(schema: schema_pb2.Schema) -> TensorRepresentations
     return representations
 
 
-def _is_live(feature: Any) -> bool:
+def is_live(feature: Any) -> bool:
     return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
 
 

@@ -59,6 +59,9 @@ class _CsvTFXIO(TFXIO):
         schema = self.ArrowSchema() if is_known else None
         return _beam().DecodeLines(self._format.decoder, schema, batch_size, self._telemetry)
 
+    def _file_patterns(self) -> Sequence[Any]:
+        return self._format.patterns
+
     def _open(self) -> Source:
         if self._serialized_schema is not None:
             schema = schema_pb2.Schema.FromString(self._serialized_schema)

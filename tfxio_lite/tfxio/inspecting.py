@@ -1,7 +1,7 @@
 """Statistics, schemas and validation, of a source or of anything that `open_dataset` takes."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,11 +10,10 @@ from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 from tfxio_lite.analysis.passes import Scanner, source_statistics
 from tfxio_lite.analysis.schemas import source_schema
 from tfxio_lite.analysis.validation import Anomaly, find_anomalies
-from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.storage.progress import progress_bar
-from tfxio_lite.tfxio.opening import open_dataset
+from tfxio_lite.tfxio.opening import open_dataset, require_schema
 
 
 def statistics(
@@ -31,7 +30,9 @@ def statistics(
     >>> whole.features[0].num_stats.mean, whole.features[0].num_stats.common_stats.num_missing
     (3.0, 1)
     """
-    queries = [slice_sql] if isinstance(slice_sql, str) else list(slice_sql or ())
+    slice_sql = () if slice_sql is None else slice_sql
+    is_several = isinstance(slice_sql, Iterable) and not isinstance(slice_sql, str)
+    queries: list[Any] = list(slice_sql) if is_several else [slice_sql]
     return source_statistics(_opened(source), scanner("Statistics", progress), queries)
 
 
@@ -59,10 +60,7 @@ def validate(
     >>> print(*validate(pa.table({"colour": ["red", "pink"]}), schema))
     'colour' has values that its domain does not list (1 row, such as row 1: 'pink')
     """
-    if not isinstance(schema, schema_pb2.Schema):
-        raise ArgumentError(
-            f"Expected a TFMD Schema, not {type(schema).__name__}. tl.infer_schema gives one."
-        )
+    require_schema(schema)
     return find_anomalies(_opened(source), schema, scanner("Validating", progress), environment)
 
 

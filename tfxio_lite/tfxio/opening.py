@@ -1,7 +1,7 @@
 """`open_dataset`: the fitting TFXIO for whatever the caller has."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tfxio_lite.errors import ArgumentError, unknown_name
@@ -39,6 +39,7 @@ def open_dataset(
     >>> tl.from_arrow(source.take([0, 1]), "numpy")
     {'x': array([ 1, -1])}
     """
+    _require_kinds(columns, defaults, schema)
     if isinstance(path, TFXIO):
         given = {"format": format, "schema": schema, "filesystem": filesystem}
         refuse_options("a source", _not_none(given) | options)
@@ -48,7 +49,7 @@ def open_dataset(
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
         format = detect_format(path, filesystem) if format is None else format
-        if format not in _OPENERS:
+        if not isinstance(format, str) or format not in _OPENERS:
             raise unknown_name("format", format, _OPENERS)
         opened = _OPENERS[format](path, schema, filesystem, **options)
     source = opened._source
@@ -56,6 +57,25 @@ def open_dataset(
     opened = opened._with_source(source.with_defaults(defaults) if defaults else source)
     opened._telemetry_descriptors = telemetry_descriptors or opened._telemetry_descriptors
     return opened
+
+
+def _require_kinds(columns: Any, defaults: Any, schema: Any) -> None:
+    if columns is not None and not isinstance(columns, Iterable):
+        raise ArgumentError(f"columns must be a list of names, not {columns!r:.60}.")
+    if defaults is not None and not isinstance(defaults, Mapping):
+        raise ArgumentError(f"defaults must be a dict from name to value, not {defaults!r:.60}.")
+    if schema is not None:
+        require_schema(schema)
+
+
+def require_schema(schema: Any) -> None:
+    from tensorflow_metadata.proto.v0 import schema_pb2
+
+    if not isinstance(schema, schema_pb2.Schema):
+        raise ArgumentError(
+            f"Expected a TFMD Schema, not {type(schema).__name__}. tl.infer_schema gives one, and "
+            "google.protobuf.text_format.Parse reads one from a file's text."
+        )
 
 
 def _not_none(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,12 +99,13 @@ def _open_csv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
     from tfxio_lite.formats.csv_layout import CsvOptions
 
     settings = _text_options("CSV", CsvOptions, options)
+    declared: list[str] = []
     if schema is not None:  # Digits that are declared as bytes are not numbers.
         from tensorflow_metadata.proto.v0 import schema_pb2
 
-        declared = (feature.name for feature in schema.feature if feature.type == schema_pb2.BYTES)
-        settings.text_columns = [*settings.text_columns, *declared]
-    return OpenSource(columnar_source(CsvFormat(path, filesystem, settings), schema, None))
+        declared = [feature.name for feature in schema.feature if feature.type == schema_pb2.BYTES]
+    format = CsvFormat(path, filesystem, settings, declared)
+    return OpenSource(columnar_source(format, schema, None))
 
 
 def _open_tsv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:

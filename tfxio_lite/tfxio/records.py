@@ -78,6 +78,9 @@ class RecordTFXIO(TFXIO):
         labelled = raw.TensorFlowDataset(options._replace(label_key="record"))
         return labelled.map(lambda _, records: records)
 
+    def _file_patterns(self) -> Sequence[Any]:
+        return () if self._files is None else self._files.patterns
+
     def _source_of(self, decoder: RecordDecoder, tensors: Mapping[str, Any] | None) -> Source:
         """Return the decoder's rows, with these representations or else with its schema's own."""
         decoder = with_raw_records(decoder, self._raw_record_column_name)
