@@ -1,16 +1,20 @@
 """`tfxio-lite convert`: any source to shards, or to a TFRecord file."""
 
 import argparse
-import contextlib
-import json
 import os
 import re
-import sys
-import warnings
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tfxio_lite.cli.main import printable
+from tfxio_lite.analysis.display import format_count, printable
+from tfxio_lite.cli.inputs import (
+    add_input_options,
+    flag_of,
+    given_options,
+    in_terms_of_flags,
+    open_input,
+    read_schema,
+)
+from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error, import_optional
 
 if TYPE_CHECKING:
@@ -24,36 +28,10 @@ _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _SHARD_OPTIONS = ("rows_per_shard", "bytes_per_shard")
 
 
-def _names(text: str) -> list[str]:
-    return text.split(",")
-
-
-def _delimiter(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else text
-
-
 def _size(text: str) -> int:
     if not (found := re.fullmatch(r"(\d+) ?([kmg]?)(i?b)?", text.lower())):
         raise argparse.ArgumentTypeError(f"expected a size such as 64M, not {text!r}")
     return int(found[1]) * _UNITS[found[2]]
-
-
-_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-_LIST: dict[str, Any] = {"type": _names, "metavar": "A,B"}
-# Each is the option of `open_dataset` that has the same name.
-_TEXT_OPTIONS: dict[str, dict[str, Any]] = {
-    "encoding": {"help": "such as cp1252 (default: UTF-8, or what a byte order mark says)"},
-    "text_columns": {**_LIST, "help": "keep these columns as text"},
-    "delimiter": {"type": _delimiter, "help": "one character, or 'tab'"},
-    "header_line": {"type": int, "metavar": "N", "help": "the line that holds the names"},
-    "column_names": {**_LIST, "help": "the names, for a file without a header"},
-    "comment": {"metavar": "PREFIX", "help": "skip the rows that start with this"},
-    "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
-    "null_values": {**_LIST, "help": "what marks a missing value, in place of NA and its like"},
-    "quoting": {**_SWITCH, "help": "whether double quotes enclose cells"},
-    "strip_spaces": {**_SWITCH, "help": "whether to drop the spaces around cells"},
-    "skip_blank_lines": {**_SWITCH, "help": "whether to skip rows that hold no value"},
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,13 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a file, folder, glob or URI")
     add("output", metavar="OUTPUT", help="the dataset's folder, or a .tfrecord[.gz] file")
-    add("--json", action="store_true", help="print the result as JSON")
-    add("--progress", **_SWITCH, help="show a bar on standard error (default: on a terminal)")
+    add_json_option(parser, "the result as JSON")
+    add_progress_option(parser)
     add("--runner", help="the Beam runner, such as FnApiRunner or DataflowRunner")
-    add = parser.add_argument_group("reading").add_argument
-    add("--columns", **_LIST, help="convert only these columns or tensors")
-    add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl or tfrecord")
-    add("--schema", metavar="FILE", help="a TFMD Schema, as text, that declares the columns")
     add = parser.add_argument_group("writing").add_argument
     add("--format", choices=("parquet", "arrow", "tfrecord"), help="(default: by OUTPUT's name)")
     add(
@@ -80,9 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bytes-per-shard", type=_size, metavar="SIZE", help="such as 64M (default: 128M)")
     add("--compression", metavar="NAME", help="auto, none, snappy, zstd, lz4, gzip or brotli")
     add("--round-floats", action="store_true", help="let TFRecord round float64 to float32")
-    group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
-    for name, settings in _TEXT_OPTIONS.items():
-        group.add_argument(_flag(name), **settings)
+    add_input_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -97,31 +69,19 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "tfrecord":
         _require_replaceable(output)
     pipeline = _pipeline(arguments)
-    with _in_terms_of_flags():
-        source = _open(arguments)
+    with in_terms_of_flags():
+        source = open_input(arguments.inputs, arguments)
         if pipeline is not None:
             summary = _write_with_beam(pipeline, source, output, arguments)
         else:
             summary = _write(source, output, arguments)
     if arguments.json:
         columns = source.ArrowSchema().names
-        print(json.dumps({"output": str(output), **summary._asdict(), "columns": columns}))
+        print_json({"output": str(output), **summary._asdict(), "columns": columns}, indent=None)
     else:
-        rows, files = _counted(summary.rows, "row"), _counted(summary.shards, "file")
+        rows, files = format_count(summary.rows, "row"), format_count(summary.shards, "file")
         print(printable(f"Wrote {rows} in {files} ({summary.bytes:,} bytes) to {output}"))
     return 0
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def _require_fitting_options(arguments: argparse.Namespace) -> None:
@@ -129,7 +89,7 @@ def _require_fitting_options(arguments: argparse.Namespace) -> None:
         if arguments.round_floats:
             raise ArgumentError("--round-floats is for TFRecord. Shards keep every digit.")
         return
-    for flag in [*map(_flag, _given(arguments, *_SHARD_OPTIONS, "runner"))]:
+    for flag in [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]:
         raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flag}.")
     for unknown in arguments.unknown_arguments:
         raise _unknown(unknown)
@@ -181,41 +141,19 @@ def _pipeline(arguments: argparse.Namespace) -> Any:
     return pipeline
 
 
-def _open(arguments: argparse.Namespace) -> "TFXIO":
-    from tfxio_lite.tfxio.opening import open_dataset
-
-    if arguments.progress or (arguments.progress is None and sys.stderr.isatty()):
-        print(printable(f"Reading {', '.join(arguments.inputs)}"), file=sys.stderr)
-    arguments.schema = None if arguments.schema is None else _read_schema(arguments.schema)
-    options = _given(arguments, "schema", "columns", *_TEXT_OPTIONS)
-    return open_dataset(arguments.inputs, format=arguments.input_format, **options)
-
-
-def _read_schema(path: str) -> Any:
-    from google.protobuf import text_format  # type: ignore[import-untyped, unused-ignore]
-    from tensorflow_metadata.proto.v0 import schema_pb2
-
-    from tfxio_lite.storage.filesystems import resolve
-
-    try:
-        return text_format.Parse(
-            resolve(path).read_bytes().decode("utf-8-sig"), schema_pb2.Schema()
-        )
-    except (text_format.ParseError, UnicodeError) as error:
-        raise ArgumentError(f"{path} is not a TFMD Schema in text format: {error}") from None
-
-
 def _write(source: "TFXIO", output: "Location", arguments: argparse.Namespace) -> "Summary":
-    options = _given(arguments, "mode", "compression", "progress")
+    options = given_options(arguments, "mode", "compression", "progress")
     if arguments.format == "tfrecord":
         from tfxio_lite.formats.tfrecord_writing import write_tfrecord
 
-        return write_tfrecord(
-            output, source, **options, **_given(arguments, "schema", "round_floats")
-        )
+        if arguments.schema is not None:
+            options["schema"] = read_schema(arguments.schema)
+        return write_tfrecord(output, source, **options, round_floats=arguments.round_floats)
     from tfxio_lite.storage.writing import write_batches
 
-    return write_batches(output, source, **options, **_given(arguments, "format", *_SHARD_OPTIONS))
+    return write_batches(
+        output, source, **options, **given_options(arguments, "format", *_SHARD_OPTIONS)
+    )
 
 
 def _write_with_beam(
@@ -228,7 +166,7 @@ def _write_with_beam(
     from tfxio_lite.storage.manifest import Summary, find_manifest
 
     before = find_manifest(output) if output.is_folder() else None
-    options = _given(arguments, "mode", "compression", "format", *_SHARD_OPTIONS)
+    options = given_options(arguments, "mode", "compression", "format", *_SHARD_OPTIONS)
     sink = WriteDataset(output, **options)
     try:
         with pipeline:
@@ -243,40 +181,3 @@ def _write_with_beam(
         raise Error(f"The pipeline has ended, but {output} holds no dataset. See the runner's log.")
     old = {shard.name for shard in before.shards} if before else set()
     return Summary.of([shard for shard in after.shards if shard.name not in old])
-
-
-@contextlib.contextmanager
-def _in_terms_of_flags() -> Iterator[None]:
-    """Show warnings on one line, and let them and errors name flags in place of keywords."""
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        print(f"tfxio-lite: warning: {printable(_with_flags(str(message)))}", file=sys.stderr)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = show
-        try:
-            yield
-        except Error as error:
-            if (message := _with_flags(str(error))) == str(error):
-                raise
-            raise Error(message) from error
-
-
-def _with_flags(message: str) -> str:
-    """Rewrite the keyword arguments that a message recommends.
-
-    >>> print(_with_flags("Pass quoting=False, text_columns=['a'] or delimiter=."))
-    Pass --no-quoting, --text-columns 'a' or --delimiter.
-    """
-
-    def flag(found: re.Match[str]) -> str:
-        name, value = found[1], found[2] or ""
-        name = "input_format" if name == "format" and not value else name
-        if value in ("True", "False"):
-            return _flag(name if value == "True" else f"no_{name}")
-        return f"{_flag(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
-
-    names = "|".join([*_TEXT_OPTIONS, "format", "mode"])
-    value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
-    message = re.sub(r" round_floats(=True)?", " --round-floats", message)
-    return re.sub(rf"(?<= )({names})=({value})?", flag, message)

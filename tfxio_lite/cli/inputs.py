@@ -1,18 +1,49 @@
-"""The options with which a command opens a dataset. They are those of `convert`."""
+"""The options with which a command opens a dataset, and messages in terms of them."""
 
 import argparse
+import contextlib
+import re
 import sys
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.analysis.display import printable
-from tfxio_lite.cli.convert import _TEXT_OPTIONS, _flag, _given, _in_terms_of_flags
 from tfxio_lite.cli.output import shows_progress
-from tfxio_lite.errors import ArgumentError
+from tfxio_lite.errors import ArgumentError, Error
 
 if TYPE_CHECKING:
     from tfxio_lite.tfxio.base import TFXIO
 
 PATH_HELP = "a file, folder, quoted glob or URI, in any supported format"
+
+_BAR_DELAY_SECONDS = 0.2
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
+
+
+_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+_LIST: dict[str, Any] = {"type": _names, "metavar": "A,B"}
+# Each is the option of `open_dataset` that has the same name.
+_TEXT_OPTIONS: dict[str, dict[str, Any]] = {
+    "encoding": {"help": "such as cp1252 (default: UTF-8, or what a byte order mark says)"},
+    "text_columns": {**_LIST, "help": "keep these columns as text"},
+    "delimiter": {"type": _delimiter, "help": "one character, or 'tab'"},
+    "header_line": {"type": int, "metavar": "N", "help": "the line that holds the names"},
+    "column_names": {**_LIST, "help": "the names, for a file without a header"},
+    "comment": {"metavar": "PREFIX", "help": "skip the rows that start with this"},
+    "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
+    "null_values": {**_LIST, "help": "what marks a missing value, in place of NA and its like"},
+    "quoting": {**_SWITCH, "help": "whether double quotes enclose cells"},
+    "strip_spaces": {**_SWITCH, "help": "whether to drop the spaces around cells"},
+    "skip_blank_lines": {**_SWITCH, "help": "whether to skip rows that hold no value"},
+}
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -23,23 +54,47 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--schema", metavar="FILE", help="a TFMD Schema that declares the columns")
     group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
     for name, settings in _TEXT_OPTIONS.items():
-        group.add_argument(_flag(name), **settings)
+        group.add_argument(flag_of(name), **settings)
 
 
-def open_input(path: Any, arguments: argparse.Namespace) -> "TFXIO":
+def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TFXIO":
     from tfxio_lite.formats.source import source_of
     from tfxio_lite.tfxio.opening import open_dataset
 
-    if shows_progress(arguments):  # Opening a text or record file takes a pass over it.
-        print(printable(f"Reading {path}"), file=sys.stderr)
     schema = None if arguments.schema is None else read_schema(arguments.schema)
-    options = _given(arguments, *_TEXT_OPTIONS)
-    with _in_terms_of_flags():
-        opened = open_dataset(path, format=arguments.input_format, schema=schema, **options)
+    options = given_options(arguments, *_TEXT_OPTIONS)
+    watching = _reading_bar(paths) if shows_progress(arguments) else contextlib.nullcontext()
+    with in_terms_of_flags(), watching:
+        opened = open_dataset(paths, format=arguments.input_format, schema=schema, **options)
     if (columns := arguments.columns) is None:
         return opened
     is_one_name = columns in source_of(opened).layouts  # A name may hold a comma.
     return open_dataset(opened, [columns] if is_one_name else columns.split(","))
+
+
+@contextlib.contextmanager
+def _reading_bar(paths: str | Sequence[str]) -> Iterator[None]:
+    """Follow the pass that opening a text or record file takes. The bar goes when that ends."""
+    from tqdm import tqdm
+
+    from tfxio_lite.formats.streams import watched_reads
+    from tfxio_lite.storage.discovery import discover
+
+    print(
+        printable(f"Reading {paths if isinstance(paths, str) else ', '.join(paths)}"),
+        file=sys.stderr,
+    )
+    total = sum(file.size for file in discover(paths))
+    furthest: dict[str, int] = {}
+    with tqdm(total=total, unit="B", unit_scale=True, leave=False, delay=_BAR_DELAY_SECONDS) as bar:
+
+        def advance(file: str, position: int) -> None:
+            if (gained := position - furthest.get(file, 0)) > 0:
+                furthest[file] = position
+                bar.update(gained)
+
+        with watched_reads(advance):
+            yield
 
 
 def read_schema(path: Any) -> Any:
@@ -58,3 +113,50 @@ def read_schema(path: Any) -> Any:
         raise ArgumentError(
             f"{path} is not a TFMD Schema ({error!s:.200}). 'tfxio-lite schema' writes one."
         ) from None
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+@contextlib.contextmanager
+def in_terms_of_flags() -> Iterator[None]:
+    """Show warnings on one line, and let them and errors name flags in place of keywords."""
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        start = "\r" if sys.stderr.isatty() else ""  # Over a bar.
+        line = printable(_with_flags(str(message)))
+        print(f"{start}tfxio-lite: warning: {line}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        try:
+            yield
+        except Error as error:
+            if (message := _with_flags(str(error))) == str(error):
+                raise
+            raise Error(message) from error
+
+
+def _with_flags(message: str) -> str:
+    """Rewrite the keyword arguments that a message recommends.
+
+    >>> print(_with_flags("Pass quoting=False, text_columns=['a'] or delimiter=."))
+    Pass --no-quoting, --text-columns 'a' or --delimiter.
+    """
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1], found[2] or ""
+        name = "input_format" if name == "format" and not value else name
+        if value in ("True", "False"):
+            return flag_of(name if value == "True" else f"no_{name}")
+        return f"{flag_of(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
+
+    names = "|".join([*_TEXT_OPTIONS, "format", "mode"])
+    value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
+    message = re.sub(r" round_floats(=True)?", " --round-floats", message)
+    return re.sub(rf"(?<= )({names})=({value})?", flag, message)

@@ -20,6 +20,7 @@ from typing import NoReturn
 
 from tfxio_lite import __version__
 from tfxio_lite.analysis.display import printable
+from tfxio_lite.cli.tensorflow_logs import quiet_tensorflow
 from tfxio_lite.errors import Error
 
 COMMANDS = {
@@ -47,12 +48,11 @@ _PIPE_CLOSED = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit code."""
-    # TensorFlow's start-up notes would bury our own messages.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a character of the data.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code = _run(sys.argv[1:] if argv is None else list(argv))
+        with quiet_tensorflow():
+            code = _run(sys.argv[1:] if argv is None else list(argv))
         sys.stdout.flush()  # A closed pipe or a full disk must show here, not at exit.
         return code
     except KeyboardInterrupt:

@@ -3,13 +3,14 @@
 import bisect
 import collections
 import contextlib
+import contextvars
 import functools
 import operator
 import os
 import threading
 import uuid
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -29,6 +30,18 @@ _CHECKPOINT_SPACING = 1 << 20
 # A checkpoint takes 40 to 72 kB. Larger inputs get them further apart.
 _MAX_CHECKPOINTS = 1024
 _MAX_RECENT = 16
+
+_watcher = contextvars.ContextVar[Callable[[str, int], None] | None]("watcher", default=None)
+
+
+@contextlib.contextmanager
+def watched_reads(watcher: Callable[[str, int], None]) -> Iterator[None]:
+    """Tell `watcher` the file, and the stored position reached, at each chunk this thread reads."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 class ByteStream:
@@ -76,20 +89,29 @@ class ByteStream:
         with self.location.open_input() as file, self.location.errors("read"):
             if file.size() != self.stored_size:
                 raise StorageError(f"{self} has changed since it was opened. Open it again.")
-            if self.compressed:
-                yield from self._inflated_chunks(file, offset, size)
-                return
-            for start in range(offset, self.stored_size, size):
-                file.seek(start)
-                yield file.read(min(size, self.stored_size - start))
+            read = self._inflated_chunks if self.compressed else self._plain_chunks
+            for chunk, position in read(file, offset, size):
+                if watcher := _watcher.get():
+                    watcher(str(self), position)
+                yield chunk
 
-    def _inflated_chunks(self, file: pa.NativeFile, offset: int, size: int) -> Iterator[bytes]:
+    def _plain_chunks(
+        self, file: pa.NativeFile, offset: int, size: int
+    ) -> Iterator[tuple[bytes, int]]:
+        for start in range(offset, self.stored_size, size):
+            stop = min(start + size, self.stored_size)
+            file.seek(start)
+            yield file.read(stop - start), stop
+
+    def _inflated_chunks(
+        self, file: pa.NativeFile, offset: int, size: int
+    ) -> Iterator[tuple[bytes, int]]:
         inflater = _Inflater(file, str(self), _checkpoints.before(self._key, offset))
         for _ in self._pieces(inflater, offset):
             pass
         while chunk := b"".join(self._pieces(inflater, inflater.offset + size)):
-            _checkpoints.add_recent(self._key, inflater.checkpoint())
-            yield chunk
+            _checkpoints.add_recent(self._key, reached := inflater.checkpoint())
+            yield chunk, reached.stored_offset
 
     def _pieces(self, inflater: "_Inflater", stop: int) -> Iterator[bytes]:
         while inflater.offset < stop:
