@@ -4,9 +4,12 @@ import pytest
 
 import tfxio_lite as tl
 from tests.beam_runners import IN_PROCESS, dask, runner_timeout, two_processes, workers  # noqa: F401
+from tests.cli.test_build import SOURCE
 from tests.datasets.beam_samples import Anywhere, SharedPipeline, beam
 from tests.datasets.samples import TRAIN_ORDER, files_in, is_tidy, prepared, stored
 from tests.s3_server import s3, s3_server  # noqa: F401
+from tfxio_lite import datasets as tfds
+from tfxio_lite.cli.main import main
 from tfxio_lite.datasets import beam_writing, encoding, sorting
 
 pytestmark = runner_timeout
@@ -89,3 +92,14 @@ def test_building_on_s3_and_reading_with_beam(s3):  # noqa: F811
         )
     )
     assert sorted(found) == sorted(TRAIN_ORDER[5:15])
+
+
+@pytest.mark.slow
+def test_the_command_line_sends_a_files_builder_to_the_workers(workers, tmp_path):  # noqa: F811
+    with_beam = "beam.Create(range(20)) | beam.Map(self._pair)"
+    source = SOURCE.replace("map(self._pair, range(20))", with_beam)
+    (file := tmp_path / "sent_dataset_builder.py").write_text(
+        f"import apache_beam as beam\n{source}"
+    )
+    assert main(["build", str(file), "--config=local", *workers.flags]) == 0
+    assert stored(tfds.builder("sent")) == TRAIN_ORDER

@@ -39,7 +39,8 @@ def test_a_build_is_killed_at_each_step(tmp_path, has_old):
         assert is_tidy(following), step
 
 
-@pytest.mark.parametrize("has_old", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("has_old", [False, True])
+@pytest.mark.slow
 def test_the_disk_is_full_at_each_step(tmp_path, has_old):
     for step in itertools.count():
         folder, countdown, failed = tmp_path / str(step), itertools.count(step, -1), False

@@ -37,6 +37,13 @@ def test_examples_are_sorted_by_the_md5_of_split_and_key(budget):
     assert is_tidy(builder)
 
 
+def test_wide_rows_stay_whole(budget):
+    features = {"x": "int64"} | {f"list{n}": tfds.features.Sequence("int64") for n in range(8)}
+    pairs = [(x, dict.fromkeys(features, [x] * (x % 3)) | {"x": x}) for x in range(500)]
+    rows = prepared(Given({"train": pairs}, features)).as_source("train").take(range(500))
+    assert rows["list7"].to_pylist() == [[x] * (x % 3) for x in by_hash("train", range(500))]
+
+
 def test_every_kind_of_key_hashes_by_its_text():
     keys = [0, "1", b"2", np.int32(3), np.array([4]), np.str_("5"), *range(6, 20)]
     builder = prepared(Given({"train": [(key, {"x": x}) for x, key in enumerate(keys)]}))

@@ -38,7 +38,7 @@ class ReadConfig:
     The rest tune TFDS's reader of records, and have no effect: shards are never interleaved.
     """
 
-    options: Any = _OptionsOnDemand()  # noqa: RUF009
+    options: Any = _OptionsOnDemand()
     try_autocache: bool = True
     repeat_filenames: bool = False
     add_tfds_id: bool = False

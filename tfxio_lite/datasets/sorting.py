@@ -21,9 +21,10 @@ from tfxio_lite.storage.filesystems import resolve
 # Rows are held up to this size, and then spilled.
 RUN_BYTES = 16 << 20
 # A merge holds one block of each run, and takes on more rows in steps.
-_BLOCK_BYTES, _STEP_BYTES = 256 << 10, 8 << 20
+_BLOCK_BYTES, _STEP_BYTES = 128 << 10, 4 << 20
 # More runs than this are first merged into longer ones.
-MAX_RUNS = 64
+MAX_RUNS = 128
+# With more columns, the cost of each call shows, so blocks and steps are twice as large.
 _FEW_COLUMNS = 8
 
 
@@ -75,6 +76,10 @@ def without_duplicates(batch: pa.RecordBatch, split: str, ignore: bool) -> pa.Re
     )
 
 
+def _scale(schema: pa.Schema) -> int:
+    return 1 if len(schema) <= _FEW_COLUMNS else 2
+
+
 class _Run(NamedTuple):
     """Where a run lies in its file, and the last order and the size of each of its blocks."""
 
@@ -95,7 +100,7 @@ class _RunFile:
         with pa.ipc.new_stream(self._sink, self._schema) as writer:
             for batch in batches:
                 row_bytes = batch.nbytes // batch.num_rows + 1
-                rows = max(1, _BLOCK_BYTES // row_bytes)
+                rows = max(1, _BLOCK_BYTES * _scale(self._schema) // row_bytes)
                 writer.write_table(pa.Table.from_batches([batch]), max_chunksize=rows)
                 for start in range(0, batch.num_rows, rows):
                     stop = min(start + rows, batch.num_rows)
@@ -134,7 +139,7 @@ def _merged(cursors: Sequence[_Cursor], schema: pa.Schema) -> Iterator[pa.Record
     blocks, size = sorted(block for cursor in cursors for block in cursor.blocks), 0
     for number, (bound, num_bytes) in enumerate(blocks, 1):
         size += num_bytes
-        if size >= _STEP_BYTES or number == len(blocks):
+        if size >= _STEP_BYTES * _scale(schema) or number == len(blocks):
             size = 0
             if parts := [part for cursor in cursors for part in cursor.take_through(bound)]:
                 yield sort_batch(_joined(parts, schema))
@@ -191,7 +196,7 @@ class Sorter:
         with self._disk_errors():
             self._level(0).append([sort_batch(_joined(held, self._schema), beside_python=True)])
             for depth, level in enumerate(self._levels):
-                if len(level.runs) == MAX_RUNS:
+                if len(level.runs) * _scale(self._schema) >= MAX_RUNS:
                     self._level(depth + 1).append(_merged(level.cursors(), self._schema))
                     level.discard()
                     self._levels[depth] = self._new_file(depth)
