@@ -1,6 +1,5 @@
 """A process ends, and with the right code, while its iterators are still reading ahead."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -10,29 +9,12 @@ import pytest
 
 import tfxio_lite as tl
 
-# Each ending has a process of its own, forked before TensorFlow has run, which saves an import.
 # The iterators live in a library module, whose globals outlast the main module's.
+# Each ending needs a fresh process: a forked one ends in time even without the exit gate.
 PROGRAM = """
-import gc, json, os, signal, sys, threading, tfxio_lite as tl
+import json, signal, sys, tfxio_lite as tl
 signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
-readers, path, *endings = sys.argv[1:]
-gc.disable()
-tl.open_dataset, tl.Loader
-if readers == "tf":
-    import tfxio_lite.backends.tf_data
-gc.freeze()  # Collecting what was imported would take most of each process's time.
-gc.enable()
-codes = []
-for ending in endings:
-    if not (child := os.fork()):
-        break
-    codes.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-else:
-    print(codes, flush=True)
-    os._exit(0)
-
-signal.alarm(90)  # Ends a process that hangs.
-source = tl.open_dataset(path)
+ending, readers, source = sys.argv[1], sys.argv[2], tl.open_dataset(sys.argv[3])
 json.live = [iter(tl.Loader(source, 8, True, num_epochs=None, framework="numpy"))]
 if readers == "tf":
     json.live += [iter(source.TensorFlowDataset(tl.TensorFlowDatasetOptions(4096))) for _ in "ab"]
@@ -40,7 +22,7 @@ list(map(next, json.live))
 if ending == "exception":
     raise RuntimeError("on purpose")
 if ending == "interrupt":
-    threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
+    print("reading", flush=True)
     while True:
         list(map(next, json.live))
 """
@@ -54,16 +36,27 @@ def dataset(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "readers, times",
-    [
-        ("numpy", 1),
-        ("tf", 1),
-        pytest.param("tf", 15, marks=[pytest.mark.slow, pytest.mark.timeout(1800)]),
-    ],
-)
-def test_the_process_ends(readers, times, dataset):
-    command = [sys.executable, "-c", PROGRAM, readers, dataset, *[*EXIT_CODES] * times]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert json.loads(result.stdout) == [*EXIT_CODES.values()] * times, result.stderr
-    assert result.stderr.count("RuntimeError: on purpose") == times
+def exit_code(ending, readers, dataset):
+    command = [sys.executable, "-c", PROGRAM, ending, readers, dataset]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            if ending == "interrupt" and process.stdout.readline():
+                process.send_signal(signal.SIGINT)
+            _, errors = process.communicate(timeout=120)
+            assert b"Exception ignored" not in errors
+            return process.returncode
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("readers", ["numpy", "tf"])
+@pytest.mark.parametrize("ending", EXIT_CODES)
+def test_the_process_ends(ending, readers, dataset):
+    assert exit_code(ending, readers, dataset) == EXIT_CODES[ending]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("ending", EXIT_CODES)
+def test_the_process_ends_every_time(ending, dataset):
+    assert {exit_code(ending, "tf", dataset) for _ in range(15)} == {EXIT_CODES[ending]}

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -29,6 +30,7 @@ def map_ahead(
         return
     remaining = iter(tasks)
     executor = ThreadPoolExecutor(threads, "tfxio_lite")
+    is_exiting = sys.is_finalizing  # By then the threads have ended, and our globals may be gone.
     try:
         pending = collections.deque(
             executor.submit(work, task) for task in itertools.islice(remaining, threads)
@@ -37,7 +39,8 @@ def map_ahead(
             pending.extend(executor.submit(work, task) for task in itertools.islice(remaining, 1))
             yield pending.popleft().result()
     finally:
-        _stop(executor)
+        if not is_exiting():
+            _stop(executor)
 
 
 def _stop(executor: ThreadPoolExecutor) -> None:
