@@ -250,6 +250,14 @@ def test_nested_sequences_and_options_in_a_graph(tmp_path):
         assert [plain(each["x"]) for each in tfds.as_numpy(dataset.batch(3))] == [rows]
 
 
+def test_a_dataset_can_be_made_inside_a_function(builder, caplog):
+    @tf.function
+    def total():
+        return builder.as_dataset("train").reduce(np.int64(0), lambda sum, each: sum + each["x"])
+
+    assert total() == 190 and "AutoGraph" not in caplog.text
+
+
 def test_eager_mode_under_a_device(builder):
     with tf.device("/cpu:0"):
         assert xs(builder.as_dataset("train")) == TRAIN_ORDER

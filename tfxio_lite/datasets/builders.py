@@ -218,12 +218,16 @@ class DatasetBuilder(abc.ABC):
         in_memory: bool | None = None,
     ) -> Any:
         """Return a `tf.data.Dataset`, or a list or dict of them. `load` describes the arguments."""
+        import tensorflow as tf
+
         from tfxio_lite.datasets.reading import Reading
 
         reading = Reading(
             batch_size, shuffle_files, decoders, read_config, as_supervised, bool(in_memory)
         )
-        return self._for_each(split, lambda each: reading.dataset(self, each))
+        # Inside a tf.function, AutoGraph would try to rewrite all of the planning.
+        for_each = tf.autograph.experimental.do_not_convert(self._for_each)
+        return for_each(split, functools.partial(reading.dataset, self))
 
     def as_source(self, split: Any = None) -> Any:
         """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them."""
