@@ -10,7 +10,7 @@ from tests.datasets.samples import TRAIN_ORDER, files_in, is_tidy, prepared, sto
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tfxio_lite import datasets as tfds
 from tfxio_lite.cli.main import main
-from tfxio_lite.datasets import beam_writing, encoding, sorting
+from tfxio_lite.datasets import beam_writing, sorting
 
 pytestmark = runner_timeout
 SPLITS = {"train": [(n, n + 250) for n in range(0, 2000, 250)], "test": [(5, 9)], "none": [(0, 0)]}
@@ -46,10 +46,14 @@ def test_duplicate_keys_are_caught_across_workers(runner, request, tmp_path):
 @pytest.mark.parametrize("is_ordered", [False, True])
 def test_no_step_gathers_a_whole_split(is_ordered, tmp_path, monkeypatch):
     local = prepared(Anywhere(SPLITS, False, is_ordered, data_dir=tmp_path / "local"))
-    monkeypatch.setattr(encoding, "_CHUNK_ROWS", 100)
+    monkeypatch.setattr("tfxio_lite.conversion.example_buffer._FULL_ROWS", 100)
     monkeypatch.setattr(sorting, "RUN_BYTES", 10_000)
-    sizes, sort_batch = [], sorting.sort_batch
-    monkeypatch.setattr(sorting, "sort_batch", lambda b, **_: sizes.append(len(b)) or sort_batch(b))
+    sizes, sort = [], sorting.sort_batches
+    monkeypatch.setattr(
+        sorting,
+        "sort_batches",
+        lambda parts, **_: sizes.append(sum(map(len, parts))) or sort(parts),
+    )
     spread = Anywhere(SPLITS, True, is_ordered)
     prepared(spread, beam_runner="FnApiRunner", max_shard_size=20_000)
     assert rows(spread, "all") == rows(local, "all")
@@ -57,7 +61,7 @@ def test_no_step_gathers_a_whole_split(is_ordered, tmp_path, monkeypatch):
 
 
 def test_duplicates_in_different_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "_CHUNK_ROWS", 1)
+    monkeypatch.setattr("tfxio_lite.conversion.example_buffer._FULL_ROWS", 1)
     monkeypatch.setattr(sorting, "RUN_BYTES", 1)
     builder = Anywhere({"train": [(0, 20), (7, 8)]})
     with pytest.raises(Exception, match="share the same key '7'"):

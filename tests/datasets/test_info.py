@@ -9,6 +9,7 @@ import pytest
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
 import tfxio_lite as tl
+from tests.compatibility.test_stored import STORED
 from tests.datasets.samples import (
     TRAIN_ORDER,
     Given,
@@ -97,7 +98,7 @@ def test_the_stored_info_follows_its_schema(tmp_path):
 
 
 def test_a_dataset_that_format_version_1_wrote_still_reads():
-    found = tfds.builder("numbers", data_dir=Path(__file__).parent / "format_1")
+    found = tfds.builder("numbers", data_dir=STORED / "built")
     without_code = tfds.builder_from_directory(found.data_dir)
     assert stored(found) == stored(without_code) == TRAIN_ORDER
     assert without_code.info.splits["test"].statistics.features[0].num_stats.mean == 24.5

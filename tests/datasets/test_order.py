@@ -15,7 +15,7 @@ from tfxio_lite.datasets import encoding, sorting
 @pytest.fixture(params=["in memory", "spilled", "merged twice"])
 def budget(request, monkeypatch):
     if request.param != "in memory":
-        monkeypatch.setattr(encoding, "_CHUNK_ROWS", 1)
+        monkeypatch.setattr("tfxio_lite.conversion.example_buffer._FULL_ROWS", 1)
         monkeypatch.setattr(sorting, "RUN_BYTES", 10_000)
         monkeypatch.setattr(sorting, "_BLOCK_BYTES", 1_000)
         monkeypatch.setattr(sorting, "_STEP_BYTES", 5_000)
@@ -80,7 +80,7 @@ def test_ignored_duplicates_keep_the_first_example(budget):
 def test_hashes_that_begin_alike_are_told_apart():
     digests = [bytes(8) + bytes([n]) * 8 for n in (3, 1, 2)]
     batch = pa.record_batch({"order": pa.array(digests, pa.binary(16))})
-    assert sorting.sort_batch(batch)["order"].to_pylist() == sorted(digests)
+    assert sorting.sort_batches([batch])["order"].to_pylist() == sorted(digests)
 
 
 def test_the_sort_holds_a_bounded_part_of_the_rows(tmp_path, monkeypatch):

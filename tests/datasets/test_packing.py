@@ -35,11 +35,13 @@ CELLS = {
     "pairs": [GRID, GRID[::-2], GRID[:0], GRID.T, GRID[0], GRID.astype(">i4"), GRID / 2, [], None],
     "fixed": [np.ones(2), np.ones(3), np.ones((2, 1)), np.array(1.0), np.ones(2, int), [1, 2]],
     "words": [
+        ["a", "é"],
         [b"a", "é"],
         np.array(["a", "bc"]),
         np.array([b"\0"], object),
         np.array("a"),
         *([], ("a",), "ab", [1], [["a"]], [bytearray(b"a")], ["\ud800"]),
+        *([b"a", b"", b"\xff"], [b"a\x1fb"], ["\x1f"], [""], [b"a", np.int64(1)], [b"a", None]),
     ],
 }
 USUAL = {name: cells[0] for name, cells in CELLS.items()}
@@ -49,7 +51,7 @@ CHANGES = [(name, cell) for name, cells in CELLS.items() for cell in cells] + [(
 def outcome(examples, packs):
     encoder = KeyedEncoder(FEATURES, "train", shuffles=True)
     if not packs:
-        encoder._plan([])
+        encoder._buffer._plan([])
     try:
         batches = [*encoder.feed(enumerate(examples)), *encoder.flush()]
     except tl.errors.DataError as error:
@@ -74,7 +76,7 @@ def test_several_changes_of_kind(changes):
 
 def test_usual_cells_are_packed_and_other_mappings_are_taken():
     encoder = KeyedEncoder(FEATURES, "train", shuffles=True)
-    assert list(encoder.feed([(0, USUAL)])) == [] and encoder._rest_names == []
+    assert list(encoder.feed([(0, USUAL)])) == [] and encoder._buffer._rest_names == []
     assert outcome([USUAL, collections.OrderedDict(USUAL)], True) == outcome([USUAL] * 2, False)
     without = {name: cell for name, cell in USUAL.items() if name != "pairs"}
     assert "key 1, tensor 'pairs': it is missing" in outcome([USUAL, without], True)

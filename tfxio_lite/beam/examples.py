@@ -8,13 +8,13 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.windowed_value import WindowedValue
 
+from tfxio_lite.conversion.example_buffer import weight_of
 from tfxio_lite.conversion.examples import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import DataError, whole_number
-from tfxio_lite.storage.example_batches import INFERENCE_ROWS, example_batches, weight_of
+from tfxio_lite.storage.example_batches import INFERENCE_BYTES, INFERENCE_ROWS, example_batches
 
 _BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
-_INFERENCE_BYTES = 64 << 20
 # Weighing an example costs as much as encoding it, so small ones are sampled.
 _WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
 
@@ -85,7 +85,7 @@ class ExampleBatcher:
             self._weight = weight_of(copied)
         held.append(copied)
         self._bytes += self._weight
-        rows, size = self._limits if self._encoder else (INFERENCE_ROWS, _INFERENCE_BYTES)
+        rows, size = self._limits if self._encoder else (INFERENCE_ROWS, INFERENCE_BYTES)
         return self.flush() if len(held) >= rows or self._bytes >= size else []
 
     def flush(self) -> list[pa.RecordBatch]:

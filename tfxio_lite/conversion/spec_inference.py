@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfxio_lite.backends.frameworks import unwrap
-from tfxio_lite.conversion.cells import RaggedCell, snapshot
+from tfxio_lite.conversion.cells import IMMUTABLE_TYPES, RaggedCell, snapshot
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.tensors.dtypes import STRING, as_dtype, is_float
 from tfxio_lite.tensors.nesting import KeyPath, flatten, name_of
@@ -39,8 +39,20 @@ class _Evidence:
     empty_dtypes: set[np.dtype] = dataclasses.field(default_factory=set)
     splits_dtypes: set[np.dtype] = dataclasses.field(default_factory=set)
     exceeds_int64: bool = False
+    # What tells all about a cell, for those that have been seen.
+    forms: set[Any] = dataclasses.field(default_factory=set)
 
     def see(self, cell: Any) -> None:
+        form: Any = type(cell)
+        if form is np.ndarray and not cell.dtype.hasobject:
+            form = (cell.dtype, cell.shape)
+        elif form not in IMMUTABLE_TYPES or (form is int and cell >= 2**63):
+            form = None
+        if form is None or form not in self.forms:
+            self._see_new(cell)
+            self.forms.add(form)
+
+    def _see_new(self, cell: Any) -> None:
         if cell is None:
             self.has_null = True
         elif isinstance(cell, SparseArray):

@@ -21,7 +21,6 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
-from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.running import make_pipeline
@@ -153,7 +152,7 @@ class _StageRuns(beam.DoFn):
 
     def _stage(self) -> None:
         job = self._write.job
-        run = sorting.sort_batch(concat_batches(self._held, self._encoder.schema))
+        run = sorting.sort_batches(self._held)
         run = sorting.without_duplicates(run, job.name, job.ignore_duplicates)
         self._held, file = [], f"run-{secrets.token_hex(8)}"
         (self._write.scratch / file).write_bytes(batch_to_bytes(run))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import take_rows
+from tfxio_lite.arrow.gather import RowPool, take_rows
 from tfxio_lite.datasets.errors import DuplicatedKeysError
 from tfxio_lite.storage.filesystems import resolve
 
@@ -26,15 +26,18 @@ _BLOCK_BYTES, _STEP_BYTES = 128 << 10, 4 << 20
 MAX_RUNS = 128
 # With more columns, the cost of each call shows, so blocks and steps are twice as large.
 _FEW_COLUMNS = 8
+# Parts with fewer rows are cheaper to join than to gather from one by one.
+_FEW_ROWS = 256
 
 
-def sort_batch(batch: pa.RecordBatch, beside_python: bool = False) -> pa.RecordBatch:
-    """Sort by the last column. Equal rows keep their order.
+def sort_batches(parts: Sequence[pa.RecordBatch], beside_python: bool = False) -> pa.RecordBatch:
+    """Join batches, sorted by the last column. Equal rows keep their order.
 
     Beside a thread that runs Python, each call into Arrow then waits 5 ms for the GIL. With many
-    columns, Arrow's one slower call is then quicker than our several for each column.
+    columns, Arrow's two slower calls are then quicker than our several for each column.
     """
-    order, rows = batch.column(batch.num_columns - 1), None
+    schema = parts[0].schema
+    order, rows = pa.concat_arrays([part.column(len(schema) - 1) for part in parts]), None
     if pa.types.is_fixed_size_binary(order.type):
         halves = np.frombuffer(order.buffers()[1], ">u8", 2 * len(order), 16 * order.offset)
         prefixes = halves[::2].astype(np.uint64)
@@ -44,10 +47,13 @@ def sort_batch(batch: pa.RecordBatch, beside_python: bool = False) -> pa.RecordB
     if rows is None:
         rows = access.to_numpy(pc.sort_indices(order), np.dtype(np.uint64))
     if (rows[1:] > rows[:-1]).all():
-        return batch
-    if beside_python and batch.num_columns > _FEW_COLUMNS:
-        return batch.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
-    return take_rows(batch, rows)
+        return concat_batches(parts, schema)
+    if len(schema) <= _FEW_COLUMNS and len(rows) >= _FEW_ROWS * len(parts):
+        return RowPool(parts).take(rows)
+    joined = concat_batches(parts, schema)
+    if beside_python and len(schema) > _FEW_COLUMNS:
+        return joined.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
+    return take_rows(joined, rows)
 
 
 def order_at(batch: pa.RecordBatch, row: int) -> bytes:
@@ -142,7 +148,7 @@ def _merged(cursors: Sequence[_Cursor], schema: pa.Schema) -> Iterator[pa.Record
         if size >= _STEP_BYTES * _scale(schema) or number == len(blocks):
             size = 0
             if parts := [part for cursor in cursors for part in cursor.take_through(bound)]:
-                yield sort_batch(_joined(parts, schema))
+                yield sort_batches(parts)
 
 
 class Sorter:
@@ -170,7 +176,7 @@ class Sorter:
     def sorted(self) -> Iterator[pa.RecordBatch]:
         if self._spilling is None:
             if self._held:
-                yield sort_batch(_joined(self._held, self._schema))
+                yield sort_batches(self._held)
             return
         self._start_spill()
         self._spilling.result()
@@ -194,7 +200,10 @@ class Sorter:
 
     def _spill(self, held: list[pa.RecordBatch]) -> None:
         with self._disk_errors():
-            self._level(0).append([sort_batch(_joined(held, self._schema), beside_python=True)])
+            run = sort_batches(held, beside_python=True)
+            held.clear()
+            self._level(0).append([run])
+            del run
             for depth, level in enumerate(self._levels):
                 if len(level.runs) * _scale(self._schema) >= MAX_RUNS:
                     self._level(depth + 1).append(_merged(level.cursors(), self._schema))
@@ -213,9 +222,3 @@ class Sorter:
 
     def _disk_errors(self) -> contextlib.AbstractContextManager[None]:
         return resolve(self._scratch or tempfile.gettempdir()).errors("sort examples in")
-
-
-def _joined(held: list[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
-    joined = concat_batches(held, schema)
-    held.clear()  # Or the rows would be in memory three times while they are sorted.
-    return joined

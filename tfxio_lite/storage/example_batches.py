@@ -4,24 +4,19 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.conversion.examples import Example, ExampleEncoder, snapshot_example
+from tfxio_lite.conversion.example_buffer import ExampleBuffer, weight_of
+from tfxio_lite.conversion.examples import Example, snapshot_example
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.conversion.spec_inference import ExampleSpecInference
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.tensors.nesting import name_of
 from tfxio_lite.tensors.specs import SparseSpec
 
-_CHUNK_ROWS, _CHUNK_BYTES = 2048, 4 << 20
-INFERENCE_ROWS, _INFERENCE_BYTES = 10_000, 64 << 20
+INFERENCE_ROWS, INFERENCE_BYTES = 10_000, 64 << 20
 # Examples are held until every feature has shown its dtype, but not beyond this.
 _UNTYPED_BYTES = 512 << 20
-# Weighing an example costs as much as encoding it, so small ones are sampled. The stride is a
-# prime, which no regular pattern of sizes is likely to share.
-_WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
-_OBJECT_BYTES = 32
 
 
 def example_batches(
@@ -34,30 +29,42 @@ def example_batches(
     >>> [batch.to_pydict() for batch in example_batches([{"x": []}, {}, {"x": [1]}])]
     [{'x': [[], None, [1]]}]
     """
-    chunks = _chunks(require_examples(examples), first_index)
+    remaining = iter(require_examples(examples))
     inference, seen = None, 0
     if schema is None:
-        inference, held = _infer(chunks)
-        if not held:
+        inference, held = _infer(remaining, first_index)
+        if not (seen := len(held)):
             return
-        seen = sum(len(chunk) for chunk, _ in held)
         specs, varlen = inference.result()
         if not specs:
             raise DataError("the examples have no features. Yield dicts that are not empty.")
         schema = inferred_converter(specs, varlen).arrow_schema()
-        chunks = itertools.chain(_drained(held), chunks)
-    encoder, index = ExampleEncoder(schema), first_index
-    for chunk, _ in chunks:
+        remaining = itertools.chain(_drained(held), remaining)
+    buffer, done = ExampleBuffer(schema), 0
+
+    def blaming(error: DataError) -> DataError:
+        number = done + (error.row or 0)
+        if inference is not None and number >= seen:
+            advice = _advice(inference, seen, buffer.refused, error.tensor)
+            error = error.located(problem=f"{error.problem} {advice}")
+        return error.located(origin=f"example {first_index + number}", row=None)
+
+    def taken() -> pa.RecordBatch:
         try:
-            batch = encoder.encode(chunk)
+            return buffer.take()
         except DataError as error:
-            row = error.row or 0
-            if inference is not None and index + row - first_index >= seen:
-                advice = _advice(inference, seen, chunk[row], error.tensor)
-                error = error.located(problem=f"{error.problem} {advice}")
-            raise error.located(origin=f"example {index + row}", row=None) from None
-        index += len(chunk)
-        yield batch
+            raise blaming(error) from None
+
+    for example in remaining:
+        try:
+            is_full = buffer.add(example)
+        except DataError as error:
+            raise blaming(error) from None
+        if is_full:
+            yield (batch := taken())
+            done += batch.num_rows
+    if buffer.rows:
+        yield taken()
 
 
 def require_examples(examples: Any) -> Iterable[Any]:
@@ -78,55 +85,19 @@ def require_examples(examples: Any) -> Iterable[Any]:
     return examples
 
 
-_Chunk = tuple[list[Example], int]
-
-
-def _chunks(examples: Iterable[Any], first_index: int) -> Iterator[_Chunk]:
-    chunk: list[Example] = []
-    size = weight = next_weighed = 0
+def _infer(examples: Iterator[Any], first_index: int) -> tuple[ExampleSpecInference, list[Example]]:
+    inference, held, size = ExampleSpecInference(), [], 0
     for index, example in enumerate(examples, first_index):
-        chunk.append(snapshot_example(example, index))
-        if index >= next_weighed:
-            weight = weight_of(chunk[-1])
-            next_weighed = index + (_WEIGHING_STRIDE if weight < _SMALL_BYTES else 1)
-        size += weight
-        if size >= _CHUNK_BYTES or len(chunk) == _CHUNK_ROWS:
-            yield chunk, size
-            chunk, size = [], 0
-    if chunk:
-        yield chunk, size
-
-
-def weight_of(cell: Any) -> int:
-    """Return about how many bytes an example, or one of its cells, takes in memory."""
-    if isinstance(cell, np.ndarray):
-        return weight_of(cell.ravel().tolist()) if cell.dtype == object else cell.nbytes + 100
-    if isinstance(cell, (bytes, str)):
-        return len(cell) + _OBJECT_BYTES
-    if isinstance(cell, dict):
-        return sum(map(weight_of, cell.values())) + _OBJECT_BYTES
-    if isinstance(cell, list) and cell and isinstance(cell[0], (int, float)):
-        return len(cell) * _OBJECT_BYTES
-    if isinstance(cell, (list, tuple)):
-        sample = cell[:: len(cell) // 8 + 1]
-        return sum(map(weight_of, sample)) * len(cell) // max(1, len(sample)) + _OBJECT_BYTES
-    return _OBJECT_BYTES
-
-
-def _infer(chunks: Iterator[_Chunk]) -> tuple[ExampleSpecInference, list[_Chunk]]:
-    inference, held, rows, size = ExampleSpecInference(), [], 0, 0
-    for chunk, chunk_size in chunks:
-        for example in chunk:
-            inference.see(example)
-        held.append((chunk, chunk_size))
-        rows, size = rows + len(chunk), size + chunk_size
-        is_enough = rows >= INFERENCE_ROWS or size >= _INFERENCE_BYTES
+        held.append(snapshot_example(example, index))
+        inference.see(held[-1])
+        size += weight_of(held[-1])
+        is_enough = len(held) >= INFERENCE_ROWS or size >= INFERENCE_BYTES
         if (is_enough and inference.is_typed) or size >= _UNTYPED_BYTES:
             break
     return inference, held
 
 
-def _drained(held: list[_Chunk]) -> Iterator[_Chunk]:
+def _drained(held: list[Example]) -> Iterator[Example]:
     held.reverse()
     while held:
         yield held.pop()

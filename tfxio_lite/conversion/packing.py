@@ -4,7 +4,6 @@ Keeping a Python object for each cell until its chunk is full takes several time
 cells that need no cast and no explanation are packed. All others are left to `ExampleEncoder`.
 """
 
-import itertools
 import math
 import operator
 import struct
@@ -15,8 +14,6 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.conversion.codecs import codec_for
-from tfxio_lite.conversion.elements import rows_from
-from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import RaggedSpec
@@ -28,7 +25,8 @@ _STRUCT_CODES = {
     **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
 }
 _ROUNDING_TYPES = frozenset({float, np.float64})
-_TEXT_TYPES = frozenset({bytes, str})
+_BYTES = frozenset({bytes})
+_END = b"\x1f"  # It ends each packed string, so strings that hold one are not packed.
 
 
 class Misfit(Exception):
@@ -36,7 +34,7 @@ class Misfit(Exception):
 
 
 # What packing a cell of another kind raises.
-MISFITS = (Misfit, KeyError, TypeError, OverflowError, struct.error)
+MISFITS = (Misfit, KeyError, TypeError, OverflowError, UnicodeError, struct.error)
 
 
 class _Scalars:
@@ -110,22 +108,31 @@ class _Words:
         self.layouts = [layout]
 
     def packer(self) -> Callable[[Any], Any]:
-        name = self.layouts[0].name
+        name, end_text = self.layouts[0].name, _END.decode()
 
-        def words(example: Any) -> list[Any]:
+        def words(example: Any) -> bytes:
             cell = example[name]
             items = cell.tolist() if type(cell) is np.ndarray else list.copy(cell)
-            if type(items) is not list or not _TEXT_TYPES.issuperset(map(type, items)):
+            if type(items) is not list:
                 raise Misfit
-            return items
+            if _BYTES.issuperset(map(type, items)):  # `join` would take any buffer.
+                items.append(b"")
+                joined = _END.join(items)
+            else:
+                items.append("")
+                joined = end_text.join(items).encode()
+            if joined.count(_END) != len(items) - 1:
+                raise Misfit
+            return joined
 
         return words
 
     def values(self, parts: list[Any]) -> list[Any]:
-        splits = _splits(parts)
-        with rows_from([splits]):
-            strings = ByteStrings.from_objects(list(itertools.chain.from_iterable(parts)))
-        return [RaggedArray(strings, splits)]
+        joined = b"".join(parts)
+        ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord(_END))
+        offsets = np.append(0, ends - np.arange(len(ends)))
+        strings = ByteStrings.from_buffers(offsets, joined.translate(None, _END))
+        return [RaggedArray(strings, np.searchsorted(ends, _splits(parts)))]
 
 
 _Group = _Scalars | _Arrays | _Words
@@ -188,10 +195,7 @@ class Packing:
         """`parts` holds what each packer gave for the first example, then for the next one."""
         columns = {}
         for position, group in enumerate(self._groups):
-            try:
-                values = group.values(parts[position :: len(self._groups)])
-            except DataError as error:
-                raise error.located(tensor=group.layouts[0].name) from None
+            values = group.values(parts[position :: len(self._groups)])
             for layout, value in zip(group.layouts, values, strict=True):
                 (columns[layout.name],) = self._codecs[layout.name].encode(value)
         return columns

@@ -1,5 +1,6 @@
-"""Datasets that version 0.1.0 wrote, which every later version must read. Never rewrite them."""
+"""Files that version 0.1.0 wrote, which every later version must read. Never rewrite them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import tfxio_lite as tl
 from tests.storage.datasets import FORMATS, read_tensors, shards_of
 from tests.strategies import assert_same_value, slice_rows
+from tfxio_lite.text import Vocabulary
 
 STORED = Path(__file__).parent / "version_1"
 TENSORS = {
@@ -33,3 +35,27 @@ def test_stored_datasets_still_read_verify_and_grow(tmp_path, format):
     assert_same_value(last["ragged"], slice_rows(TENSORS["ragged"], 2, 3))
     tl.write_batches(folder, TENSORS, mode="append")
     assert len(tl.open_dataset(folder)) == 6
+
+
+LOADERS = {
+    "ordered": {"shard": (1, 2)},
+    "shuffled": {"shuffle": True, "seed": 7, "shuffle_buffer_size": 4, "shard": (1, 2)},
+    "bucketed": {"shuffle": True, "bucket_by": "tokens", "drop_remainder": True},
+    "mixed": {"shuffle": True, "shuffle_buffer_size": 4},
+}
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_a_stored_loader_state_goes_on_in_the_same_order(name):
+    stored = json.loads((STORED / "loader_states.json").read_text())[name]
+    source = tl.open_dataset(STORED / "rows")
+    if name == "mixed":
+        source = tl.mix_sources([source, source], [1, 2], seed=3)
+    loader = tl.Loader(source, 12, num_epochs=2, framework="numpy", **LOADERS[name])
+    loader.load_state_dict(stored["state"])
+    assert [row for batch in loader for row in batch["id"].tolist()] == stored["remaining_ids"]
+
+
+def test_a_stored_vocabulary_keeps_its_ids():
+    vocabulary = Vocabulary.load(STORED / "vocabulary.json")
+    assert vocabulary.encode(["b", "a", b"\xff", "other"]).tolist() == [4, 5, 6, 1]
