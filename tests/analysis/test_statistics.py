@@ -137,12 +137,9 @@ def test_features_are_tensors_and_not_columns():
 
 def test_a_row_that_is_no_tensor_is_named():
     ragged = {"feature_path": {"step": ["x"]}, "partition": [{"uniform_row_length": 2}]}
-    schema = schema_pb2.Schema(
-        feature=[{"name": "x", "type": "INT"}],
-        tensor_representation_group={
-            "": {"tensor_representation": {"x": {"ragged_tensor": ragged}}}
-        },
-    )
+    schema = schema_pb2.Schema(feature=[{"name": "x", "type": "INT"}])
+    representation = schema_pb2.TensorRepresentation(ragged_tensor=ragged)
+    tl.metadata.SetTensorRepresentationsInSchema(schema, {"x": representation})
     with pytest.raises(DataError, match="'x', row 9000"):
         tl.statistics(tl.open_dataset(pa.table({"x": [[1, 2]] * 9000 + [[3]]}), schema=schema))
 

@@ -20,14 +20,19 @@ def strings(*values):
     return {"bytes_list": {"value": values}}
 
 
+def _features(features):
+    """Older protobuf releases take no dict as a map's value."""
+    return {"feature": {name: tf.train.Feature(**lists) for name, lists in features.items()}}
+
+
 def example(**features):
-    return tf.train.Example(features={"feature": features}).SerializeToString()
+    return tf.train.Example(features=_features(features)).SerializeToString()
 
 
 def sequence_example(context=None, **lists):
-    lists = {name: {"feature": steps} for name, steps in lists.items()}
+    lists = {name: tf.train.FeatureList(feature=steps) for name, steps in lists.items()}
     return tf.train.SequenceExample(
-        context={"feature": context or {}}, feature_lists={"feature_list": lists}
+        context=_features(context or {}), feature_lists={"feature_list": lists}
     ).SerializeToString()
 
 

@@ -208,3 +208,11 @@ def test_what_is_no_manifest(tmp_path, text):
     (tmp_path / "_manifest.json").write_bytes(text)
     with pytest.raises(CorruptionError, match="_manifest.json is damaged"):
         tl.open_dataset(tmp_path)
+
+
+def test_loader_states_and_vocabularies_follow_their_schemas(tmp_path):
+    source = tl.open_dataset(pa.table({"x": [[1], [2, 3]]}))
+    for options in ({}, {"shuffle": True, "pad": {"x": tl.Pad(2)}, "bucket_by": "x"}):
+        validate(tl.Loader(source, 1, framework="numpy", **options).state_dict(), "loader_state")
+    tl.text.Vocabulary([["a", b"\xff"]]).save(tmp_path / "vocabulary.json")
+    validate(json.loads((tmp_path / "vocabulary.json").read_text()), "vocabulary")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
+from tfxio_lite.arrow.types import without_views
 
 
 def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
@@ -92,3 +93,12 @@ def _with_type(array: pa.Array, data_type: pa.DataType) -> pa.Array:
     if array.type == data_type and not data_type.num_fields:
         return array
     return array.view(data_type) if array.type == data_type else array.cast(data_type)
+
+
+def size_of(data: pa.RecordBatch | pa.Table) -> int:
+    """Return the bytes that these rows take."""
+    try:
+        return data.nbytes
+    except pa.ArrowTypeError:  # Older releases cannot measure string views, which Polars gives.
+        fields = [field.with_type(without_views(field.type)) for field in data.schema]
+        return data.cast(pa.schema(fields)).nbytes

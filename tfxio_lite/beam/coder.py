@@ -3,6 +3,7 @@
 import apache_beam as beam
 import pyarrow as pa
 
+from tfxio_lite.arrow.batches import size_of
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 
 
@@ -16,7 +17,7 @@ class RecordBatchCoder(beam.coders.Coder):
         return batch_from_bytes(encoded)
 
     def estimate_size(self, value: pa.RecordBatch) -> int:
-        return value.nbytes  # Runners sample sizes between fused steps; the default would encode.
+        return size_of(value)  # Runners sample sizes between fused steps; the default would encode.
 
     def is_deterministic(self) -> bool:
         return False  # What lies under a null is arbitrary.

@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import rebatch
+from tfxio_lite.arrow.batches import rebatch, size_of
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.spreading import Spread, is_on_dask
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
@@ -65,5 +65,5 @@ class _Read(beam.DoFn):
 
 def _in_default_sizes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
-        fitting = batch.num_rows * DEFAULT_BATCH_BYTES // max(batch.nbytes, 1)
+        fitting = batch.num_rows * DEFAULT_BATCH_BYTES // max(size_of(batch), 1)
         yield from rebatch([batch], min(max(fitting, 1), DEFAULT_BATCH_ROWS))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from apache_beam.metrics.execution import MetricsEnvironment
 
 from tfxio_lite.arrow import access
+from tfxio_lite.arrow.batches import size_of
 from tfxio_lite.arrow.types import is_binary_like, is_list_like, plain_type
 from tfxio_lite.errors import ArgumentError
 
@@ -87,7 +88,7 @@ class _BatchMeter(beam.DoFn):
 
     def process(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         self._rows.update(batch.num_rows)
-        self._sizes.update(batch.nbytes)
+        self._sizes.update(size_of(batch))
         self._count_cells(batch)
         if self._batches_seen % _SAMPLE_EVERY == 0 and batch.num_rows:
             self._measure_rows(batch)

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from tfxio_lite.analysis.display import printable, text_table
-from tfxio_lite.errors import ArgumentError, NotFoundError, import_optional
+from tfxio_lite.cli.beam_flags import beam_flags
+from tfxio_lite.errors import ArgumentError, NotFoundError
 
 TAKES_UNKNOWN_ARGUMENTS = True
 
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         max_examples_per_split=arguments.max_examples_per_split,
         register_checksums=arguments.register_checksums,
         force_checksums_validation=arguments.force_checksums_validation,
-        beam_options=_beam_flags(arguments),
+        beam_options=beam_flags(arguments, "build"),
         num_shards=arguments.num_shards,
     )
     if arguments.overwrite:
@@ -88,23 +89,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(printable(f"{builder.info.full_name} is in {builder.data_dir}"))
         print(splits_table(builder.info, text_table))
     return 0
-
-
-def _beam_flags(arguments: argparse.Namespace) -> list[str]:
-    flags = arguments.unknown_arguments
-    if flags and not flags[0].startswith("--"):
-        raise ArgumentError(f"Unexpected argument {flags[0]}. Give one file or name.")
-    names = [flag.partition("=")[0] for flag in flags if flag.startswith("--")]
-    unknown = [name for name in names if "-" in name[2:]]
-    # Beam only logs what it does not know. A runner's job server may take options of its own.
-    if names and not unknown and arguments.runner is None:
-        beam = import_optional("apache_beam.options.pipeline_options", "tfxio-lite[beam]")
-        known = beam.PipelineOptions([]).get_all_options()
-        found = beam.PipelineOptions(flags).get_all_options(retain_unknown_options=True)
-        unknown = [f"--{name}" for name in found.keys() - known.keys()]
-    if unknown:
-        raise ArgumentError(f"Unknown option {unknown[0]}. See 'tfxio-lite build --help'.")
-    return [*flags, f"--runner={arguments.runner}"] if arguments.runner else flags
 
 
 def _builder_file(text: str) -> Path | None:

@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.analysis.display import format_count, printable
+from tfxio_lite.cli.beam_flags import beam_flags
 from tfxio_lite.cli.inputs import (
     add_input_options,
     flag_of,
@@ -89,10 +90,9 @@ def _require_fitting_options(arguments: argparse.Namespace) -> None:
         if arguments.round_floats:
             raise ArgumentError("--round-floats is for TFRecord. Shards keep every digit.")
         return
-    for flag in [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]:
+    ours = [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]
+    for flag in ours or beam_flags(arguments, "convert"):
         raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flag}.")
-    for unknown in arguments.unknown_arguments:
-        raise _unknown(unknown)
 
 
 def _require_apart(inputs: list[str], output: "Location") -> None:
@@ -117,28 +117,13 @@ def _require_replaceable(output: "Location") -> None:
         raise AlreadyExistsError(f"{output} exists, and is not a TFRecord file. Write elsewhere.")
 
 
-def _unknown(argument: str) -> ArgumentError:
-    return ArgumentError(f"Unknown option {argument}. See 'tfxio-lite convert --help'.")
-
-
 def _pipeline(arguments: argparse.Namespace) -> Any:
-    flags = arguments.unknown_arguments
-    if not flags and arguments.runner is None:
+    if not (flags := beam_flags(arguments, "convert")):
         return None
-    given = [flag.partition("=")[0] for flag in flags if flag.startswith("--")]
-    # Beam only logs what it does not know, so a misspelt option of ours would go unnoticed.
-    for flag in [flag for flag in given if "-" in flag[2:]] if given else flags:
-        raise _unknown(flag)
     import_optional("apache_beam", "tfxio-lite[beam]")
     from tfxio_lite.beam.running import make_pipeline
 
-    pipeline = make_pipeline(arguments.runner, flags)
-    if arguments.runner is None:  # A runner's job server may take options that Beam does not list.
-        known = type(pipeline.options)([]).get_all_options()
-        found = pipeline.options.get_all_options(retain_unknown_options=True)
-        for name in found.keys() - known.keys():
-            raise _unknown(f"--{name}")
-    return pipeline
+    return make_pipeline(arguments.runner, flags)
 
 
 def _write(source: "TFXIO", output: "Location", arguments: argparse.Namespace) -> "Summary":

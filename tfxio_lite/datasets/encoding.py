@@ -23,7 +23,7 @@ def schema_of(features: Any) -> pa.Schema:
     """Return the schema of a split."""
     stored = features.get_serialized_info()
     sparse = {name_of(path) for path, info in flatten(stored).items() if info.kind == "sparse"}
-    return declared_converter(map_leaves(TensorInfo.stored_spec, stored), sparse).arrow_schema()
+    return declared_converter(map_leaves(TensorInfo._stored_spec, stored), sparse).arrow_schema()
 
 
 def keyed_schema(schema: pa.Schema, shuffles: bool) -> pa.Schema:

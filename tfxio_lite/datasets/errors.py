@@ -9,6 +9,17 @@ from tfxio_lite.errors import (
     UnknownNameError,
 )
 
+__all__ = [
+    "DatasetNotFoundError",
+    "DownloadError",
+    "DuplicatedKeysError",
+    "ExtractError",
+    "ManualDownloadError",
+    "NonMatchingChecksumError",
+    "NotPreparedError",
+    "VersionError",
+]
+
 
 class DatasetNotFoundError(UnknownNameError):
     """No builder and no prepared data has this name."""

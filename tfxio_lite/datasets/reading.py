@@ -182,7 +182,7 @@ def _reshaped(example: dict[str, Any], stored: Any) -> Any:
 
 def _stays_ragged(info: TensorInfo) -> bool:
     """Padding would pass an absent value off as a zero."""
-    return info.reads_as_ragged or info.optional or info.kind == "ragged"
+    return info._reads_as_ragged or info.optional or info.kind == "ragged"
 
 
 def _padded(info: TensorInfo, batch: Any) -> Any:

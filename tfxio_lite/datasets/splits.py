@@ -84,9 +84,9 @@ class SplitInfo:
 
     @property
     def file_instructions(self) -> list[FileInstruction]:
-        return self.instructions_between(0, self.num_examples)
+        return self._instructions_between(0, self.num_examples)
 
-    def instructions_between(self, start: int, stop: int) -> list[FileInstruction]:
+    def _instructions_between(self, start: int, stop: int) -> list[FileInstruction]:
         paths = self.filepaths
         return [
             FileInstruction(paths[shard], first, last - first, self.shard_lengths[shard])
@@ -162,5 +162,5 @@ class SplitDict(dict[str, SplitInfo]):
         return [
             instruction
             for name, start, stop in selected
-            for instruction in self[name].instructions_between(start, stop)
+            for instruction in self[name]._instructions_between(start, stop)
         ]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import as_batch
+from tfxio_lite.arrow.batches import as_batch, size_of
 from tfxio_lite.arrow.ipc import batch_to_bytes
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.contract import Format, Fragment
@@ -40,7 +40,8 @@ class MemoryFormat(Format):
         rows, size = self._table.num_rows, self._fragment_rows
         parts = ((start, self._table.slice(start, size)) for start in range(0, rows, size))
         return [
-            Fragment("memory", start, min(size, rows - start), part.nbytes) for start, part in parts
+            Fragment("memory", start, min(size, rows - start), size_of(part))
+            for start, part in parts
         ]
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import rebatch
+from tfxio_lite.arrow.batches import rebatch, size_of
 from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.coders.example_encoder import RaggedNames, encode_rows, ragged_names
 from tfxio_lite.coders.features import SEQUENCE_COLUMN
@@ -103,7 +103,7 @@ def framed(records: pa.Array) -> pa.Buffer:
 
 def _in_blocks(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.RecordBatch]:
     for data in batches:
-        rows = max(data.num_rows * BLOCK_BYTES // max(data.nbytes, 1), 1)
+        rows = max(data.num_rows * BLOCK_BYTES // max(size_of(data), 1), 1)
         yield from rebatch(data.to_batches() if isinstance(data, pa.Table) else [data], rows)
 
 

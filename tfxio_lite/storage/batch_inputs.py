@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.arrow.batches import empty_batch, size_of
 from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.backends.frameworks import unwrap
 from tfxio_lite.conversion.cells import snapshot
@@ -103,7 +103,7 @@ def _look_ahead(items: Iterator[Any]) -> list[Any]:
             held.append(nest(copies.items()))
             size += sum(map(_size, copies.values()))
         elif isinstance(item, _ARROW_TYPES) and any(_is_untyped(f.type) for f in item.schema):
-            size += item.nbytes
+            size += size_of(item)
             held.append(_copied_rows(item) if size < _INFERENCE_BYTES else item)
         else:
             return [*held, item]

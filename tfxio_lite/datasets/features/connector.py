@@ -56,19 +56,19 @@ class TensorInfo:
     dtype = tf_dtype
 
     @property
-    def reads_as_ragged(self) -> bool:
+    def _reads_as_ragged(self) -> bool:
         """Whether its rows can differ in length within one example."""
         if self.kind == "sparse" or (self.kind == "dense" and not self.sequence_rank):
             return False
         return self.sequence_rank > 1 or None in self.shape[1:]
 
     @property
-    def batch_ragged_rank(self) -> int:
+    def _batch_ragged_rank(self) -> int:
         """How many row partitions a ragged batch of it has."""
         open_axes = (axis for axis, size in enumerate(self.shape, 1) if size is None)
         return max(self.sequence_rank, *open_axes, 0)
 
-    def in_sequence(self, length: int | None, optional: bool = False) -> "TensorInfo":
+    def _in_sequence(self, length: int | None, optional: bool = False) -> "TensorInfo":
         if self.kind == "sparse":
             raise ArgumentError("A sparse feature cannot be repeated or optional. Add a dimension.")
         outer = copy.copy(self)
@@ -76,20 +76,20 @@ class TensorInfo:
         outer.optional = optional
         return outer
 
-    def stored_spec(self) -> Spec:
+    def _stored_spec(self) -> Spec:
         """Return the batched spec that decides its columns."""
         shape = (None, *self.shape)
         if self.kind == "sparse":
             return SparseSpec(shape, self._dtype)
-        if self.reads_as_ragged or (self.shape[:1] == (None,) and None not in self.shape[1:]):
-            return RaggedSpec(shape, self._dtype, self.batch_ragged_rank)
+        if self._reads_as_ragged or (self.shape[:1] == (None,) and None not in self.shape[1:]):
+            return RaggedSpec(shape, self._dtype, self._batch_ragged_rank)
         return DenseSpec(shape, self._dtype)
 
     def to_tensor_spec(self) -> Any:
         import tensorflow as tf
 
-        if self.reads_as_ragged:
-            return tf.RaggedTensorSpec(self.shape, self.tf_dtype, self.batch_ragged_rank - 1)
+        if self._reads_as_ragged:
+            return tf.RaggedTensorSpec(self.shape, self.tf_dtype, self._batch_ragged_rank - 1)
         kind = tf.SparseTensorSpec if self.kind == "sparse" else tf.TensorSpec
         return kind(self.shape, self.tf_dtype)
 

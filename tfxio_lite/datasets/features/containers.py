@@ -148,11 +148,11 @@ class Sequence(Wrapper):
 
     def get_tensor_info(self) -> Any:
         infos = self.feature.get_tensor_info()
-        return map_leaves(lambda info: info.in_sequence(self._length), infos)
+        return map_leaves(lambda info: info._in_sequence(self._length), infos)
 
     def get_serialized_info(self) -> Any:
         infos = self.feature.get_serialized_info()
-        return map_leaves(lambda info: info.in_sequence(self._length), infos)
+        return map_leaves(lambda info: info._in_sequence(self._length), infos)
 
     def _needs_encoding(self) -> bool:
         is_overridden = type(self).encode_example is not Sequence.encode_example
@@ -197,11 +197,11 @@ class Optional(Wrapper):
 
     def get_tensor_info(self) -> Any:
         infos = self.feature.get_tensor_info()
-        return map_leaves(lambda info: info.in_sequence(None, optional=True), infos)
+        return map_leaves(lambda info: info._in_sequence(None, optional=True), infos)
 
     def get_serialized_info(self) -> Any:
         infos = self.feature.get_serialized_info()
-        return map_leaves(lambda info: info.in_sequence(None, optional=True), infos)
+        return map_leaves(lambda info: info._in_sequence(None, optional=True), infos)
 
     def encode_example(self, example_data: Any) -> Any:
         if example_data is None:
