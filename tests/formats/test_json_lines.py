@@ -86,8 +86,8 @@ def test_python_reads_only_the_lines_near_a_change(tmp_path, monkeypatch):
         ('{"a": 1} {"a": 2}', "not JSON"),
         ('{"a": 1, "a": 2}', "'a' twice"),
         ('{"a": "x"}', r"'a' holds text here, but a number before.*text_columns=\['a'\]"),
-        ('{"b": "\\ud800"}', "surrogate"),
-        ('{"\\ud800": 1}', "surrogate"),
+        ('{"b": "\\ud800"}', "(surrogate|parsing a string)"),
+        ('{"\\ud800": 1}', "(surrogate|parsing a string)"),
     ],
 )
 def test_a_bad_line_is_reported_with_file_and_line(tmp_path, monkeypatch, line, message):

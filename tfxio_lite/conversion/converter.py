@@ -78,6 +78,7 @@ class TensorsToRecordBatchConverter:
         if leaves.keys() != self._specs.keys():
             raise self._wrong_names(leaves)
         columns: list[pa.Array] = []
+        rows = 0
         for codec, batch_size in zip(self._codecs, self._batch_sizes, strict=True):
             layout = codec.layout
             try:
@@ -86,15 +87,13 @@ class TensorsToRecordBatchConverter:
                 raise error.located(tensor=layout.name) from None
             except ArgumentError as error:
                 raise SpecMismatchError(str(error), layout.name) from None
-            rows = len(encoded[0])
+            earlier_rows, rows = rows, len(encoded[0])
             if batch_size is not None and rows != batch_size:
                 problem = f"it has {rows} rows, but its spec fixes {batch_size}. Declare None."
                 raise SpecMismatchError(problem, layout.name)
-            if columns and rows != len(columns[0]):
+            if rows != earlier_rows and columns:
                 first = self._codecs[0].layout.name
-                problem = (
-                    f"it has {rows} rows, but {first!r} has {len(columns[0])}. They must agree."
-                )
+                problem = f"it has {rows} rows, but {first!r} has {earlier_rows}. They must agree."
                 raise SpecMismatchError(problem, layout.name)
             columns += encoded
         return make_batch(columns, self._schema, 0)

@@ -114,7 +114,7 @@ def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarr
     if not _is_row_major(coordinates):
         order = np.lexsort(coordinates[::-1])
         coordinates, values = np.take(coordinates, order, axis=1), values[order]
-    offsets = splits_of(np.bincount(coordinates[0], minlength=sizes[0]))
+    offsets = coordinates[0].searchsorted(np.arange(sizes[0] + 1))
     return offsets, coordinates[1:], elements.cast(values, spec.dtype, (offsets,))
 
 
@@ -181,7 +181,7 @@ def _require_well_formed(value: SparseArray) -> None:
             f"its indices, values and dense_shape have shapes {indices.shape}, {values.shape} and "
             f"{dense_shape.shape}. They must be [n, rank], [n] and [rank]."
         )
-    if (dense_shape < -1).any():
+    if min(dense_shape.tolist(), default=0) < -1:
         raise DataError(f"its dense_shape {dense_shape.tolist()} is negative. Use -1 for unknown.")
 
 
@@ -190,6 +190,8 @@ def _require_inside(coordinates: np.ndarray, sizes: Any, axis: int, rows: np.nda
     # Read as unsigned, a negative index is huge and an unknown size of -1 admits every other.
     if isinstance(sizes, int):
         limits: Any = np.uint64(sizes if sizes >= 0 else 2**63)
+        if not len(coordinates) or np.maximum.reduce(coordinates.view(np.uint64)) < limits:
+            return
     else:
         limits = np.minimum(sizes.view(np.uint64), np.uint64(2**63))
     outside = coordinates.view(np.uint64) >= limits
@@ -206,5 +208,6 @@ def _require_inside(coordinates: np.ndarray, sizes: Any, axis: int, rows: np.nda
 def _is_row_major(coordinates: np.ndarray) -> bool:
     in_order = coordinates[-1, 1:] >= coordinates[-1, :-1]
     for axis in coordinates[-2::-1]:
-        in_order = (axis[1:] > axis[:-1]) | ((axis[1:] == axis[:-1]) & in_order)
-    return bool(in_order.all())
+        in_order &= axis[1:] == axis[:-1]
+        in_order |= axis[1:] > axis[:-1]
+    return np.count_nonzero(in_order) == len(in_order)
