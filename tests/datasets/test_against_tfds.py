@@ -12,7 +12,7 @@ import pytest
 from tests.datasets.samples import plain
 from tfxio_lite import datasets as ours
 from tfxio_lite.datasets.registry import snake_case
-from tfxio_lite.datasets.split_expressions import parse
+from tfxio_lite.datasets.split_expressions import selected_rows
 
 
 @pytest.fixture(scope="module")
@@ -109,18 +109,18 @@ def test_split_arithmetic(theirs):
         pairs = itertools.product([value and value + unit for value in values], repeat=2)
         texts += [f"train[{start}:{stop}]" for start, stop in pairs]
     for shards, text in itertools.product([[4, 6], [1, 1], [50, 51], [999, 351]], texts):
-        total = sum(shards)
+        total, lengths = sum(shards), {"train": shards}
         infos = {"train": types.SimpleNamespace(num_examples=total, shard_lengths=shards)}
         try:
             absolute = AbstractSplit.from_spec(text).to_absolute(infos)
         except ValueError:
             with pytest.raises(ValueError):
-                parse(text).rows({"train": shards})
+                selected_rows(text, lengths)
             continue
         expected = [range(total)[each.from_ : each.to] for each in absolute]
-        assert [range(*r[1:]) for r in parse(text).rows({"train": shards})] == expected, text
+        assert [range(*r[1:]) for r in selected_rows(text, lengths)] == expected, text
         if all(expected):
-            found = [part.rows({"train": shards})[0][1:] for part in ours.even_splits(text, 3)]
+            found = [selected_rows(part, lengths)[0][1:] for part in ours.even_splits(text, 3)]
             parts = [part.to_absolute(infos)[0] for part in theirs.even_splits(text, 3)]
             assert [range(*f) for f in found] == [range(total)[p.from_ : p.to] for p in parts]
 

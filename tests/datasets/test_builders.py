@@ -243,3 +243,7 @@ def test_building_loads_neither_tensorflow_nor_beam(tmp_path):
     )
     root = __file__.rpartition("tests")[0]
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "[]\n"
+
+
+def test_a_builder_knows_its_file():
+    assert Numbers.code_path.name == Numbers().code_path.name == "samples.py"

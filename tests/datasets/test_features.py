@@ -43,6 +43,9 @@ CASES = {
     "flagged": (F.Text(optional=True), ["", None], [[b""], []]),
     "gaps": (F.Sequence(F.Optional(np.int8)), [[None, 1], []], [[[], [1]], []]),
     "maybe": (F.Optional({"n": np.int8}), [{"n": 1}, None], [{"n": [1]}, {"n": []}]),
+    "hollow": (F.Tensor(shape=(0,), dtype=np.int32), [[], []], None),
+    "no_texts": (F.Sequence(F.Text(), length=0), [[], []], None),
+    "hollows": (F.Sequence(F.Tensor(shape=(0,), dtype=np.int32)), [[[], []], []], None),
     "box": (F.BBoxFeature(), [F.BBox(0, 0.25, 0.5, 1)] * 2, [[0, 0.25, 0.5, 1]] * 2),
     "pair": (F.Translation(["en"]), [{"en": b"a"}, {"en": b"b"}], None),
 }
@@ -95,6 +98,12 @@ def test_nested_sequences(tmp_path):
 def test_a_sequence_over_a_dict_may_be_the_whole_example(tmp_path):
     builder = built(tmp_path, F.Sequence({"n": np.int8}), [[{"n": 1}], {"n": [2, 3]}])
     assert [plain(each) for each in builder.as_dataset("train")] == [{"n": [1]}, {"n": [2, 3]}]
+
+
+@pytest.mark.parametrize("labels", [{"a", "b"}, iter("ab")])
+def test_a_set_or_an_iterator_is_no_sequence(tmp_path, labels):
+    with pytest.raises(tl.Error, match="is no sequence"):
+        built(tmp_path, {"x": F.Sequence(F.ClassLabel(names=["a", "b"]))}, [{"x": labels}])
 
 
 def test_float64_keeps_every_bit(tmp_path):
@@ -260,6 +269,27 @@ class TestImages:
             [self.pixels.tolist()] * 2,
             [(self.pixels * 0).tolist()] * 2,
         ]
+
+    def test_every_kind_of_file_reads_in_any_channels(self, tmp_path):
+        grey = self.pillow.new("P", (1, 1), 1)
+        grey.putpalette([0, 0, 0, 128, 128, 128])
+        files = []
+        for kind, mode in [("bmp", "P"), ("bmp", "RGB"), ("gif", "P"), ("jpeg", "L"), ("png", "L")]:
+            grey.convert(mode).save(file := io.BytesIO(), kind)
+            files.append(file.getvalue())
+        expected = {"1": [128], "2": [128, 255], "3": [128] * 3, "4": [128, 128, 128, 255]}
+        features = {name: F.Image(shape=(1, 1, int(name))) for name in expected}
+        builder = built(tmp_path, features, [dict.fromkeys(expected, file) for file in files])
+        found = plain(builder.as_dataset("train", batch_size=-1))
+        assert found == {name: [[[pixel]]] * len(files) for name, pixel in expected.items()}
+
+    def test_wide_pixels_are_never_clipped(self, tmp_path):
+        wide = self.pillow.fromarray(np.full((1, 1), 999, np.int32))
+        builder = built(tmp_path, {"x": F.Image(shape=(1, 1, 1), dtype=np.uint16)}, [{"x": wide}])
+        assert plain(builder.as_dataset("train", batch_size=-1)) == {"x": [[[[999]]]]}
+        for image in (wide, self.pillow.fromarray(np.full((1, 1), 0.5, np.float32))):
+            with pytest.raises(tl.Error, match="cannot be held exactly as uint8"):
+                F.Image().encode_example(image)
 
     def test_a_decoder_of_ones_own(self, tmp_path):
         @tfds.decode.make_decoder()

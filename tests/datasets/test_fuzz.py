@@ -12,7 +12,7 @@ import tfxio_lite as tl
 from tests.datasets.samples import built
 from tfxio_lite import datasets as tfds
 from tfxio_lite.datasets.registry import parse_reference
-from tfxio_lite.datasets.split_expressions import parse
+from tfxio_lite.datasets.split_expressions import selected_rows
 from tfxio_lite.datasets.stored_info import parse_info
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.manifest import checksum_of
@@ -36,7 +36,7 @@ BOUNDS = texts("-", ".", "_", "%", "shard", "0", "5", "9" * 30, "e")
 )
 def test_split_expressions(text):
     with contextlib.suppress(tl.Error):
-        for name, start, stop in parse(text).rows(SHARDS):
+        for name, start, stop in selected_rows(text, SHARDS):
             assert 0 <= start <= stop <= sum(SHARDS[name])
 
 

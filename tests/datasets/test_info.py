@@ -162,4 +162,4 @@ def test_the_display_shows_rows_and_keeps_text_inert():
         assert expected in page
     assert "<script>" not in page and "\x1b" not in page + repr(builder.info)
     shutil.rmtree(builder.data_path / "train")
-    assert "does not exist" in builder.info._repr_html_()
+    assert "does not hold the shards" in builder.info._repr_html_()

@@ -159,3 +159,9 @@ def test_an_fsspec_filesystem(tmp_path):
     prepared(prepared(Numbers(**place)), **REBUILD)
     registry._classes.remove(Numbers)
     assert stored(tfds.builder("numbers", **place)) == TRAIN_ORDER
+
+
+def test_another_number_of_shards_is_generated(tmp_path):
+    prepared(Numbers(data_dir=tmp_path / "first"))
+    builder = Numbers(data_dir=tmp_path / "second", mirror=tmp_path / "first")
+    assert prepared(builder, num_shards=2).info.splits["train"].shard_lengths == [10, 10]

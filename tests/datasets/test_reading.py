@@ -284,3 +284,23 @@ def test_swapped_splits_are_noticed(tmp_path):
     shutil.copytree(folder / "test", folder / "train")
     with pytest.raises(tl.Error, match="does not hold the shards"):
         tfds.load("numbers", data_dir=tmp_path, split="train")
+
+
+def test_a_parsed_expression_is_a_split(builder):
+    assert stored(builder, tfds.core.ReadInstruction.from_spec("train[:2]")) == [6, 16]
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"options": "fast"}, {"experimental_interleave_sort_fn": list.reverse}]
+)
+def test_a_wrong_read_config_is_named(builder, wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        builder.as_dataset("train", read_config=tfds.ReadConfig(**wrong))
+
+
+def test_a_lost_split_can_be_built_again(tmp_path):
+    builder = prepared(Numbers(data_dir=tmp_path))
+    (builder.data_path / "train").rename(tmp_path / "moved")
+    with pytest.raises(FileNotFoundError, match="build it again"):
+        builder.as_source("train")
+    assert stored(prepared(builder, download_mode="reuse_cache_if_exists")) == TRAIN_ORDER

@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         config.download_mode = datasets.GenerateMode.REUSE_CACHE_IF_EXISTS
     # What a builder prints must not land in the JSON.
     with _importing_from(os.getcwd()), _logging(), contextlib.redirect_stdout(sys.stderr):
-        for module in filter(None, arguments.imports.split(",")):
+        for module in arguments.imports.replace(",", " ").split():
             importlib.import_module(module)
         file = _builder_file(arguments.dataset)
         with _importing_from(str(file.parent) if file else os.getcwd()):

@@ -66,6 +66,7 @@ class DatasetBuilder(abc.ABC):
 
     builder_configs = _ClassProperty(lambda cls: configs_by_name(cls.BUILDER_CONFIGS))
     default_builder_config = _ClassProperty(_default_config)
+    code_path = _ClassProperty(lambda cls: cls._code_file and Path(cls._code_file))
     _has_code: ClassVar[bool] = False
     _code_file: ClassVar[str | None] = None
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -292,7 +293,7 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def _code_folder(self) -> Path | None:
-        return None if self._code_file is None else Path(self._code_file).parent
+        return self.code_path and self.code_path.parent
 
     @property
     def _checksums_path(self) -> Path | None:

@@ -13,6 +13,7 @@ from tfxio_lite.datasets.split_writing import SplitJob, describe_split, write_sp
 from tfxio_lite.datasets.splits import SplitDict
 from tfxio_lite.datasets.stored_info import checked_split_name, require_named
 from tfxio_lite.errors import ArgumentError, import_optional
+from tfxio_lite.storage.plan import DEFAULT_BYTES_PER_SHARD
 
 
 @dataclasses.dataclass
@@ -43,7 +44,7 @@ def generate(
             statistics,
             config.max_examples_per_split,
             config.num_shards,
-            config.bytes_per_shard,
+            min(max(config.min_shard_size, DEFAULT_BYTES_PER_SHARD), config.max_shard_size),
         )
         if _is_for_beam(examples):
             for_beam.append((job, examples))

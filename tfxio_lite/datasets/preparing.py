@@ -23,7 +23,7 @@ _LOG = logging.getLogger("tfxio_lite.datasets")
 
 
 def prepare(builder: Any, download_dir: Any, config: DownloadConfig) -> None:
-    folder, mode = builder._folder, GenerateMode(config.download_mode)
+    folder, mode = builder._folder, config.download_mode
     updates = mode is GenerateMode.UPDATE_DATASET_INFO
     rewrites = updates or config.compute_stats is ComputeStatsMode.FORCE
     if not mode.overwrite_dataset and not rewrites and find_info(folder) is not None:
@@ -80,7 +80,11 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
 
 
 def _may_copy(builder: Any, known: StoredInfo, config: DownloadConfig) -> bool:
-    is_forced = GenerateMode(config.download_mode).overwrite_dataset and builder._has_code
+    has_other_shards = config.num_shards and any(
+        split.num_shards != min(config.num_shards, split.num_examples or 1)
+        for split in known.splits.values()
+    )
+    is_forced = builder._has_code and (config.download_mode.overwrite_dataset or has_other_shards)
     if is_forced or not config.try_download_gcs or config.max_examples_per_split is not None:
         return False
     if not builder._declared_info()._describes(known):
@@ -130,8 +134,8 @@ def _download_manager(builder: Any, download_dir: Any, config: DownloadConfig) -
         manual_dir_instructions=builder.MANUAL_DOWNLOAD_INSTRUCTIONS,
         url_infos=builder.url_infos,
         dataset_name=builder.name,
-        force_download=GenerateMode(config.download_mode).force_download,
-        force_extraction=GenerateMode(config.download_mode).force_download,
+        force_download=config.download_mode.force_download,
+        force_extraction=config.download_mode.force_download,
         force_checksums_validation=config.force_checksums_validation,
         register_checksums=config.register_checksums,
         register_checksums_path=builder._checksums_path,

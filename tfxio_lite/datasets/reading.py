@@ -43,6 +43,8 @@ class Reading:
         self.config = ReadConfig() if self.config is None else self.config
         if not isinstance(self.config, ReadConfig):
             raise ArgumentError(f"Expected a ReadConfig, not {self.config!r:.60}.")
+        if not isinstance(options := self.config.options, tf.data.Options):
+            raise ArgumentError(f"ReadConfig.options is a tf.data.Options, not {options!r:.60}.")
         if self.batch_size not in (None, -1):
             self.batch_size = whole_number("batch_size (unless None or -1)", self.batch_size)
         if self.batch_size == -1 and self.config.repeat_filenames:
@@ -117,8 +119,12 @@ class Reading:
     ) -> tf.data.Dataset:
         row_bytes = sum(each.num_bytes for each in source.fragments) // max(source.num_rows, 1)
         size = min(_READ_ROWS, _READ_BYTES // (row_bytes + 1) + 1)
-        dataset = self._batches(source, size, shuffles, reshuffles).unbatch()
-        if any(not isinstance(each.spec, DenseSpec) for each in source.layouts.values()):
+        dataset = self._batches(source, size, shuffles, reshuffles)
+        specs = [each.spec for each in source.layouts.values()]
+        if has_hollow := any(isinstance(spec, DenseSpec) and 0 in spec.shape[1:] for spec in specs):
+            dataset = dataset.map(lambda batch: tf.nest.map_structure(_never_hollow, batch))
+        dataset = dataset.unbatch()
+        if has_hollow or any(not isinstance(spec, DenseSpec) for spec in specs):
             # Without this step, the rows of a ragged batch would keep a ragged spec.
             dataset = dataset.map(lambda example: _reshaped(example, stored))
         return dataset.apply(tf.data.experimental.assert_cardinality(source.num_rows))
@@ -170,12 +176,21 @@ def _with_shapes_apart(source: Source) -> Source:
     return dataclasses.replace(source, layouts=by_name(layouts))
 
 
+def _never_hollow(batch: Any) -> Any:
+    """`unbatch` crashes the process on dense rows with no elements. `_reshaped` restores them."""
+    if isinstance(batch, tf.Tensor) and 0 in batch.shape.as_list()[1:]:
+        return tf.zeros(tf.shape(batch)[:1], batch.dtype)
+    return batch
+
+
 def _reshaped(example: dict[str, Any], stored: Any) -> Any:
     tensors, shapes, leaves = flatten(example), example.get(_SHAPES, {}), []
     for path, info in flatten(stored).items():
         tensor = tensors[path]
         if name_of(path) in shapes:
             tensor = tf.ensure_shape(tf.reshape(tensor, shapes[name_of(path)]), info.shape)
+        elif info.shape and tensor.shape.rank == 0:
+            tensor = tf.zeros(info.shape, tensor.dtype)
         leaves.append((path, tensor))
     return nest(leaves)
 

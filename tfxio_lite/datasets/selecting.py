@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -89,7 +89,7 @@ class Slices(Format):
 
 
 def select(folder: Location, stored: StoredInfo, split: Any, config: ReadConfig) -> Selected:
-    selected = stored.splits.rows(split)
+    selected = stored.splits._rows(split)
     root = stored.splits_root(folder)
     formats = {
         name: _open(root / name, stored) for name in dict.fromkeys(r.split for r in selected)
@@ -121,33 +121,38 @@ def selection(
 
 
 def _open(folder: Location, stored: StoredInfo) -> Format:
-    opened = ParquetFormat(folder)
+    incomplete = (
+        f"{folder} does not hold the shards that {INFO_NAME} lists. Restore it, or build it "
+        "again with download_mode='reuse_cache_if_exists'."
+    )
+    try:
+        opened = ParquetFormat(folder)
+    except NotFoundError as error:
+        raise NotFoundError(f"{incomplete}\n{error}") from None
     split = stored.splits[folder.name]
     rows = dict.fromkeys(split.filepaths, 0)
     for fragment in opened.fragments:
         rows[fragment.path] = rows.get(fragment.path, 0) + fragment.num_rows
     is_same = stamped_layouts(opened.schema) == stamped_layouts(schema_of(stored.features))
     if not is_same or list(rows.values()) != split.shard_lengths:
-        raise NotFoundError(
-            f"{folder} does not hold the shards that {INFO_NAME} lists. Restore it, or build it "
-            "again with download_mode='reuse_cache_if_exists'."
-        )
+        raise NotFoundError(incomplete)
     return opened
 
 
 def _instructions(
     splits: SplitDict, selected: Sequence[Rows], config: ReadConfig
 ) -> list[FileInstruction]:
-    instructions = splits.instructions(selected)
+    instructions = splits._instructions(selected)
     if config.experimental_interleave_sort_fn is not None:
         sizes = {each.filename: each.examples_in_shard for each in instructions}
-        instructions = list(config.experimental_interleave_sort_fn(instructions))
+        returned = config.experimental_interleave_sort_fn(instructions)
+        instructions = list(returned) if isinstance(returned, Iterable) else [returned]
         for each in instructions:
             size = sizes.get(each.filename, -1) if isinstance(each, FileInstruction) else -1
             if size < 0 or not 0 <= each.skip <= each.skip + each.take <= size:
                 raise ArgumentError(
                     f"experimental_interleave_sort_fn returned {each!r:.200}, which is not among "
-                    "the rows of the shards that it was given."
+                    "the rows of the shards that it was given. Return those in a new order."
                 )
     if (context := config.input_context) is None:
         return instructions

@@ -45,8 +45,13 @@ class Selection(abc.ABC):
     """A parsed split expression."""
 
     @abc.abstractmethod
-    def rows(self, splits: ShardLengths) -> list[Rows]:
+    def _rows(self, splits: ShardLengths) -> list[Rows]:
         """Return the selected ranges, in order."""
+
+    @staticmethod
+    def from_spec(spec: Any) -> "Selection":
+        """Parse a split expression."""
+        return parse(spec)
 
     def __add__(self, other: Any) -> "Selection":
         return _Sum((self, parse(other)))
@@ -56,8 +61,8 @@ class Selection(abc.ABC):
 class ReadInstruction(Selection):
     """A slice of one split, in rows ("abs"), per cent ("%") or shards ("shard").
 
-    >>> ReadInstruction("train", to=75, unit="%").rows({"train": [10]})
-    [Rows(split='train', start=0, stop=8)]
+    >>> ReadInstruction("train", to=75, unit="%") + "test"
+    train[:75%]+test
     """
 
     split_name: str
@@ -78,7 +83,7 @@ class ReadInstruction(Selection):
             if self.unit == "%" and not (is_number and abs(bound) <= 100):
                 raise ArgumentError(f"A percentage must lie in [-100, 100], not {bound!r}.")
 
-    def rows(self, splits: ShardLengths) -> list[Rows]:
+    def _rows(self, splits: ShardLengths) -> list[Rows]:
         name = str(self.split_name)
         if name not in splits:
             raise unknown_name("split", name, splits)
@@ -111,15 +116,15 @@ class ReadInstruction(Selection):
 class _Sum(Selection):
     terms: tuple[Selection, ...]
 
-    def rows(self, splits: ShardLengths) -> list[Rows]:
-        return [rows for term in self.terms for rows in term.rows(splits)]
+    def _rows(self, splits: ShardLengths) -> list[Rows]:
+        return [rows for term in self.terms for rows in term._rows(splits)]
 
     def __repr__(self) -> str:
         return "+".join(map(repr, self.terms))
 
 
 class _All(Selection):
-    def rows(self, splits: ShardLengths) -> list[Rows]:
+    def _rows(self, splits: ShardLengths) -> list[Rows]:
         return [Rows(name, 0, sum(shards)) for name, shards in splits.items()]
 
     def __repr__(self) -> str:
@@ -133,10 +138,10 @@ class _Share(Selection):
     count: int
     drop_remainder: bool
 
-    def rows(self, splits: ShardLengths) -> list[Rows]:
+    def _rows(self, splits: ShardLengths) -> list[Rows]:
         return [
             share_of(rows, self.index, self.count, self.drop_remainder)
-            for rows in self.whole.rows(splits)
+            for rows in self.whole._rows(splits)
         ]
 
     def __repr__(self) -> str:
@@ -154,11 +159,19 @@ def share_of(rows: Rows, index: int, count: int, drop_remainder: bool = False) -
 def even_splits(split: Any, n: int, *, drop_remainder: bool = False) -> list[Selection]:
     """Return `n` selections that share a split's rows evenly, with none in two of them.
 
-    >>> [part.rows({"train": [5]})[0][1:] for part in even_splits("train", 2)]
-    [(0, 3), (3, 5)]
+    >>> first, second = even_splits("train[:80%]", 2)
     """
     whole, n = parse(split), whole_number("n", n)
     return [_Share(whole, index, n, drop_remainder) for index in range(n)]
+
+
+def selected_rows(split: Any, splits: ShardLengths) -> list[Rows]:
+    """Return the ranges that an expression selects, in order.
+
+    >>> selected_rows("train[:75%]", {"train": [10]})
+    [Rows(split='train', start=0, stop=8)]
+    """
+    return parse(split)._rows(splits)
 
 
 def parse(split: Any) -> Selection:

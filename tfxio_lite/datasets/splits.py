@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
-from tfxio_lite.datasets.split_expressions import Rows, parse
+from tfxio_lite.datasets.split_expressions import Rows, selected_rows
 from tfxio_lite.errors import UnknownNameError
 from tfxio_lite.loader.order import spans_between
 from tfxio_lite.tensors.values import splits_of
@@ -144,21 +144,21 @@ class SplitDict(dict[str, SplitInfo]):
         super().__init__((split.name, split) for split in split_infos)
 
     def __missing__(self, key: Any) -> Any:
-        return SubSplitInfo(key, self.instructions(self.rows(key)))
+        return SubSplitInfo(key, self._instructions(self._rows(key)))
 
     @property
     def total_num_examples(self) -> int:
         return sum(split.num_examples for split in self.values())
 
-    def rows(self, split: Any) -> list[Rows]:
+    def _rows(self, split: Any) -> list[Rows]:
         if not self:
             raise UnknownNameError(
                 f"Split {split!r:.60} is unknown, because no split is known before the dataset "
                 "is built. Call download_and_prepare() first."
             )
-        return parse(split).rows({name: each.shard_lengths for name, each in self.items()})
+        return selected_rows(split, {name: each.shard_lengths for name, each in self.items()})
 
-    def instructions(self, selected: Sequence[Rows]) -> list[FileInstruction]:
+    def _instructions(self, selected: Sequence[Rows]) -> list[FileInstruction]:
         return [
             instruction
             for name, start, stop in selected

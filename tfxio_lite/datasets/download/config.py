@@ -5,7 +5,6 @@ import enum
 from typing import Any
 
 from tfxio_lite.errors import unknown_name, whole_number
-from tfxio_lite.storage.plan import DEFAULT_BYTES_PER_SHARD
 
 
 class GenerateMode(enum.StrEnum):
@@ -78,10 +77,6 @@ class DownloadConfig:
                 whole_number(name, getattr(self, name), minimum)
         whole_number("min_shard_size", self.min_shard_size, 0)
         whole_number("max_shard_size", self.max_shard_size)
-
-    @property
-    def bytes_per_shard(self) -> int:
-        return min(max(self.min_shard_size, DEFAULT_BYTES_PER_SHARD), self.max_shard_size)
 
     def replace(self, **changes: Any) -> "DownloadConfig":
         return dataclasses.replace(self, **changes)

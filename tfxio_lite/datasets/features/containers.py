@@ -102,7 +102,21 @@ class FeaturesDict(FeatureConnector):
 class Wrapper(FeatureConnector):
     """A feature around one other, whose items and attributes it passes on."""
 
-    feature: Any
+    def __init__(self, feature: Any, length: int | None, doc: Doc) -> None:
+        super().__init__(doc=doc)
+        self.feature, self._length = feature, length
+        self._items = feature.get_serialized_info()
+        self._around(self._items)  # It refuses what cannot be nested.
+
+    def _around(self, infos: Any) -> Any:
+        is_optional = isinstance(self, Optional)
+        return map_leaves(lambda info: info._in_sequence(self._length, is_optional), infos)
+
+    def get_tensor_info(self) -> Any:
+        return self._around(self.feature.get_tensor_info())
+
+    def get_serialized_info(self) -> Any:
+        return self._around(self.feature.get_serialized_info())
 
     def __getitem__(self, key: str) -> Any:
         return self.feature[key]
@@ -140,19 +154,8 @@ class Sequence(Wrapper):
     """
 
     def __init__(self, feature: Any, length: int | None = None, *, doc: Doc = None) -> None:
-        super().__init__(doc=doc)
-        self.feature = to_feature(feature)
-        self._length = None if length is None else whole_number("length", length, 0)
-        self._items = self.feature.get_serialized_info()
-        self.get_serialized_info()  # It refuses what cannot be nested.
-
-    def get_tensor_info(self) -> Any:
-        infos = self.feature.get_tensor_info()
-        return map_leaves(lambda info: info._in_sequence(self._length), infos)
-
-    def get_serialized_info(self) -> Any:
-        infos = self.feature.get_serialized_info()
-        return map_leaves(lambda info: info._in_sequence(self._length), infos)
+        length = None if length is None else whole_number("length", length, 0)
+        super().__init__(to_feature(feature), length, doc)
 
     def _needs_encoding(self) -> bool:
         is_overridden = type(self).encode_example is not Sequence.encode_example
@@ -165,6 +168,11 @@ class Sequence(Wrapper):
             example_dict = _rows_of(example_dict)
         if not isinstance(example_dict, Iterable) or isinstance(example_dict, (str, bytes, dict)):
             raise SpecMismatchError(f"{example_dict!r:.60} stands where a sequence is declared.")
+        if isinstance(example_dict, (set, frozenset, Iterator)):
+            # A set has no lasting order, and an iterator may refill one buffer for each item.
+            raise SpecMismatchError(
+                f"a {type(example_dict).__name__} is no sequence. Yield a list."
+            )
         return stacked(self._items, [self.feature.encode_example(item) for item in example_dict])
 
     @functools.cached_property
@@ -188,20 +196,10 @@ class Optional(Wrapper):
     """
 
     def __init__(self, feature: Any, *, doc: Doc = None) -> None:
-        super().__init__(doc=doc)
-        self.feature = feature if isinstance(feature, FeatureConnector) else to_feature(feature)
-        if isinstance(self.feature, Optional):
+        if isinstance(feature, Optional):
             raise ArgumentError("This feature is already optional.")
-        self._items = self.feature.get_serialized_info()
-        self.get_serialized_info()  # It refuses what cannot be nested.
-
-    def get_tensor_info(self) -> Any:
-        infos = self.feature.get_tensor_info()
-        return map_leaves(lambda info: info._in_sequence(None, optional=True), infos)
-
-    def get_serialized_info(self) -> Any:
-        infos = self.feature.get_serialized_info()
-        return map_leaves(lambda info: info._in_sequence(None, optional=True), infos)
+        inner = feature if isinstance(feature, FeatureConnector) else to_feature(feature)
+        super().__init__(inner, None, doc)
 
     def encode_example(self, example_data: Any) -> Any:
         if example_data is None:

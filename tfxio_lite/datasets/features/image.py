@@ -13,16 +13,17 @@ from tfxio_lite.storage.filesystems import resolve
 
 _CHANNELS = {"png": (None, 1, 2, 3, 4), "jpeg": (None, 1, 3)}
 _DTYPES = {"png": ("uint8", "uint16", "float32"), "jpeg": ("uint8",)}
-# What TensorFlow decodes. Pillow calls a JPEG with several pictures MPO.
-_KEPT_FORMATS = ("PNG", "JPEG", "MPO", "GIF", "BMP")
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+_BMP_DEPTH = slice(28, 30)
+_PNG_MODES = ("RGB", "1", "L", "LA", "P", "RGBA", "I;16")
+# By channels. TensorFlow leaves a palette's alpha unset, and cannot convert to two channels.
+_PNG_MODES_WITH_ALPHA = {2: ("LA",), 4: ("RGBA", "L", "LA", "RGB", "I;16")}
 _JPEG_QUALITY = 95
 
 
 class Image(FeatureConnector):
     """An array, a Pillow image, or an image file as a path, a file object or bytes.
 
-    Files are stored as they are. `decode.SkipDecoding()` reads the stored bytes.
+    A file that TensorFlow can decode is stored as it is. `decode.SkipDecoding()` reads the bytes.
 
     >>> Image(shape=(28, 28, 1)).encode_example(np.zeros((28, 28, 1), np.uint8))[1:4]
     b'PNG'
@@ -71,7 +72,7 @@ class Image(FeatureConnector):
         try:
             with pillow.open(io.BytesIO(data)) as image:  # This reads only the header.
                 self._require_size(image)
-                return data if image.format in _KEPT_FORMATS else self._saved(image)
+                return data if self._decodes(image, data) else self._saved(image)
         except (OSError, pillow.DecompressionBombError) as error:
             raise DataError(f"{example_data!r:.80} is no image that can be read: {error}") from None
 
@@ -81,8 +82,9 @@ class Image(FeatureConnector):
         if self._dtype == np.float32:
             pixels = tf.bitcast(tf.io.decode_png(tfexample_data, 4), tf.float32)[..., None]
         else:
+            channels = self.shape[-1] if self.shape[-1] in (1, 3, 4) else 0  # 0 is as stored.
             pixels = tf.io.decode_image(
-                tfexample_data, self.shape[-1] or 0, self.tf_dtype, expand_animations=False
+                tfexample_data, channels, self.tf_dtype, expand_animations=False
             )
         return tf.ensure_shape(pixels, self.shape)
 
@@ -111,9 +113,43 @@ class Image(FeatureConnector):
                 f"it is {image.height} high and {image.width} wide, but the shape is {self.shape}."
             )
 
+    def _decodes(self, image: Any, data: bytes) -> bool:
+        """Return whether TensorFlow gives this file's true pixels, in the declared channels."""
+        channels = self.shape[-1]
+        if image.format == "PNG":
+            return image.mode in self._modes("png") or (image.mode == "I" and channels != 2)
+        # Pillow calls a JPEG with several pictures MPO.
+        is_jpeg = image.format in ("JPEG", "MPO")
+        if is_jpeg and channels == 1:
+            return image.mode in ("L", "RGB")
+        # TensorFlow takes a BMP's palette numbers for shades of grey.
+        is_full_bmp = image.format == "BMP" and data[_BMP_DEPTH] == b"\x18\0"
+        return channels in (None, 3) and (is_jpeg or is_full_bmp or image.format == "GIF")
+
+    def _modes(self, kind: str) -> tuple[str, ...]:
+        """Return Pillow's modes that may be stored. Others are converted to the first."""
+        if kind == "jpeg":
+            return ("RGB", "L")
+        return _PNG_MODES_WITH_ALPHA.get(self.shape[-1], _PNG_MODES)
+
+    def _narrowed(self, image: Any) -> Any:
+        """Pillow would clip samples of more than 8 bits without a word."""
+        samples = np.asarray(image)
+        with np.errstate(invalid="ignore"):
+            narrowed = samples.astype(self._dtype)
+        if not np.array_equal(narrowed, samples):
+            raise DataError(
+                f"its pixels (Pillow's mode {image.mode}) cannot be held exactly as {self._dtype}. "
+                "Scale them, or declare another dtype and yield an array."
+            )
+        return import_optional("PIL.Image", "tfxio-lite[image]").fromarray(narrowed)
+
     def _saved(self, image: Any) -> bytes:
-        if image.mode not in (_PNG_MODES if self._format == "png" else ("L", "RGB")):
-            image = image.convert("RGB")
+        modes = self._modes(self._format)
+        if image.mode not in modes and image.mode.startswith(("I", "F")):
+            image = self._narrowed(image)
+        if image.mode not in modes:
+            image = image.convert(modes[0])
         file = io.BytesIO()
         image.save(file, self._format, quality=_JPEG_QUALITY)
         return file.getvalue()
