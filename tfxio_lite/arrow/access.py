@@ -5,13 +5,21 @@ ignores the parent's nulls. The functions here account for all three.
 """
 
 import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.types import is_list_like, plain_type, without_views
+from tfxio_lite.arrow.types import holds, is_list_like, plain_type, without_views
 
 _NO_ROWS = np.zeros(1, np.int64)
+_LEVELS = (
+    pa.ExtensionArray,
+    pa.StructArray,
+    pa.ListArray,
+    pa.LargeListArray,
+    pa.FixedSizeListArray,
+)
 _WRAPPERS = (pa.ChunkedArray, pa.ExtensionArray, pa.DictionaryArray, pa.RunEndEncodedArray)
 
 
@@ -19,7 +27,7 @@ def plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return one array without wrappers. A permuted tensor's elements come in logical order."""
     while isinstance(array, _WRAPPERS):
         if isinstance(array, pa.ChunkedArray):
-            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+            array = concat(array.chunks) if array.num_chunks else empty_array(array.type)
         elif isinstance(array, pa.ExtensionArray):
             is_permuted = getattr(array.type, "permutation", None)
             array = _in_logical_order(array) if is_permuted else array.storage
@@ -30,10 +38,7 @@ def plain_array(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
             array = pc.run_end_decode(array)
     if isinstance(array, pa.MapArray):
-        own_buffers = array.buffers()[:2]
-        return pa.Array.from_buffers(
-            plain_type(array.type), len(array), own_buffers, -1, array.offset, [array.values]
-        )
+        return _over(array, plain_type(array.type), array.values)
     return array
 
 
@@ -43,12 +48,12 @@ def _in_logical_order(tensors: pa.ExtensionArray) -> pa.Array:
     physical = (np.arange(rows * size) + storage.offset * size).reshape(rows, *tensor_type.shape)
     logical = physical.transpose(0, *(axis + 1 for axis in tensor_type.permutation))
     values = take(storage.values, from_numpy(np.ascontiguousarray(logical), pa.int64()))
-    validity = _validity(null_mask(storage))
+    validity = validity_of(storage)
     return pa.Array.from_buffers(pa.list_(values.type, size), rows, [validity], -1, 0, [values])
 
 
 def take(array: pa.Array, indices: pa.Array) -> pa.Array:
-    """Gather items. Arrow cannot gather string views, so those come back as large strings."""
+    """Gather items. Arrow cannot gather string views, so bare ones come back as large strings."""
     if isinstance(array, pa.RunEndEncodedArray):
         import pyarrow.compute as pc
 
@@ -56,7 +61,100 @@ def take(array: pa.Array, indices: pa.Array) -> pa.Array:
     try:
         return array.take(indices)
     except pa.ArrowNotImplementedError:
-        return array.cast(without_views(array.type)).take(indices)
+        if not isinstance(array, _LEVELS):
+            return array.cast(without_views(array.type)).take(indices)
+    return _take_level(array, indices)
+
+
+def _take_level(array: pa.Array, indices: pa.Array) -> pa.Array:
+    """Let Arrow gather one level over its items' positions, and then gather the items."""
+
+    def items(child: pa.Array, positions: pa.Array) -> pa.Array:
+        taken = take(child, positions)
+        return taken if taken.type == child.type else taken.cast(child.type)
+
+    if isinstance(array, pa.ExtensionArray):
+        return pa.ExtensionArray.from_storage(array.type, items(array.storage, indices))
+    if isinstance(array, pa.StructArray):
+        bare = pa.Array.from_buffers(pa.struct([]), len(array), [validity_of(array)], -1, 0, [])
+        validity = validity_of(bare.take(indices))
+        children = [items(child, indices) for child in _children(array)]
+        return pa.Array.from_buffers(array.type, len(indices), [validity], -1, 0, children)
+    if isinstance(array, pa.FixedSizeListArray):
+        over_positions = pa.list_(pa.int64(), array.type.list_size)
+    else:
+        is_large = isinstance(array, pa.LargeListArray)
+        over_positions = pa.large_list(pa.int64()) if is_large else pa.list_(pa.int64())
+    positions = from_numpy(np.arange(len(array.values)), pa.int64())
+    lists = _over(array, over_positions, positions).take(indices)
+    return _over(lists, array.type, items(array.values, lists.values.fill_null(0)))
+
+
+def concat(arrays: Sequence[pa.Array]) -> pa.Array:
+    """Join one or more arrays of one type."""
+    if len(arrays) == 1:
+        return arrays[0]
+    try:
+        return pa.concat_arrays(arrays)
+    except pa.ArrowInvalid:
+        return pa.concat_arrays([with_nulls_in_indices(array) for array in arrays])
+
+
+def with_nulls_in_indices(array: pa.Array) -> pa.Array:
+    """Return the same rows with no null among any dictionary's values, which Arrow cannot join."""
+    if not holds(array.type, pa.types.is_dictionary):
+        return array
+    if not isinstance(array, pa.DictionaryArray):
+        return _with_children(array, with_nulls_in_indices)
+    if not array.dictionary.null_count:
+        return array
+    nulls = null_mask(array.dictionary)
+    codes = pa.array(np.cumsum(~nulls) - 1, mask=nulls).take(array.indices)
+    values = take(array.dictionary, from_numpy(np.flatnonzero(~nulls), pa.int64()))
+    return pa.DictionaryArray.from_arrays(
+        codes.cast(array.type.index_type),
+        values.cast(array.type.value_type),
+        ordered=array.type.ordered,
+    )
+
+
+def empty_array(data_type: pa.DataType) -> pa.Array:
+    """Return no rows. `pa.nulls` alone makes an invalid array where a run-end type is nested."""
+    is_run_end = pa.types.is_run_end_encoded
+    if is_run_end(data_type) or not holds(data_type, is_run_end):
+        return pa.nulls(0, data_type)
+    if isinstance(data_type, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(data_type, empty_array(data_type.storage_type))
+    children = [empty_array(data_type.field(index).type) for index in range(data_type.num_fields)]
+    buffers = [None] + [pa.py_buffer(bytes(8))] * (data_type.num_buffers - 1)
+    return pa.Array.from_buffers(data_type, 0, buffers, 0, 0, children)
+
+
+def _with_children(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Apply a change that keeps types and lengths to what lies one level down."""
+    if isinstance(array, pa.ExtensionArray):
+        return pa.ExtensionArray.from_storage(array.type, change(array.storage))
+    if isinstance(array, pa.StructArray):
+        children = [change(child) for child in _children(array)]
+        return pa.Array.from_buffers(array.type, len(array), [validity_of(array)], -1, 0, children)
+    if not is_list_like(array.type) and not isinstance(array, pa.MapArray):
+        return array
+    return _over(array, array.type, change(array.values))
+
+
+def _over(lists: pa.Array, list_type: pa.DataType, values: pa.Array) -> pa.Array:
+    """Return the same offsets and nulls over other values."""
+    own_buffers = lists.buffers()[: lists.type.num_buffers]
+    return pa.Array.from_buffers(list_type, len(lists), own_buffers, -1, lists.offset, [values])
+
+
+def _children(structs: pa.Array) -> list[pa.Array]:
+    return [structs.field(index) for index in range(structs.type.num_fields)]
+
+
+def validity_of(array: pa.Array) -> pa.Buffer | None:
+    """Return a validity bitmap that starts at the array's first row, if it has nulls."""
+    return _validity(null_mask(array)) if array.null_count else None
 
 
 def null_mask(array: pa.Array) -> np.ndarray:

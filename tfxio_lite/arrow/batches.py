@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import without_views
+from tfxio_lite.errors import ArgumentError
 
 
 def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.RecordBatch:
@@ -17,13 +18,18 @@ def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.
 
 
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
-    return make_batch([pa.nulls(0, field.type) for field in schema], schema, 0)
+    return make_batch([access.empty_array(field.type) for field in schema], schema, 0)
 
 
 def as_batch(data: pa.RecordBatch | pa.Table) -> pa.RecordBatch:
     """Return a Table's rows as one batch."""
     if isinstance(data, pa.RecordBatch):
         return data
+    if not isinstance(data, pa.Table):
+        raise ArgumentError(
+            f"Expected a pyarrow RecordBatch or Table, not {type(data).__name__}. "
+            "pyarrow.table(...) makes one of a DataFrame, a source or a dict of columns."
+        )
     return concat_batches(data.to_batches(), data.schema)
 
 
@@ -35,7 +41,16 @@ def concat_batches(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.R
         return empty_batch(schema)
     if not len(schema):
         return make_batch([], schema, sum(batch.num_rows for batch in batches))
-    return pa.concat_batches(batches)
+    try:
+        return pa.concat_batches(batches)
+    except pa.ArrowInvalid:
+        return pa.concat_batches([joinable(batch) for batch in batches])
+
+
+def joinable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return the same rows in a form whose dictionaries Arrow can unify."""
+    columns = [access.with_nulls_in_indices(column) for column in batch.columns]
+    return make_batch(columns, batch.schema, batch.num_rows)
 
 
 def rebatch(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
@@ -90,9 +105,9 @@ def _with_type(array: pa.Array, data_type: pa.DataType) -> pa.Array:
         return pa.Array.from_buffers(
             data_type, len(array), array.buffers()[:2], array.null_count, array.offset, [values]
         )
-    if array.type == data_type and not data_type.num_fields:
-        return array
-    return array.view(data_type) if array.type == data_type else array.cast(data_type)
+    # Equal types may name their children otherwise. Arrow's `view` would rename them, but it
+    # corrupts null, run-end and union arrays.
+    return array if array.type == data_type else array.cast(data_type)
 
 
 def size_of(data: pa.RecordBatch | pa.Table) -> int:

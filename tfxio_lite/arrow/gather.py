@@ -44,7 +44,7 @@ def _prepared(arrays: Sequence[pa.Array]) -> _Take:
     if len(arrays) > 1 and list_type.value_type != pa.large_binary():
         offsets, _ = access.list_parts(arrays[0])
         if offsets.item(-1) * width < _LARGE_ROW_BYTES * len(arrays[0]):
-            arrays = [_joined(arrays)]
+            arrays = [access.concat(arrays)]
     parts = [access.list_parts(array) for array in arrays]
     if any(values.null_count for _, values in parts) or not any(len(v) for _, v in parts):
         return _by_arrow(arrays)
@@ -62,7 +62,7 @@ def _prepared(arrays: Sequence[pa.Array]) -> _Take:
 
 
 def _by_arrow(arrays: Sequence[pa.Array]) -> _Take:
-    array = _joined(arrays)
+    array = access.concat(arrays)
 
     def take(rows: np.ndarray, indices: pa.Array) -> pa.Array:
         taken = access.take(array, indices)
@@ -137,7 +137,7 @@ def _as_binary(parts: Sequence[_Spans]) -> pa.Array:
         pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), data])
         for ends, data in parts
     ]
-    return _joined(arrays)
+    return access.concat(arrays)
 
 
 def _views(ends: np.ndarray, data: pa.Buffer, number: int) -> np.ndarray:
@@ -169,10 +169,6 @@ def _take_spans(spans: pa.Array, indices: pa.Array) -> _Spans:
         taken = pa.Array.from_buffers(spans.type, len(indices), buffers, 0).cast(pa.large_binary())
     _, ends, data = taken.buffers()
     return np.frombuffer(ends, np.int64, len(indices) + 1), data
-
-
-def _joined(arrays: Sequence[pa.Array]) -> pa.Array:
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
 def _bytes_of(values: pa.Array, width: int) -> pa.Buffer:

@@ -1,5 +1,7 @@
 """Arrow types, compared by what they mean and not by how a writer spelled them."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 
 # The field metadata that says which tensors a column holds.
@@ -55,6 +57,14 @@ def plain_type(data_type: pa.DataType) -> pa.DataType:
             return pa.list_(pa.struct([data_type.key_field, data_type.item_field]))
         else:
             return data_type
+
+
+def holds(data_type: pa.DataType, is_kind: Callable[[pa.DataType], bool]) -> bool:
+    """Return whether the type, or one nested in it, passes the test."""
+    if isinstance(data_type, pa.BaseExtensionType):
+        return holds(data_type.storage_type, is_kind)
+    fields = map(data_type.field, range(data_type.num_fields))
+    return is_kind(data_type) or any(holds(field.type, is_kind) for field in fields)
 
 
 def list_levels(data_type: pa.DataType) -> tuple[list[int | None], pa.DataType]:

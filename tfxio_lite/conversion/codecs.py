@@ -10,7 +10,7 @@ from tfxio_lite.conversion.dense import DenseCodec
 from tfxio_lite.conversion.ragged import RaggedCodec
 from tfxio_lite.conversion.sparse import SparseCodec
 from tfxio_lite.conversion.varlen import VarlenCodec
-from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.errors import DataError, unknown_name
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.values import Value
 
@@ -60,7 +60,5 @@ def decode_tensor(codec: Codec, batch: pa.RecordBatch) -> Value:
 
 
 def decode_tensors(codecs: Iterable[Codec], data: pa.RecordBatch | pa.Table) -> list[Value]:
-    if not isinstance(data, (pa.RecordBatch, pa.Table)):
-        raise ArgumentError(f"Expected a pyarrow RecordBatch or Table, not {type(data).__name__}.")
     batch = as_batch(data)
     return [decode_tensor(codec, batch) for codec in codecs]

@@ -13,7 +13,7 @@ from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.spec_inference import batch_specs
-from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 from tfxio_lite.tensors.specs import SparseSpec, Spec
@@ -67,8 +67,6 @@ def from_arrow(batch: pa.RecordBatch | pa.Table, framework: str = "tf") -> Any:
     >>> from_arrow(pa.record_batch({"x": [1, 2]}), framework="numpy")
     {'x': array([1, 2])}
     """
-    if not isinstance(batch, (pa.RecordBatch, pa.Table)):
-        raise ArgumentError(f"Expected a pyarrow RecordBatch or Table, not {type(batch).__name__}.")
     batch = as_batch(batch)
     if framework == "arrow":
         return batch

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import as_batch, size_of
+from tfxio_lite.arrow.batches import as_batch, joinable, size_of
 from tfxio_lite.arrow.ipc import batch_to_bytes
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.contract import Format, Fragment
@@ -80,12 +80,20 @@ def as_table(data: Any) -> pa.Table:
         elif isinstance(data, pa.RecordBatchReader):
             data = data.read_all()
         table = data if isinstance(data, pa.Table) else pa.table(data)
-        # Otherwise the codes of one category would differ from batch to batch.
-        return table.unify_dictionaries()
+        return _with_one_dictionary(table)
     except DataError:
         raise
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise DataError(f"the {kind} has no form as an Arrow table: {error}") from error
+
+
+def _with_one_dictionary(table: pa.Table) -> pa.Table:
+    """Otherwise the codes of one category would differ from batch to batch."""
+    try:
+        return table.unify_dictionaries()
+    except pa.ArrowInvalid:
+        batches = map(joinable, table.to_batches())
+        return pa.Table.from_batches(batches, table.schema).unify_dictionaries()
 
 
 def _is_a(value: Any, module: str, *classes: str) -> bool:

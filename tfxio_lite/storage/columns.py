@@ -131,7 +131,9 @@ def _in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
         for position, child in enumerate(target):
             if not child.nullable:  # Only the struct's own nulls may stand for this one's.
                 children[position] = _in_type(array.field(child.name), child.type)
-        return pa.Array.from_buffers(target, len(array), [_validity(array)], -1, 0, children)
+        return pa.Array.from_buffers(
+            target, len(array), [access.validity_of(array)], -1, 0, children
+        )
     return array if array.type == target else array.cast(target)
 
 
@@ -145,14 +147,8 @@ def _list_in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
         if offsets[-1] >= 1 << 31:
             raise LimitError("its lists hold over 2**31 values. Make it a large_list.")
         offsets = offsets.astype(np.int32)
-    buffers = [_validity(array), pa.py_buffer(offsets)]
+    buffers = [access.validity_of(array), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(target, len(array), buffers, array.null_count, 0, [values])
-
-
-def _validity(array: pa.Array) -> pa.Buffer | None:
-    if not array.null_count:
-        return None
-    return pa.py_buffer(np.packbits(~access.null_mask(array), bitorder="little"))
 
 
 def holds_values_of(target: pa.DataType, given: pa.DataType) -> bool:
