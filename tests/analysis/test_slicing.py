@@ -284,3 +284,27 @@ def test_slices_are_limited_in_number():
         pa.table({"x": [1]}), slice_sql="SELECT STRUCT(x) FROM example.x WHERE x > 1"
     )
     assert len(none.datasets) == 1
+
+
+@pytest.mark.parametrize(
+    ("literal", "row"),
+    [
+        (r"b'\xff'", 1),
+        (r'B"\377"', 1),
+        (r'b"""\XFF"""', 1),
+        (r"b'caf\xc3\xa9'", 0),
+        ("b'café'", 0),
+        (r"b'\x62'", 2),
+        (r"b'\'\n\\'", 3),
+        ("b''", 4),
+    ],
+)
+def test_a_bytes_literal_matches_those_bytes(literal, row):
+    batch = pa.record_batch({"word": ["café".encode(), b"\xff", b"b", b"'\n\\", b"", "ÿ".encode()]})
+    found = execute(f"SELECT STRUCT(word) FROM example.word WHERE word = {literal}", batch)
+    assert [index for index, slices in enumerate(found) if slices] == [row]
+
+
+def test_an_unknown_escape_in_bytes_is_refused():
+    with pytest.raises(engine.QueryError, match="unknown escape"):
+        execute(r"SELECT STRUCT(word) FROM example.word WHERE word = b'\q'")

@@ -4,13 +4,14 @@ An operand's type is not known here, so the SQL asks for it with `typeof`, which
 when it plans the query.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import sqlglot
 from sqlglot import exp
 
-from tfxio_lite.analysis.engine import QueryError
+from tfxio_lite.analysis.engine import QueryError, escaped_text
 
 _IS_FLOAT = "typeof(x) IN ('FLOAT', 'DOUBLE')"
 _AS_FLOAT = "TRY_CAST(x AS DOUBLE)"
@@ -27,6 +28,8 @@ _ORDERED = f"(comparison AND NOT ({_IS_FLOAT} AND isnan({_AS_FLOAT})))"
 _BUCKET = """CASE WHEN x IS NOT NULL AND NOT isnan(TRY_CAST(x AS DOUBLE)) IS TRUE
     THEN len(list_filter(bounds, lambda _bound: _bound <= x)) END"""
 _UNNAMED = "_field_"
+_ESCAPE = re.compile(rb"\\(?:[xX]([0-9a-fA-F]{2})|([0-3][0-7]{2})|(.))", re.DOTALL)
+_ESCAPED = dict(zip(b"abfnrtv\\?\"'`", b"\a\b\f\n\r\t\v\\?\"'`", strict=True))
 
 
 def as_in_bigquery(node: Any) -> Any:
@@ -55,6 +58,21 @@ def as_in_bigquery(node: Any) -> Any:
 def unnamed_field(position: int) -> str:
     """Return BigQuery's name for a STRUCT's field that was given none. Positions count from 1."""
     return f"{_UNNAMED}{position}"
+
+
+def bytes_as_text(literal: str) -> str:
+    """Return a bytes literal, with its prefix and quotes, as the text that such a cell is."""
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        hexadecimal, octal, letter = escape.groups()
+        if letter is None:
+            return bytes([int(hexadecimal, 16) if hexadecimal else int(octal, 8)])
+        if letter[0] not in _ESCAPED:
+            raise QueryError(f"{literal:.60} has an unknown escape. Write a byte as in b'\\xff'.")
+        return bytes([_ESCAPED[letter[0]]])
+
+    quotes = 3 if literal[1:4] in ("'''", '"""') else 1
+    return escaped_text(_ESCAPE.sub(byte, literal[1 + quotes : -quotes].encode()))
 
 
 def _cast(node: Any) -> Any:

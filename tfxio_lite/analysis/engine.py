@@ -90,8 +90,12 @@ def as_text(array: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         encoded = array.dictionary_encode()
         distinct = ByteStrings(encoded.dictionary).to_objects()
-        texts = np.array([each.decode(errors="backslashreplace") for each in distinct], object)
+        texts = np.array([escaped_text(each) for each in distinct], object)
         return pa.array(texts, pa.large_string()).take(encoded.indices)
+
+
+def escaped_text(value: bytes) -> str:
+    return value.decode(errors="backslashreplace")
 
 
 def _summary(error: Exception) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
-from tfxio_lite.analysis.bigquery_rules import as_in_bigquery, unnamed_field
+from tfxio_lite.analysis.bigquery_rules import as_in_bigquery, bytes_as_text, unnamed_field
 from tfxio_lite.analysis.engine import QueryError
 from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.errors import unknown_name
@@ -63,6 +63,8 @@ def _parsed(sql: str) -> Any:
     for token in tokens:
         if token.token_type == sqlglot.TokenType.IDENTIFIER:
             token.text = token.text.replace(".", _DOT)
+        elif token.token_type == sqlglot.TokenType.BYTE_STRING:
+            token.text = bytes_as_text(sql[token.start : token.end + 1])
     statements = [each for each in dialect.parser().parse(tokens, sql) if each is not None]
     if len(statements) != 1 or not isinstance(statements[0], exp.Query):
         raise QueryError(f"A slice query is one SELECT. {_USAGE}")
