@@ -140,3 +140,16 @@ def test_telemetry_equals_tfx_bsls(path, module, name, arguments):
     assert len(theirs) >= 5 and theirs.keys() <= ours.keys()  # It samples some metrics at random.
     # The size of a batch in memory depends on which buffers each library leaves out.
     assert [key for key in theirs if ours[key] != theirs[key] and "batch_byte" not in key[1]] == []
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        tl.TFExampleBeamRecord("memory", schema=SCHEMA).BeamSource,
+        tl.TFExampleBeamRecord("memory", schema=SCHEMA).RawRecordToRecordBatch,
+        tl.BeamRecordCsvTFXIO("memory", ["x", "y"], schema=SCHEMA).BeamSource,
+    ],
+)
+def test_a_transform_without_files_cannot_start_a_pipeline(transform):
+    with pytest.raises(tl.errors.ArgumentError, match="Apply it to a PCollection"):
+        IN_PROCESS.collect(lambda pipeline: pipeline | transform())

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 import tfxio_lite as tl
 from tests.strategies import DTYPES, KINDS, random_value
+from tfxio_lite.arrow.types import STAMP_KEY
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.representations import to_representations
-from tfxio_lite.metadata.stamps import KEY, stamp, stamped_layouts
+from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 
 SPECS = {
     "dense": tl.DenseSpec([None, 2], "float32"),
@@ -52,7 +53,7 @@ PLAUSIBLE = {
 
 def with_stamp(column, text):
     position = BATCH.schema.get_field_index(column)
-    field = BATCH.schema.field(position).with_metadata({KEY: text})
+    field = BATCH.schema.field(position).with_metadata({STAMP_KEY: text})
     return BATCH.set_column(position, field, BATCH[column])
 
 
@@ -69,7 +70,7 @@ def read_or_refuse(batch):
 @settings(max_examples=400)
 @given(st.sampled_from(STAMPED), st.lists(st.sampled_from(KEYS), min_size=1, max_size=3), st.data())
 def test_edited_metadata_gives_only_our_errors(column, keys, data):
-    document = json.loads(BATCH.schema.field(column).metadata[KEY])
+    document = json.loads(BATCH.schema.field(column).metadata[STAMP_KEY])
     for key in keys:
         is_plausible = data.draw(st.integers(0, 3))
         replacement = PLAUSIBLE.get(key, sizes) if is_plausible else any_json
@@ -80,7 +81,7 @@ def test_edited_metadata_gives_only_our_errors(column, keys, data):
 @settings(max_examples=150)
 @given(st.sampled_from(STAMPED), st.integers(0, 200), st.integers(0, 9), st.binary(max_size=3))
 def test_damaged_bytes_give_only_our_errors(column, start, removed, inserted):
-    text = BATCH.schema.field(column).metadata[KEY]
+    text = BATCH.schema.field(column).metadata[STAMP_KEY]
     read_or_refuse(with_stamp(column, text[:start] + inserted + text[start + removed :]))
 
 
@@ -104,7 +105,7 @@ def test_malformed_metadata_names_its_column_and_the_remedy(text):
     ],
 )
 def test_metadata_that_contradicts_itself(column, edit):
-    document = json.loads(BATCH.schema.field(column).metadata[KEY])
+    document = json.loads(BATCH.schema.field(column).metadata[STAMP_KEY])
     document["tensors"][0].update(edit)
     with pytest.raises(DataError, match=f"column '{column}' is malformed"):
         tl.from_arrow(with_stamp(column, json.dumps(document)), "numpy")

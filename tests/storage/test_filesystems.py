@@ -1,8 +1,10 @@
+import os
 import pickle
 
 import pyarrow.fs as pafs
 import pytest
 
+import tfxio_lite as tl
 from tfxio_lite.errors import ArgumentError, NotFoundError, StorageError
 from tfxio_lite.storage.filesystems import expand, resolve
 
@@ -84,3 +86,12 @@ def test_os_errors_name_the_file(tree):
         resolve(tree / "gone").open_input()
     with pytest.raises(StorageError, match="Cannot write .*sub"):
         resolve(tree / "sub").open_output()
+
+
+@pytest.mark.parametrize("format", [None, "csv", "jsonl", "parquet", "arrow", "tfrecord"])
+def test_a_pipe_is_refused_with_a_remedy(tmp_path, format):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(StorageError, match="pipe or a device.*Save it to a file"):
+        len(tl.open_dataset(tmp_path / "pipe", format=format))
+    with pytest.raises(StorageError, match="pipe or a device"):
+        resolve(tmp_path / "pipe").read_bytes()

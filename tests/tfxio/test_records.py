@@ -227,3 +227,30 @@ def test_classes_have_tfx_bsls_arguments_and_methods(module):
 def test_all_that_tfx_bsl_exports_is_at_the_top_level():
     peer = pytest.importorskip("tfx_bsl.public.tfxio", reason="needs tfx-bsl")
     assert set(peer.__all__) <= set(tl.__all__)
+
+
+def test_a_copy_keeps_the_raw_records_unless_its_columns_are_chosen(tmp_path):
+    path = write_records(tmp_path / "data", EXAMPLES)
+    source = tl.TFExampleRecord(path, schema=example_schema(), raw_record_column_name="raw")
+    tensors = list(source.TensorRepresentations())
+    tl.write_batches(tmp_path / "whole", source)
+    assert in_order(tl.open_dataset(tmp_path / "whole"))["raw"].flatten().to_pylist() == EXAMPLES
+    tl.write_batches(tmp_path / "chosen", tl.open_dataset(source, tensors))
+    copy = tl.open_dataset(tmp_path / "chosen")
+    assert copy.TensorAdapter().TypeSpecs() == source.TensorAdapter().TypeSpecs()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda schema: tl.TFExampleRecord("data", schema=schema),
+        lambda schema: tl.CsvTFXIO("data", ["x"], schema=schema),
+        lambda schema: tl.BeamRecordCsvTFXIO("memory", ["x"], schema=schema),
+        lambda schema: tl.ParquetTFXIO("data", schema=schema),
+        lambda schema: tl.coders.GetArrowSchema(["x"], schema),
+    ],
+)
+@pytest.mark.parametrize("schema", ["schema.pbtxt", pa.schema([]), tf.train.Example()])
+def test_only_a_tfmd_schema_is_taken_for_one(call, schema):
+    with pytest.raises(errors.ArgumentError, match="Expected a TFMD Schema.*text_format.Parse"):
+        call(schema)

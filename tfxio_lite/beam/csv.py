@@ -8,7 +8,7 @@ from typing import Any, cast
 import apache_beam as beam
 import pyarrow as pa
 
-from tfxio_lite.beam.records import Telemetry
+from tfxio_lite.beam.records import Telemetry, given_records
 from tfxio_lite.beam.source import ReadSource
 from tfxio_lite.beam.spreading import Spread
 from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
@@ -118,7 +118,7 @@ class ReadLines(beam.PTransform):
                 | "Spread" >> Spread(format.splits(), format.subdivide, format.stored_bytes)
                 | "Read" >> beam.FlatMap(_read_raw, format).with_output_types(bytes)
             )
-        return lines | "Telemetry" >> self._profile
+        return given_records(lines) | "Telemetry" >> self._profile
 
 
 def _read_raw(split: Any, format: CsvListsFormat) -> list[bytes]:

@@ -11,7 +11,7 @@ from tfxio_lite.beam.source import DEFAULT_BATCH_BYTES, ReadSource
 from tfxio_lite.beam.spreading import Spread
 from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.record_decoder import record_list
-from tfxio_lite.errors import whole_number
+from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord import RecordFormat
 from tfxio_lite.formats.tfrecord_files import RecordFiles, Share
@@ -44,7 +44,17 @@ class ReadRecords(beam.PTransform):
         if (files := self._files) is not None:
             shares = Spread(range(len(files.entries)), files.subdivide, files.stored_bytes)
             records = records | "Spread" >> shares | "Read" >> beam.ParDo(_Read(files))
-        return records | "Telemetry" >> self._profile
+        return given_records(records) | "Telemetry" >> self._profile
+
+
+def given_records(records: Any) -> beam.PCollection:
+    """Refuse a pipeline where its records are needed."""
+    if isinstance(records, beam.pvalue.PBegin):
+        raise ArgumentError(
+            "This transform has no files, so it cannot start a pipeline. Apply it to a "
+            "PCollection of records, or open files with tl.open_dataset."
+        )
+    return records
 
 
 @beam.typehints.with_output_types(bytes)
@@ -77,7 +87,7 @@ class DecodeRecords(beam.PTransform):
         else:
             gather = beam.BatchElements(self._batch_size, self._batch_size)
         return (
-            records
+            given_records(records)
             | "Batch" >> gather
             | "Decode" >> beam.ParDo(_Decode(self._decode))
             | "Telemetry" >> self._profile

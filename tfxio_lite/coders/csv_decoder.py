@@ -15,6 +15,7 @@ from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.coders.csv_syntax import CsvSyntax, require_delimiter
 from tfxio_lite.coders.text_records import Records, as_mask, joined, require_names, text_lengths
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
+from tfxio_lite.metadata.tfmd_schema import checked_schema
 
 
 class ColumnType(enum.IntEnum):
@@ -103,7 +104,7 @@ class CsvDecoder:
 
     def declared_types(self, schema: Any) -> ColumnTypes:
         declared = {}
-        for feature in schema.feature:
+        for feature in checked_schema(schema).feature:
             if feature.name not in self.names:
                 raise unknown_name("column (in the schema)", feature.name, self.names)
             if feature.type not in _DECLARED:

@@ -9,12 +9,12 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.arrow.types import is_list_like, list_levels
-from tfxio_lite.coders.features import SEQUENCE_COLUMN, Kind, checked_schema
+from tfxio_lite.coders.features import SEQUENCE_COLUMN, Kind
 from tfxio_lite.coders.wire import Pieces, in_row, map_entry, varints
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.inference import element_dtype
-from tfxio_lite.metadata.tfmd_schema import explicit_representations
+from tfxio_lite.metadata.tfmd_schema import checked_schema, explicit_representations
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.dtypes import STRING
 

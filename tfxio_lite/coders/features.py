@@ -45,13 +45,6 @@ def parse_schema(serialized: Any) -> schema_pb2.Schema:
         raise ArgumentError("These bytes are not a serialized TFMD Schema.") from None
 
 
-def checked_schema(schema: Any) -> schema_pb2.Schema:
-    """Return a copy of a TFMD Schema, so that the caller's later changes have no effect."""
-    if not isinstance(schema, schema_pb2.Schema):
-        raise ArgumentError(f"schema must be a TFMD Schema proto, not {type(schema).__name__}.")
-    return schema_pb2.Schema.FromString(schema.SerializeToString())
-
-
 def declared_kinds(features: Iterable[schema_pb2.Feature]) -> Kinds:
     """Return the kinds of a schema's features. Of two with one name, the first counts."""
     kinds: Kinds = {}

@@ -14,7 +14,6 @@ from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING, dtype_name
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
 
-KEY = STAMP_KEY
 VERSION = 1
 
 
@@ -25,10 +24,10 @@ def stamp(schema: pa.Schema, layouts: Iterable[Layout]) -> pa.Schema:
         described[layout.values[0]].append(layout_to_json(layout))
     fields = []
     for field in schema:
-        metadata = {key: value for key, value in (field.metadata or {}).items() if key != KEY}
+        metadata = {key: value for key, value in (field.metadata or {}).items() if key != STAMP_KEY}
         if field.name in described:
             document = {"version": VERSION, "tensors": described[field.name]}
-            metadata[KEY] = json.dumps(document, separators=(",", ":")).encode()
+            metadata[STAMP_KEY] = json.dumps(document, separators=(",", ":")).encode()
         fields.append(field.with_metadata(metadata) if metadata else field.remove_metadata())
     return pa.schema(fields, schema.metadata)
 
@@ -63,7 +62,7 @@ def layout_to_json(layout: Layout) -> dict[str, Any]:
 
 
 def _layouts_of(field: pa.Field) -> list[Layout]:
-    text = (field.metadata or {}).get(KEY)
+    text = (field.metadata or {}).get(STAMP_KEY)
     if text is None:
         return []
     try:
@@ -73,7 +72,7 @@ def _layouts_of(field: pa.Field) -> list[Layout]:
         problem = f"has version {document['version']!r:.20}. Upgrade tfxio_lite to read it"
     except (Error, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         problem = f"is malformed ({error!r:.200}). Remove that key to read it as a plain column"
-    raise DataError(f"the {KEY.decode()!r} metadata of column {field.name!r} {problem}.")
+    raise DataError(f"the {STAMP_KEY.decode()!r} metadata of column {field.name!r} {problem}.")
 
 
 def _layout_from_json(document: dict[str, Any], column: str) -> Layout:

@@ -17,6 +17,17 @@ _ELEMENT_TYPES = {
 _LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
 
 
+def checked_schema(schema: Any) -> schema_pb2.Schema:
+    """Return an argument that must be a TFMD Schema, or refuse it."""
+    if not isinstance(schema, schema_pb2.Schema):
+        kind = f"{type(schema).__module__}.{type(schema).__name__}".removeprefix("builtins.")
+        raise ArgumentError(
+            f"Expected a TFMD Schema, not {kind}. tl.infer_schema gives one, and "
+            "google.protobuf.text_format.Parse reads one from a file's text."
+        )
+    return schema
+
+
 def column_type(feature: schema_pb2.Feature) -> pa.DataType:
     """Return the Arrow type of a feature's column."""
     if feature.type == schema_pb2.STRUCT:

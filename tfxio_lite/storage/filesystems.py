@@ -89,6 +89,15 @@ class Location:
         with self.errors("inspect"):
             return self.filesystem.get_file_info(self.path)
 
+    def input_info(self) -> pafs.FileInfo:
+        """Like `info`, but refuse what has no size and cannot seek."""
+        if (info := self.info()).type == pafs.FileType.Unknown:
+            raise StorageError(
+                f"Cannot read {self}: it is a pipe or a device, which cannot seek. Save it to a "
+                "file, and give that file's path."
+            )
+        return info
+
     def modified(self) -> float | None:
         """Return when a file was last written, in seconds, or None if there is no such file."""
         info = self.info()
@@ -134,6 +143,8 @@ class Location:
             return read_range(file, offset, size)
 
     def read_bytes(self) -> bytes:
+        if self.is_local:
+            self.input_info()
         with self.open_input() as file, self.errors("read"):
             return file.read()
 
@@ -267,7 +278,7 @@ def no_files(folder: Location) -> NotFoundError:
 
 def matches(pattern: Location) -> list[pafs.FileInfo]:
     """Return the files and folders that one path or glob names. A literal name goes first."""
-    info = pattern.info()
+    info = pattern.input_info()
     if info.type != pafs.FileType.NotFound:
         return [info]
     if not _WILDCARD.search(pattern.path):

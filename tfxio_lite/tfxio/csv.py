@@ -12,7 +12,7 @@ from tfxio_lite.errors import ArgumentError, import_optional, whole_number
 from tfxio_lite.formats.csv_lists import CsvListsFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.representations import Representation
-from tfxio_lite.metadata.tfmd_schema import declared_representations
+from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representations
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.base import TFXIO
 
@@ -26,7 +26,9 @@ class _CsvTFXIO(TFXIO):
         telemetry_descriptors: Sequence[str] | None,
     ) -> None:
         self._format, self._physical_format = format, physical_format
-        self._serialized_schema = None if schema is None else schema.SerializeToString()
+        self._serialized_schema = (
+            None if schema is None else checked_schema(schema).SerializeToString()
+        )
         self._telemetry_descriptors = telemetry_descriptors
 
     @property

@@ -12,8 +12,9 @@ from tfxio_lite.analysis.schemas import source_schema
 from tfxio_lite.analysis.validation import Anomaly, find_anomalies
 from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.metadata.tfmd_schema import checked_schema
 from tfxio_lite.storage.progress import progress_bar
-from tfxio_lite.tfxio.opening import open_dataset, require_schema
+from tfxio_lite.tfxio.opening import open_dataset
 
 
 def statistics(
@@ -60,7 +61,7 @@ def validate(
     >>> print(*validate(pa.table({"colour": ["red", "pink"]}), schema))
     'colour' has values that its domain does not list (1 row, such as row 1: 'pink')
     """
-    require_schema(schema)
+    checked_schema(schema)
     return find_anomalies(_opened(source), schema, scanner("Validating", progress), environment)
 
 

@@ -65,17 +65,9 @@ def _require_kinds(columns: Any, defaults: Any, schema: Any) -> None:
     if defaults is not None and not isinstance(defaults, Mapping):
         raise ArgumentError(f"defaults must be a dict from name to value, not {defaults!r:.60}.")
     if schema is not None:
-        require_schema(schema)
+        from tfxio_lite.metadata.tfmd_schema import checked_schema
 
-
-def require_schema(schema: Any) -> None:
-    from tensorflow_metadata.proto.v0 import schema_pb2
-
-    if not isinstance(schema, schema_pb2.Schema):
-        raise ArgumentError(
-            f"Expected a TFMD Schema, not {type(schema).__name__}. tl.infer_schema gives one, and "
-            "google.protobuf.text_format.Parse reads one from a file's text."
-        )
+        checked_schema(schema)
 
 
 def _not_none(arguments: Mapping[str, Any]) -> dict[str, Any]:

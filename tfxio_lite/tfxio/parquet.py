@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.errors import ArgumentError, whole_number
+from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.parquet import ParquetFormat
 from tfxio_lite.formats.source import Source
@@ -35,11 +35,10 @@ class ParquetTFXIO(TFXIO):
         filesystem: Any = None,
     ) -> None:
         whole_number("min_bundle_size", min_bundle_size, 0)
-        if schema is not None and not hasattr(schema, "SerializeToString"):
-            raise ArgumentError(
-                f"schema must be a TFMD Schema, not a {type(schema).__module__}."
-                f"{type(schema).__name__}. Leave it out to use the files' own."
-            )
+        if schema is not None:
+            from tfxio_lite.metadata.tfmd_schema import checked_schema
+
+            checked_schema(schema)
         self._file_pattern, self._filesystem = file_pattern, filesystem
         self._column_names = column_names or None
         self._serialized_schema = None if schema is None else schema.SerializeToString()
