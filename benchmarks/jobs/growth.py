@@ -100,5 +100,6 @@ def _read(folder: Path, batch_size: int, shuffled: bool) -> tuple[int | None, fl
     epoch = our_epoch(folder, batch_size, shuffled)
     resting = memory.reset_peak()
     start = time.perf_counter()
-    rows = sum(len(batch["label"]) for batch in epoch)
+    iterator = iter(epoch)  # Destroying it is not timed; see `epoch_seconds`.
+    rows = sum(len(batch["label"]) for batch in iterator)
     return resting, time.perf_counter() - start, rows

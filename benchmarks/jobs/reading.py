@@ -1,6 +1,7 @@
 """`read`, `shuffle` and `limits`: whole epochs from files in the page cache, to tensors."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -48,12 +49,24 @@ def our_epoch(folder: Path, batch_size: int, shuffled: bool) -> tf.data.Dataset:
     return tl.open_dataset(str(folder)).TensorFlowDataset(options)
 
 
+def epoch_seconds(epoch: tf.data.Dataset) -> float:
+    """Time making an iterator and using it up, but not destroying it.
+
+    On either side, that often waits for the next tick of tf.data's autotuner. The ticks double, so
+    an epoch would read as 0.3, 0.6, 1.3 or 2.6 seconds, whatever it took.
+    """
+    start = time.perf_counter()
+    iterator = iter(epoch)
+    drain(iterator)
+    return time.perf_counter() - start
+
+
 def _side(
     name: str, epoch: Any, inputs: Inputs, files: Path | None = None, order: str = "same"
 ) -> Side:
     return Side(
         name,
-        run=lambda: seconds_of(lambda: drain(epoch)),
+        run=lambda: epoch_seconds(epoch),
         check=lambda: values.require_rows(values.digests_of(epoch), inputs.digests, order),
         disk_bytes=size_on_disk(files) if files else None,
     )
