@@ -259,4 +259,5 @@ def test_the_manual_has_every_command_and_no_option_that_is_gone(cli):
     assert sections.keys() == ALL_COMMANDS.keys()
     for name, text in sections.items():
         shown = set(re.findall(r"--\w[\w-]*", cli(name, "--help").out))
-        assert set(re.findall(r"--\w[\w-]*", text)) - {"--name"} <= shown
+        beams_own = {"--name", "--project"}
+        assert set(re.findall(r"--\w[\w-]*", text)) - beams_own <= shown

@@ -25,8 +25,9 @@ _REFUSAL = "error('Could not convert ' || CAST(x AS TEXT) || ' to INT64')"
 _AS_STRING = f"CASE WHEN {_IS_FLOAT} THEN regexp_replace(plain, '[.]0$', '') ELSE plain END"
 # In DuckDB, NaN is greater than all else.
 _ORDERED = f"(comparison AND NOT ({_IS_FLOAT} AND isnan({_AS_FLOAT})))"
+# It counts the bounds up to x without a lambda, in which older DuckDBs cannot name a column.
 _BUCKET = """CASE WHEN x IS NOT NULL AND NOT isnan(TRY_CAST(x AS DOUBLE)) IS TRUE
-    THEN len(list_filter(bounds, lambda _bound: _bound <= x)) END"""
+    THEN len(bounds) + 1 - list_position(list_reverse_sort(list_append(bounds, x)), x) END"""
 _UNNAMED = "_field_"
 _ESCAPE = re.compile(rb"\\(?:[xX]([0-9a-fA-F]{2})|([0-3][0-7]{2})|(.))", re.DOTALL)
 _ESCAPED = dict(zip(b"abfnrtv\\?\"'`", b"\a\b\f\n\r\t\v\\?\"'`", strict=True))
