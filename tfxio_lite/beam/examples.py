@@ -8,15 +8,13 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.windowed_value import WindowedValue
 
-from tfxio_lite.conversion.example_buffer import weight_of
+from tfxio_lite.conversion.example_buffer import SMALL_BYTES, WEIGHING_STRIDE, weight_of
 from tfxio_lite.conversion.examples import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import DataError, whole_number
 from tfxio_lite.storage.example_batches import INFERENCE_BYTES, INFERENCE_ROWS, example_batches
 
 _BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
-# Weighing an example costs as much as encoding it, so small ones are sampled.
-_WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
 
 
 class ExamplesToRecordBatches(beam.PTransform):
@@ -81,7 +79,7 @@ class ExampleBatcher:
             copied = snapshot_example(example, 0)
         except DataError as error:
             raise _blaming(error, example) from None
-        if self._weight >= _SMALL_BYTES or len(held) % _WEIGHING_STRIDE == 0:
+        if self._weight >= SMALL_BYTES or len(held) % WEIGHING_STRIDE == 0:
             self._weight = weight_of(copied)
         held.append(copied)
         self._bytes += self._weight

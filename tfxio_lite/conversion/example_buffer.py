@@ -16,7 +16,7 @@ from tfxio_lite.metadata.stamps import stamped_layouts
 _FULL_ROWS, _FULL_BYTES = 4096, 4 << 20
 # Weighing an example costs as much as encoding it, so small ones are sampled. The stride is a
 # prime, which no regular pattern of sizes is likely to share.
-_WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
+WEIGHING_STRIDE, SMALL_BYTES = 31, 32 << 10
 _OBJECT_BYTES = 32
 
 
@@ -110,7 +110,7 @@ class ExampleBuffer:
     def _is_full(self) -> bool:
         latest = self._parts[len(self._parts) - len(self._packers) :] + self._rests[-1:]
         weight = sum(map(weight_of, latest))
-        stride = _WEIGHING_STRIDE if weight < _SMALL_BYTES else 1
+        stride = WEIGHING_STRIDE if weight < SMALL_BYTES else 1
         self._bytes += weight * stride
         self._next_weighed = min(self._next_weighed + stride, _FULL_ROWS - 1)
         return self._bytes >= _FULL_BYTES or self.rows >= _FULL_ROWS

@@ -16,7 +16,7 @@ from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
-from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.tensors.nesting import name_of, nest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,5 +62,5 @@ def _wrapped(decoder: BlockDecoder, values: list[Any], wrap: Any) -> Any:
         try:
             leaves.append((path, wrap(value)))
         except DataError as error:
-            raise error.located(tensor="/".join(map(str, path))) from None
+            raise error.located(tensor=name_of(path)) from None
     return nest(leaves)
