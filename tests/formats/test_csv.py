@@ -193,6 +193,34 @@ def test_other_columns_settle_the_decimal_mark(tmp_path):
         assert table_of(saved(tmp_path, 'a,b\n0.5,"3,4"\n')).to_pylist() == [{"a": 0.5, "b": "3,4"}]
 
 
+@pytest.mark.parametrize("delimiter", ";\t|")
+@pytest.mark.parametrize("addresses", ["192.168.100.200 10.255.101.249", "192.168.001.010"])
+def test_ip_addresses_are_not_thousands(tmp_path, delimiter, addresses):
+    rows = [f"{address}{delimiter}0,5" for address in addresses.split()]
+    path = saved(tmp_path, "\n".join([f"ip{delimiter}load", *rows, f"NA{delimiter}NA"]))
+    expected = {"ip": [*addresses.split(), None], "load": [0.5] * len(rows) + [None]}
+    with pytest.warns(UserWarning, match="'ip' is read as text.*IP addresses.*decimal=','"):
+        assert table_of(path).to_pydict() == expected
+    assert table_of(path, text_columns=["ip"], null_values=["NA"]).to_pydict() == expected
+    with pytest.warns(UserWarning, match="'ip' is read as numbers.*IP addresses.*text_columns"):
+        assert table_of(path, decimal=",")["ip"][0].as_py() == int(addresses[:15].replace(".", ""))
+
+
+def test_ip_addresses_do_not_settle_the_decimal_mark(tmp_path):
+    with pytest.raises(errors.DataError, match=r"'1\.234' could have decimals or thousands"):
+        tl.open_dataset(saved(tmp_path, "ip;seconds\n192.168.100.200;1.234\n"))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    ["1.000.000.000", "192.168.100.256", "-192.168.100.200", "100.100.100", "192.168.100.200 7"],
+)
+def test_thousands_that_are_not_all_addresses_are_numbers(tmp_path, monkeypatch, cells):
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 2)
+    path = saved(tmp_path, "sum;unit\n" + "".join(f"{cell};EUR\n" for cell in cells.split()))
+    assert table_of(path)["sum"].to_pylist() == list(map(int, cells.replace(".", "").split()))
+
+
 def test_a_total_is_pointed_out(tmp_path):
     path = saved(tmp_path, "item,n\npen,1\nTotal,1\n")
     with pytest.warns(UserWarning, match="line 3: .*comment='Total'"):

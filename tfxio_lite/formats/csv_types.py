@@ -24,6 +24,9 @@ _WHOLE = r"(0|[1-9]\d*)"
 _INTEGER = rf"^-?{_WHOLE}$"
 _AMOUNT = r"^[-+]?(\p{Sc} ?[-+]?[\d.,]+|[\d.,]+ ?[%\p{Sc}])$"
 _BOOLEAN = "(?i)^(true|false)$"
+# The IPv4 addresses, plain or padded with zeros, that also read as thousands set apart by points.
+_HIGH_OCTET = r"(1\d\d|2[0-4]\d|25[0-5])"
+_ADDRESS = rf"^([1-9]\d?(\.{_HIGH_OCTET}){{3}}|{_HIGH_OCTET}(\.(0\d\d|{_HIGH_OCTET})){{3}})$"
 # Shorter numbers are exact in float64, and in range unless they have an exponent.
 _SAFE_LENGTH = 15
 
@@ -123,9 +126,15 @@ class ColumnSurvey:
         self.markers: dict[str, None] = {}
         self.numbers = {} if is_text else {decimal: _Numbers(decimal) for decimal in ".,"}
         self.is_boolean, self.is_verbatim = not is_text, is_text
+        self._fits_addresses = not is_text
         self.count = 0
         self.first_marked: Cell | None = None  # The first number that has a point or a comma.
         self.odd_one_out: Cell | None = None  # The first text among what are mostly numbers.
+
+    @property
+    def may_be_addresses(self) -> bool:
+        """Whether every value reads both as a number and as an IP address."""
+        return self._fits_addresses and self.count > 0
 
     def add(self, cells: pa.Array, rows: Records) -> None:
         self.has_blanks |= cells.null_count > 0
@@ -144,8 +153,8 @@ class ColumnSurvey:
         def cell(index: int) -> Cell:
             return Cell(rows.place(positions[index]), values[index].as_py())
 
-        if self.is_boolean:
-            self.is_boolean = all(_matches(part, _BOOLEAN).all() for part in (values[:1], values))
+        self.is_boolean = self.is_boolean and _all_match(values, _BOOLEAN)
+        self._fits_addresses = self._fits_addresses and _all_match(values, _ADDRESS)
         are_integers = bool(self.numbers) and not _any_has(values, ".,")
         are_integers = are_integers and bool(_matches(values, _INTEGER).all())
         for decimal, numbers in list(self.numbers.items()):
@@ -178,11 +187,17 @@ def plan_columns(
     declared_text: Collection[str],
 ) -> dict[str, ColumnPlan]:
     """Settle each column's type. What is unclear in one column, the others may tell."""
-    decimal = decimal or _decimal_mark(surveys, usual_decimal, declared_text)
-    plans = {name: _plan(survey, decimal) for name, survey in surveys.items()}
+    mark = decimal or _decimal_mark(surveys, usual_decimal, declared_text)
+    plans = {}
     for name, survey in surveys.items():
-        if plans[name].type == TEXT and name not in declared_text:
-            _warn_of_text(name, survey, decimal)
+        # Only the caller's own word makes numbers of what may be addresses.
+        plans[name] = _plan(survey, "." if survey.may_be_addresses and not decimal else mark)
+        if name in declared_text:
+            continue
+        if survey.may_be_addresses:
+            _warn_of_addresses(name, plans[name])
+        elif plans[name].type == TEXT:
+            _warn_of_text(name, survey, mark)
     proven = {m for plan in plans.values() if plan.type != TEXT for m in plan.null_values}
     for name, plan in plans.items():
         if plan.type != TEXT:
@@ -218,6 +233,17 @@ def _plan(survey: ColumnSurvey, decimal: str) -> ColumnPlan:
     return ColumnPlan(TEXT, markers)
 
 
+def _warn_of_addresses(name: str, plan: ColumnPlan) -> None:
+    if plan.type == TEXT:
+        reading, other = "text, because", ", or decimal=',' if they are numbers"
+    else:
+        reading, other = "numbers, although", ""
+    _warn(
+        f"Column {name!r} is read as {reading} its values look like IP addresses. Pass "
+        f"text_columns=[{name!r}] if they are{other}."
+    )
+
+
 def _warn_of_text(name: str, survey: ColumnSurvey, decimal: str) -> None:
     numbers = survey.numbers.get(decimal)
     silence = f"Pass text_columns=[{name!r}] if it is text."
@@ -242,6 +268,8 @@ def _decimal_mark(
     """`usual` is a comma where cells are separated by semicolons."""
     proven, unclear = set(), []
     for name, survey in surveys.items():
+        if survey.may_be_addresses:
+            continue
         if len(survey.numbers) == 1:
             (only,) = survey.numbers.values()
             if only.has_mark or (only.has_groups and only.decimal in (".", usual)):
@@ -285,6 +313,11 @@ def _trimmed(cells: pa.Array) -> pa.Array:
 
 def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return as_mask(pc.match_substring_regex(texts, pattern))
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    """The first text alone settles it for most columns."""
+    return all(_matches(part, pattern).all() for part in (texts[:1], texts))
 
 
 def _is_in(texts: pa.Array, choices: Iterable[str]) -> np.ndarray:
