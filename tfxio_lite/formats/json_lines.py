@@ -12,7 +12,7 @@ import pyarrow.json as pajson
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.coders.text_records import Records, as_mask, joined, line_ends, require_names
 from tfxio_lite.errors import DataError, unknown_name
-from tfxio_lite.formats.json_types import Shape, finished, parse
+from tfxio_lite.formats.json_types import Parsed, Shape, finished, parse
 from tfxio_lite.formats.text_files import Block
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
@@ -84,7 +84,7 @@ def _learn(shape: Shape, rows: Records) -> Iterator[pa.RecordBatch]:
         return
     try:
         batch = _parsed(shape, rows, "error")
-        if shape.add_parsed(batch.to_struct_array(), joined(rows.texts)):
+        if shape.add_parsed(batch.to_struct_array(), Parsed(rows.texts)):
             yield batch
             return
     except (_Unparsed, DataError):

@@ -1,6 +1,7 @@
 """The Arrow type that holds every value at one place in some JSON objects, without loss."""
 
 import copy
+import functools
 import json
 import math
 import re
@@ -16,7 +17,9 @@ from tfxio_lite.coders.text_records import repeated
 from tfxio_lite.errors import DataError, LimitError
 
 _EXACT_IN_FLOAT = 1 << 53
-_LONG_INTEGER = re.compile(rb"[:,\[\s]-?\d{16,}[\s,\]}]")
+_LONG_INTEGER = r"[:,\[\s]-?\d{16,}[\s,\]}]"
+# Only a large exponent or a great many digits take a number out of float64's range.
+_EXTREME = r"\d[eE][-+]?0*([2-9]\d\d|[1-9]\d{3,})[\s,\]}]|\d{100}"
 _NESTED = ("a list", "an object")
 
 
@@ -75,6 +78,24 @@ def _dumps(value: Any, depth: int = 0) -> str:
     if isinstance(value, list):
         return "[" + ",".join(_dumps(item, depth + 1) for item in value) + "]"
     return str(value) if isinstance(value, Number) else json.dumps(value, ensure_ascii=False)
+
+
+class Parsed:
+    """Lines that Arrow has parsed, and whether they hold numbers that it may have changed."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        self._texts = texts
+
+    @functools.cached_property
+    def has_long_integers(self) -> bool:
+        return self._holds(_LONG_INTEGER)
+
+    @functools.cached_property
+    def has_extremes(self) -> bool:
+        return self._holds(_EXTREME)
+
+    def _holds(self, pattern: str) -> bool:
+        return pc.any(pc.match_substring_regex(self._texts, pattern)).as_py()
 
 
 class Shape:
@@ -151,20 +172,22 @@ class Shape:
     def _add_range(self, least: int, greatest: int) -> None:
         self._least, self._greatest = min(self._least, least), max(self._greatest, greatest)
 
-    def add_parsed(self, array: pa.Array, data: pa.Buffer) -> bool:
-        """Take in what Arrow parsed from `data`. Return whether that was exact."""
+    def add_parsed(self, array: pa.Array, lines: Parsed) -> bool:
+        """Take in what Arrow parsed from `lines`. Return whether that was exact."""
         if self._is_text or array.null_count == len(array):
             return True
         if self.kind == "an object":
             children = zip(self.fields.values(), array.flatten(), strict=True)
-            return all(shape.add_parsed(child, data) for shape, child in children)
+            return all(shape.add_parsed(child, lines) for shape, child in children)
         if self.kind == "a list":
-            return self.item.add_parsed(array.flatten(), data)
+            return self.item.add_parsed(array.flatten(), lines)
         if self.kind == "a number" and self._is_whole:
             self._add_range(*(bound.as_py() for bound in pc.min_max(array).values()))
         elif self.kind == "a number":
-            is_large = pc.max(pc.abs(array)).as_py() >= _EXACT_IN_FLOAT
-            return not (is_large and _LONG_INTEGER.search(memoryview(data)))
+            least, greatest = (bound.as_py() for bound in pc.min_max(pc.abs(array)).values())
+            if greatest >= _EXACT_IN_FLOAT and lines.has_long_integers:
+                return False
+            return not ((least == 0 or greatest == math.inf) and lines.has_extremes)
         return self.kind is not None
 
     @property
