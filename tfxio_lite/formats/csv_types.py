@@ -235,7 +235,7 @@ def _plan(survey: ColumnSurvey, decimal: str) -> ColumnPlan:
 
 def _warn_of_addresses(name: str, plan: ColumnPlan) -> None:
     if plan.type == TEXT:
-        reading, other = "text, because", ", or decimal=',' if they are numbers"
+        reading, other = "text, because", ", or decimal=',' if that is the decimal mark"
     else:
         reading, other = "numbers, although", ""
     _warn(
