@@ -116,6 +116,21 @@ def test_damage_after_the_footer_was_cached(data):
         list(source.scan())
 
 
+def test_verify_goes_by_each_manifest_in_a_list_or_glob(tmp_path):
+    folders = [tmp_path / name for name in ("a", "b", "c")]
+    for folder in folders:
+        write_ids(folder, range(4), rows_per_shard=2)
+    assert tl.verify(folders)[:2] == tl.verify(tmp_path / "*")[:2] == (12, 6)
+    assert tl.verify(tmp_path / "a" / "part-*") == tl.verify(folders[0])
+    missing = shards_of(folders[0])[0]
+    missing.unlink()
+    (folders[2] / "_manifest.json").unlink()
+    message = rf"(?s)2 of 3 paths.*{missing.name} is missing.*c/_manifest.json is missing"
+    for pattern in (folders, tmp_path / "*"):
+        with pytest.raises(CorruptionError, match=message):
+            tl.verify(pattern)
+
+
 def test_verify_needs_a_dataset(data):
     (data / "_manifest.json").unlink()
     with pytest.raises(NotFoundError, match="_manifest.json is missing"):

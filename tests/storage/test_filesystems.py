@@ -6,7 +6,8 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.errors import ArgumentError, NotFoundError, StorageError
-from tfxio_lite.storage.filesystems import expand, resolve
+from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.storage.listing import expand
 
 NAMES = ["a.csv", "b.txt", "odd[1].csv", "sub/c.csv", "sub/deep/d.csv"]
 

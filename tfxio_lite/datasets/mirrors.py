@@ -12,7 +12,7 @@ from tfxio_lite.errors import CorruptionError, NotFoundError
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.locks import make_durable_folder, sync
 from tfxio_lite.storage.manifest import MANIFEST_NAME
-from tfxio_lite.storage.verify import verify
+from tfxio_lite.storage.verify import verify_dataset
 
 _BLOCK_BYTES = 8 << 20
 
@@ -44,7 +44,7 @@ def copy_splits(folder: Location, info: StoredInfo, build: Build) -> None:
             with ThreadPoolExecutor(COPY_THREADS, "tfxio_lite-mirror") as pool:
                 list(pool.map(_copy, [source / f for f in files], [target / f for f in files]))
             sync(target)
-            verify(target)
+            verify_dataset(target)
             copied = describe_split(target)
             if (copied.fingerprint, copied.filenames) != (split.fingerprint, split.filenames):
                 raise CorruptionError("its shards are not those that its info describes")

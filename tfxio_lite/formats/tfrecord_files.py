@@ -10,7 +10,8 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.formats import tfrecord_framing as framing
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord_framing import Block
-from tfxio_lite.storage.filesystems import FileEntry, expand, resolve_all
+from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.storage.listing import FileEntry, expand
 
 
 class Span(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow.fs as pafs
 
 from tfxio_lite.errors import NotFoundError
-from tfxio_lite.storage import filesystems
-from tfxio_lite.storage.filesystems import Location, is_hidden
+from tfxio_lite.storage import listing
+from tfxio_lite.storage.filesystems import Location, is_hidden, resolve_all
 from tfxio_lite.storage.manifest import Manifest, Shard, find_manifest, write_id_of
 from tfxio_lite.storage.staging import stagings
 
@@ -30,16 +30,16 @@ class DataFile(NamedTuple):
     shard: Shard | None = None
 
 
-def discover(patterns: Any, filesystem: Any = None) -> list[DataFile]:
-    """Like `expand`, but without the shards of unfinished writes, and in a manifest's order."""
+def discover(patterns: Any) -> list[DataFile]:
+    """Like `listing.expand`, but without unfinished writes' shards, and in a manifest's order."""
     files = []
-    for pattern in filesystems.resolve_all(patterns, filesystem):
-        found = filesystems.matches(pattern)
+    for pattern in resolve_all(patterns):
+        found = listing.matches(pattern)
         is_literal = found[0].path == pattern.path
         if is_literal and found[0].is_file:
             files.append(DataFile(pattern, found[0].size))
             continue
-        root = pattern if is_literal else filesystems.split_glob(pattern)[0]
+        root = pattern if is_literal else listing.split_glob(pattern)[0]
         if not (below := list(_files(root, found))):
             raise _nothing_in(pattern)
         files += [file._replace(partition=_partition(root, file.location)) for file in below]
@@ -51,7 +51,7 @@ def _nothing_in(pattern: Location) -> NotFoundError:
         return NotFoundError(
             f"{pattern} holds no dataset: a write to it has not finished. Wait, or write it again."
         )
-    return filesystems.no_files(pattern)
+    return listing.no_files(pattern)
 
 
 def _files(anchor: Location, found: Sequence[pafs.FileInfo]) -> Iterator[DataFile]:

@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 import errno
-import fnmatch
 import os
 import posixpath
 import re
 import time
 import urllib.parse
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.fs as pafs
@@ -18,7 +17,6 @@ import pyarrow.fs as pafs
 from tfxio_lite.errors import ArgumentError, Error, NotFoundError, StorageError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
-_WILDCARD = re.compile(r"[*?]|\[.+\]")
 _LOCAL = pafs.LocalFileSystem()
 _OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "oss"})
 
@@ -174,11 +172,6 @@ class Location:
             self.filesystem.delete_dir(self.path)
 
 
-class FileEntry(NamedTuple):
-    location: Location
-    size: int
-
-
 def read_range(file: pa.NativeFile, offset: int, size: int) -> pa.Buffer:
     """Read from an open file into an aligned buffer, with one request on an object store."""
     size = min(size, file.size() - offset)
@@ -255,78 +248,3 @@ def resolve_all(patterns: Any, filesystem: Any = None) -> list[Location]:
     if not patterns:
         raise ArgumentError("The list of files is empty. Give at least one file, folder or glob.")
     return [resolve(pattern, filesystem) for pattern in patterns]
-
-
-def expand(patterns: Any, filesystem: Any = None) -> list[FileEntry]:
-    """Return the files that a file, folder, glob or list of these stands for.
-
-    Folders are searched at any depth, without names that start with `_` or `.`. Files are sorted
-    within each pattern.
-    """
-    entries = []
-    for pattern in resolve_all(patterns, filesystem):
-        found = [entry for match in matches(pattern) for entry in files_of(pattern, match)]
-        if not found:
-            raise no_files(pattern)
-        entries += found
-    return entries
-
-
-def no_files(folder: Location) -> NotFoundError:
-    return NotFoundError(f"{folder} holds no files. Names that start with _ or . are skipped.")
-
-
-def matches(pattern: Location) -> list[pafs.FileInfo]:
-    """Return the files and folders that one path or glob names. A literal name goes first."""
-    info = pattern.input_info()
-    if info.type != pafs.FileType.NotFound:
-        return [info]
-    if not _WILDCARD.search(pattern.path):
-        raise NotFoundError(f"{pattern} does not exist. Check the path.")
-    root, parts = split_glob(pattern)
-    found = {info.path: info for info in _glob(root, parts)} if parts else {}
-    if not found:
-        raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
-    folders = {path for path, info in found.items() if not info.is_file}
-    return [found[path] for path in sorted(found) if folders.isdisjoint(_ancestors(path))]
-
-
-def split_glob(pattern: Location) -> tuple[Location, list[str]]:
-    """Return the folder before the first wildcard, and the names from there on."""
-    parts = pattern.path.split("/")
-    fixed = next(depth for depth, part in enumerate([*parts, "*"]) if _WILDCARD.search(part))
-    return pattern.at("/".join(parts[:fixed]) or ("/" if fixed else "")), parts[fixed:]
-
-
-def _ancestors(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-def _glob(folder: Location, parts: list[str]) -> Iterator[pafs.FileInfo]:
-    part, rest = parts[0], parts[1:]
-    if not folder.is_folder():
-        return
-    if part == "**" and rest:
-        yield from _glob(folder, rest)
-    for child in folder.children():
-        name = child.base_name
-        if is_hidden(name) and not is_hidden(part):
-            continue
-        if name != part and not fnmatch.fnmatchcase(name, part):
-            continue
-        if not rest:
-            yield child
-        elif child.type == pafs.FileType.Directory:
-            yield from _glob(folder.at(child.path), parts if part == "**" else rest)
-
-
-def files_of(anchor: Location, match: pafs.FileInfo) -> list[FileEntry]:
-    """Return a matched file, or the visible files below a matched folder."""
-    if match.is_file:
-        return [FileEntry(anchor.at(match.path), match.size)]
-    return [
-        FileEntry(anchor.at(info.path), info.size)
-        for info in anchor.at(match.path).children(recursive=True)
-        if info.is_file and not any(map(is_hidden, info.path[len(match.path) :].split("/")))
-    ]

@@ -1,59 +1,62 @@
 """Check every byte of a dataset against its checksums."""
 
+import textwrap
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
-from tfxio_lite.errors import CorruptionError, NotFoundError, StorageError
+from tfxio_lite.errors import CorruptionError, LimitError, NotFoundError, StorageError
 from tfxio_lite.storage import seal
 from tfxio_lite.storage.documents import damaged
-from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.manifest import MANIFEST_NAME, Shard, Summary, find_manifest
+
+T = TypeVar("T")
 
 _THREADS = 4
 _BLOCK_BYTES = 8 << 20  # Each block is one request to an object store.
 
 
-def verify(path: Any, filesystem: Any = None) -> Summary:
-    """Read a dataset's folder, or one shard, and raise an error that names each bad file.
-
-    Returns the rows, count and bytes of the shards that were checked.
-
-    >>> import tempfile, tfxio_lite as tl
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     tl.write_examples(folder, [{"x": 1}]) == verify(folder)
-    True
-    """
-    location = resolve(path, filesystem)
+def verify_dataset(location: Location) -> Summary:
+    """Read a dataset's folder, or one shard, and raise an error that names each bad file."""
     if location.is_file():
         return _verify_alone(location)
     manifest = find_manifest(location)
     if manifest is None:
-        if not location.exists():
-            raise NotFoundError(f"{location} does not exist. Check the path.")
         raise NotFoundError(
             f"{location / MANIFEST_NAME} is missing. Either it was lost, or a write did not "
             "finish, or tfxio_lite did not write this folder."
         )
 
-    def problem_of(shard: Shard) -> StorageError | None:
+    def check(shard: Shard) -> Summary:
         try:
             _verify_listed(location / shard.name, manifest.format, shard)
         except NotFoundError:
-            return NotFoundError(f"{location / shard.name} is missing.")
-        except StorageError as error:
+            raise NotFoundError(f"{location / shard.name} is missing.") from None
+        return Summary.of([shard])
+
+    return check_each(check, manifest.shards, f"the {len(manifest.shards)} shards of {location}")
+
+
+def check_each(check: Callable[[T], Summary], items: Sequence[T], what: str) -> Summary:
+    """Return the sum of the checks, or raise one error for all that failed. `what` names all."""
+
+    def outcome(item: T) -> Summary | Exception:
+        try:
+            return check(item)
+        except (StorageError, LimitError) as error:
             return error
-        return None
 
     with ThreadPoolExecutor(_THREADS, "tfxio_lite-verify") as pool:
-        problems = [problem for problem in pool.map(problem_of, manifest.shards) if problem]
-    if problems:
+        outcomes = list(pool.map(outcome, items))
+    if problems := [each for each in outcomes if isinstance(each, Exception)]:
         # A file that merely could not be read just now says nothing about the data.
-        is_damaged = any(isinstance(p, (CorruptionError, NotFoundError)) for p in problems)
+        is_damaged = any(type(problem) is not StorageError for problem in problems)
         raise (CorruptionError if is_damaged else StorageError)(
-            f"{len(problems)} of the {len(manifest.shards)} shards of {location} failed the check:"
-            + "".join(f"\n  {problem}" for problem in problems)
+            f"{len(problems)} of {what} failed the check:"
+            + "".join(f"\n{textwrap.indent(str(problem), '  ')}" for problem in problems)
         )
-    return Summary.of(manifest.shards)
+    return Summary(*map(sum, zip(Summary(0, 0, 0), *outcomes, strict=True)))
 
 
 def _verify_listed(location: Location, file_format: str, shard: Shard) -> None:

@@ -8,7 +8,8 @@ from tfxio_lite.analysis import preview
 from tfxio_lite.analysis.display import html_panel, printable, shortened
 from tfxio_lite.formats import contract
 from tfxio_lite.formats.source import Source
-from tfxio_lite.storage.filesystems import Location, expand
+from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.listing import expand
 
 
 def as_text(tfxio: Any) -> str:
