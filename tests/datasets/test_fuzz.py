@@ -14,8 +14,8 @@ from tfxio_lite import datasets as tfds
 from tfxio_lite.datasets.registry import parse_reference
 from tfxio_lite.datasets.split_expressions import selected_rows
 from tfxio_lite.datasets.stored_info import parse_info
+from tfxio_lite.storage.documents import checksum_of
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.manifest import checksum_of
 
 F = tfds.features
 SHARDS = {"train": [7, 0, 6], "test": [0]}

@@ -21,7 +21,7 @@ from tests.datasets.samples import (
     stored,
 )
 from tfxio_lite import datasets as tfds
-from tfxio_lite.storage.manifest import checksum_of
+from tfxio_lite.storage.documents import checksum_of
 
 F = tfds.features
 Mode = tfds.download.ComputeStatsMode

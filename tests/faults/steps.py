@@ -72,7 +72,7 @@ def before_each_operation(hook):
 
 @contextlib.contextmanager
 def before_each_line(hook):
-    files = ("commit", "dataset_writer", "locks", "seal", "shards", "staging")
+    files = ("commit", "dataset_writer", "locks", "replacing", "seal", "shards", "staging")
     suffixes = tuple(f"storage/{name}.py" for name in files)
     visits = collections.Counter()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 import tfxio_lite as tl
-from tfxio_lite.storage.manifest import checksum_of
+from tfxio_lite.storage.documents import checksum_of
 
 FORMATS = ("parquet", "arrow")
 SPECS = {"id": tl.DenseSpec([None], "int64"), "words": tl.RaggedSpec([None, None], "string")}

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfxio_lite as tl
+from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.text import TextDataset, Vocabulary
 
 SENTENCES = [" ".join(["word"] * (row * 7 % 23)) for row in range(100)]
@@ -34,6 +35,33 @@ def test_ids_go_by_frequency_after_the_markers():
         vocabulary.decode([-1])
     with pytest.raises(ValueError, match="Split it into tokens"):
         Vocabulary(["a whole sentence"])
+
+
+def test_arrow_tokens_are_checked_as_a_list_of_them_is():
+    vocabulary = Vocabulary([["a"]])
+    for tokens in (pa.chunked_array([["a"], ["b"]]), pa.array(["a", "b"]).dictionary_encode()):
+        assert vocabulary.encode(tokens).tolist() == [4, vocabulary.unk_id]
+    for tokens in (["a", None], [1]):
+        for form in (tokens, pa.array(tokens)):
+            with pytest.raises(tl.errors.ArgumentError, match="A token is bytes or valid text"):
+                vocabulary.encode(form)
+
+
+def test_a_failed_save_leaves_the_earlier_file_on_any_filesystem(monkeypatch):
+    filesystem = pa.fs._MockFileSystem()
+    earlier = Vocabulary([["a"]])
+    earlier.save("folder/vocab.json", filesystem=filesystem)
+    write_bytes = Location.write_bytes
+
+    def write_half(location, data):
+        write_bytes(location, data[: len(data) // 2])
+        raise tl.errors.StorageError("The disk is full.")
+
+    monkeypatch.setattr(Location, "write_bytes", write_half)
+    with pytest.raises(OSError, match="disk is full"):
+        Vocabulary([["b"]]).save("folder/vocab.json", filesystem=filesystem)
+    assert Vocabulary.load("folder/vocab.json", filesystem=filesystem) == earlier
+    assert len(filesystem.get_file_info(pa.fs.FileSelector("folder"))) == 1
 
 
 def test_any_token_survives_saving(tmp_path):

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
 from tfxio_lite.formats.parquet import ParquetFormat
-from tfxio_lite.storage.commit import staged_location
 from tfxio_lite.storage.manifest import Shard
 from tfxio_lite.storage.plan import StagedShard, WritePlan
 from tfxio_lite.storage.shards import ShardOptions
@@ -55,7 +54,7 @@ def merge(plan: WritePlan, group: Sequence[StagedShard]) -> Merge:
 
 def _rows_of(plan: WritePlan, names: Iterable[str]) -> Iterator[pa.RecordBatch]:
     for name in names:
-        file = _FORMATS[plan.options.format](staged_location(plan.staging, name))
+        file = _FORMATS[plan.options.format](plan.staging.shard_folder / name)
         for fragment in file.fragments:
             yield file.read(fragment, file.schema.names)
 

@@ -3,7 +3,6 @@
 import base64
 import dataclasses
 import json
-import os
 import re
 import secrets
 from typing import Any
@@ -19,14 +18,15 @@ from tfxio_lite.datasets.versions import Version
 from tfxio_lite.errors import ArgumentError, Error, LimitError, NotFoundError, UnsupportedError
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
 from tfxio_lite.storage import documents
-from tfxio_lite.storage.documents import FORMAT_VERSION, count, typed
+from tfxio_lite.storage.documents import FORMAT_VERSION, checksum_of, count, typed
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.locks import sync
-from tfxio_lite.storage.manifest import checksum_of, write_id_of
+from tfxio_lite.storage.manifest import write_id_of
+from tfxio_lite.storage.replacing import replace_file
+from tfxio_lite.storage.staging import STAGING_NAME
 
 INFO_NAME = "dataset_info.json"
 DRAFT_NAME = re.compile(r"_info-[0-9a-f]{16}\.json")
-_STAGING_NAME = re.compile(r"_staging-[0-9a-f]{16}")
 _TEXTS = ("name", "description", "homepage", "citation", "license")
 _OPTIONAL_TEXTS = ("config_name", "config_description", "default_config_name")
 
@@ -96,14 +96,7 @@ def write_info(folder: Location, info: StoredInfo) -> None:
     final, data = folder / INFO_NAME, info.to_text().encode()
     if len(data) > MAX_MANIFEST_BYTES:
         raise _too_large(final)
-    if final.is_object_store:
-        final.write_bytes(data)
-        return
-    draft = folder / f"_info-{secrets.token_hex(8)}.json"
-    draft.write_bytes(data)
-    sync(draft)
-    with final.errors("replace"):
-        (os.replace if final.is_local else final.filesystem.move)(draft.path, final.path)
+    replace_file(final, data, folder / f"_info-{secrets.token_hex(8)}.json")
     sync(folder)
 
 
@@ -121,12 +114,7 @@ def parse_info(data: bytes, location: Location) -> StoredInfo:
                 f"{location.parent} was prepared by TFDS, whose files tfxio_lite neither loads nor "
                 "replaces. Choose another data_dir."
             )
-        # A newer version may be summed in another way, but a damaged version number is no newer.
-        summed = checksum_of(document | {"format_version": FORMAT_VERSION})
-        if document.get("checksum") != summed:
-            documents.require_known_version(location, document["format_version"])
-        if document.get("checksum") != summed or count(document["format_version"]) != 1:
-            raise documents.damaged(location, "its checksum does not match")
+        documents.require_intact(location, document)
         try:
             return _from_document(document)
         except (Error, DecodeError) as error:
@@ -137,7 +125,7 @@ def _from_document(document: dict[str, Any]) -> StoredInfo:
     texts: dict[str, Any] = {key: typed(document[key], str) for key in _TEXTS}
     for key in (*_OPTIONAL_TEXTS, "staged_in"):
         texts[key] = None if document[key] is None else typed(document[key], str)
-    if texts["staged_in"] is not None and not _STAGING_NAME.fullmatch(texts["staged_in"]):
+    if texts["staged_in"] is not None and not STAGING_NAME.fullmatch(texts["staged_in"]):
         raise ValueError("its splits lie outside its folder")
     splits = [_parse_split(entry) for entry in typed(document["splits"], list)]
     if len(SplitDict(splits)) < len(splits) or not splits:

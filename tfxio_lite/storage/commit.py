@@ -25,6 +25,7 @@ from tfxio_lite.storage.manifest import (
     shard_name,
     write_id_of,
 )
+from tfxio_lite.storage.replacing import replace_file
 from tfxio_lite.storage.staging import Staging, stagings
 
 
@@ -78,8 +79,9 @@ def commit(
     with exclusive(folder):
         if not committed_shards(staging):
             old = inspect_target(folder, mode)
-            kept = old.shards if old is not None and mode == "append" else ()
+            kept: Sequence[Shard] = ()
             if old is not None and mode == "append":
+                kept = old.shards
                 require_format(folder, old, file_format)
                 if problem := schema_difference(old.schema, schema):
                     raise SpecMismatchError(
@@ -114,11 +116,6 @@ def abandon(staging: Staging, remove_empty_folder: bool) -> None:
                     os.rmdir(folder.path)
 
 
-def staged_location(staging: Staging, name: str) -> Location:
-    """Elsewhere than on a local disk a rename may be a copy, so shards go to their last place."""
-    return (staging.folder if staging.dataset.is_local else staging.dataset) / name
-
-
 def committed_shards(staging: Staging) -> list[Shard]:
     """Return those of this write's shards that the manifest lists."""
     manifest = find_manifest(staging.dataset)
@@ -127,11 +124,11 @@ def committed_shards(staging: Staging) -> list[Shard]:
 
 
 def _require_staged(staging: Staging, shards: Sequence[Shard]) -> None:
-    sizes = {i.base_name: i.size for i in staged_location(staging, "any").parent.children()}
+    sizes = {i.base_name: i.size for i in staging.shard_folder.children()}
     for shard in shards:
         if sizes.get(shard.name) != shard.size:
             raise StorageError(
-                f"{staged_location(staging, shard.name)} was removed or changed before the commit, "
+                f"{staging.shard_folder / shard.name} was removed or changed before the commit, "
                 "so nothing is committed. All writers must see one filesystem. Write again."
             )
     if not staging.folder.exists():
@@ -162,14 +159,7 @@ def _move_in(
 def _replace_manifest(staging: Staging, manifest: Manifest) -> None:
     final, draft = staging.dataset / MANIFEST_NAME, staging.folder / MANIFEST_NAME
     try:
-        if final.is_object_store:
-            final.write_bytes(manifest.to_bytes())
-            return
-        draft.write_bytes(manifest.to_bytes())
-        sync(draft)
-        with final.errors("replace"):
-            move = os.replace if final.is_local else final.filesystem.move
-            move(draft.path, final.path)
+        replace_file(final, manifest.to_bytes(), draft)
     except StorageError:
         if not committed_shards(staging):  # Otherwise only the store's answer was lost.
             raise

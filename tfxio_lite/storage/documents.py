@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,6 +51,24 @@ def require_known_version(location: Location, version: Any) -> None:
             f"{location} has format version {version}, and this tfxio_lite reads up to version "
             f"{FORMAT_VERSION}. Run: pip install --upgrade tfxio-lite"
         )
+
+
+def checksum_of(document: dict[str, Any]) -> str:
+    """Digest the content and not the text, which git or an editor may lay out anew."""
+    content = {key: value for key, value in document.items() if key != "checksum"}
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def require_intact(location: Location, document: dict[str, Any]) -> None:
+    """Check a document that holds its own `checksum` and `format_version`."""
+    # A newer version may be summed in another way, but a damaged version number is no newer.
+    summed = checksum_of(document | {"format_version": FORMAT_VERSION})
+    is_intact = document.get("checksum") == summed
+    if not is_intact:
+        require_known_version(location, document["format_version"])
+    if not is_intact or count(document["format_version"]) != FORMAT_VERSION:
+        raise damaged(location, "its checksum does not match")
 
 
 def typed(value: Any, expected: type[T]) -> T:

@@ -1,7 +1,6 @@
 """`_manifest.json`, which says what a dataset consists of. Replacing it is the commit."""
 
 import dataclasses
-import hashlib
 import json
 import re
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from tfxio_lite.errors import LimitError, NotFoundError
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
 from tfxio_lite.metadata.stamps import layout_to_json, stamped_layouts
 from tfxio_lite.storage import documents
-from tfxio_lite.storage.documents import FORMAT_VERSION, RowGroup, count, typed
+from tfxio_lite.storage.documents import FORMAT_VERSION, RowGroup, checksum_of, count, typed
 from tfxio_lite.storage.filesystems import Location
 
 MANIFEST_NAME = "_manifest.json"
@@ -89,13 +88,6 @@ def write_id_of(name: str) -> str | None:
     return match[1] if match else None
 
 
-def checksum_of(document: dict[str, Any]) -> str:
-    """Digest the content and not the text, which git or an editor may lay out anew."""
-    content = {key: value for key, value in document.items() if key != "checksum"}
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
 def find_manifest(folder: Location) -> Manifest | None:
     """Return the manifest of the dataset in this folder, or None if there is none."""
     location = folder / MANIFEST_NAME
@@ -117,14 +109,7 @@ def find_manifest(folder: Location) -> Manifest | None:
 def parse_manifest(data: bytes, location: Location) -> Manifest:
     with documents.parsing(location, "its content"):
         document = typed(json.loads(data), dict)
-        # A newer version may be summed in another way, but a damaged version number is no newer.
-        is_intact = document.get("checksum") == checksum_of(
-            document | {"format_version": FORMAT_VERSION}
-        )
-        if not is_intact:
-            documents.require_known_version(location, document["format_version"])
-        if not is_intact or count(document["format_version"]) != FORMAT_VERSION:
-            raise documents.damaged(location, "its checksum does not match")
+        documents.require_intact(location, document)
         shards = tuple(map(_parse_shard, typed(document["shards"], list)))
         schema = documents.schema_from_text(document["arrow_schema"])
         manifest = Manifest(typed(document["format"], str), schema, shards)

@@ -57,7 +57,7 @@ class WritePlan:
             position = self.first_number + number + (0 if attempt else index)
             suffix = f"{attempt}{index:06x}" if attempt else ""
             name = shard_name(position, self.staging.write_id, self.options.format, suffix)
-            return commit.staged_location(self.staging, name)
+            return self.staging.shard_folder / name
 
         if self.schema is None:
             return ShardWriter(storable_schema(schema, self.options.format), self.options, place)

@@ -18,9 +18,9 @@ from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.locks import FolderLock, sync
 from tfxio_lite.storage.manifest import Manifest, write_id_of
 
-# A writer that holds no lock counts as dead once it has finished no shard for this long.
+# A writer that holds no lock counts as dead once it has begun no shard for this long.
 LEASE_SECONDS = 24 * 3600
-_NAME = re.compile(r"_staging-([0-9a-f]{16})")
+STAGING_NAME = re.compile(r"_staging-([0-9a-f]{16})")
 
 
 class Staging(NamedTuple):
@@ -30,6 +30,11 @@ class Staging(NamedTuple):
     @property
     def folder(self) -> Location:
         return self.dataset / f"_staging-{self.write_id}"
+
+    @property
+    def shard_folder(self) -> Location:
+        """Off a local disk a rename may be a copy, so shards go straight to their last place."""
+        return self.folder if self.dataset.is_local else self.dataset
 
     def lock(self) -> FolderLock | None:
         """Begin a write that lives as long as the lock. The caller holds the dataset's lock."""
@@ -91,5 +96,5 @@ class Staging(NamedTuple):
 
 def stagings(dataset: Location, children: Iterable[pafs.FileInfo]) -> list[Staging]:
     """Return the unfinished writes among what a dataset's folder holds."""
-    found = (_NAME.fullmatch(info.base_name) for info in children if not info.is_file)
+    found = (STAGING_NAME.fullmatch(info.base_name) for info in children if not info.is_file)
     return [Staging(dataset, match[1]) for match in found if match]

@@ -3,7 +3,6 @@
 import collections
 import hashlib
 import json
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -11,8 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.arrow.types import is_binary_like
 from tfxio_lite.errors import ArgumentError, CorruptionError, OutOfRangeError, whole_number
 from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.storage.replacing import replace_file
 
 VERSION = 1
 _RESERVED = (b"<pad>", b"<unk>", b"<s>", b"</s>")
@@ -86,8 +88,12 @@ class Vocabulary:
 
     def encode(self, tokens: Iterable[str | bytes] | pa.Array) -> np.ndarray:
         """Return the int32 id of each token."""
-        if not isinstance(tokens, pa.Array):
+        if not isinstance(tokens, (pa.Array, pa.ChunkedArray)):
             tokens = pa.array([*map(_as_bytes, _tokens_of(tokens, "The input"))], pa.large_binary())
+        tokens = plain_array(tokens)
+        if tokens.null_count or (len(tokens) and not is_binary_like(tokens.type)):
+            found = "null" if tokens.null_count else tokens.type
+            raise ArgumentError(f"A token is bytes or valid text, not {found}.")
         ids = pc.index_in(tokens.cast(pa.large_binary()), value_set=self._array)
         return np.array(ids.fill_null(self.unk_id))
 
@@ -104,17 +110,8 @@ class Vocabulary:
         tokens = [token.decode(errors="surrogateescape") for token in self._tokens]
         document = {"version": VERSION, "sha256": digest_of(self), "tokens": tokens}
         data, location = json.dumps(document, indent=0).encode(), resolve(path, filesystem)
-        if not location.is_local:
-            location.write_bytes(data)
-            return
-        staged = location.parent / f".{location.name}.{secrets.token_hex(4)}"
-        try:
-            location.parent.make_folder()
-            staged.write_bytes(data)
-            with location.errors("write"):
-                location.filesystem.move(staged.path, location.path)
-        finally:
-            staged.delete()
+        location.parent.make_folder()
+        replace_file(location, data)
 
     @classmethod
     def load(cls, path: Any, *, filesystem: Any = None) -> Self:

@@ -1,14 +1,14 @@
 """`checksums.tsv`: a line for each URL, with the file's size, SHA-256 and name."""
 
 import hashlib
-import os
 import re
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tfxio_lite.errors import CorruptionError
+from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.storage.replacing import replace_file
 
 _LINE = re.compile(r"([^\t]+?)[\t ]([0-9]{1,18})[\t ]([0-9a-fA-F]{64})(?:[\t ](.*))?")
 
@@ -47,10 +47,8 @@ def parse_checksums(text: str, origin: str) -> dict[str, UrlInfo]:
 
 
 def write_checksums(path: Path, infos: Mapping[str, UrlInfo]) -> None:
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     lines = (
         f"{url}\t{info.size}\t{info.checksum}\t{info.filename or ''}\n"
         for url, info in sorted(infos.items())
     )
-    draft.write_text("".join(lines), encoding="utf-8")
-    os.replace(draft, path)
+    replace_file(resolve(path), "".join(lines).encode())
