@@ -21,6 +21,10 @@ def stream(tmp_path, stored, **options):
     return ByteStream(resolve(tmp_path / "file.bin"), **options)
 
 
+def size_of(opened):
+    return sum(map(len, opened.chunks()))
+
+
 @pytest.mark.parametrize("stored", [DATA, GZIP, MEMBERS], ids=["plain", "gzip", "members"])
 def test_threads_read_any_range_of_a_pickled_stream(tmp_path, stored):
     copy = pickle.loads(pickle.dumps(stream(tmp_path, stored)))
@@ -28,12 +32,12 @@ def test_threads_read_any_range_of_a_pickled_stream(tmp_path, stored):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda each: copy.read(*each), ranges))
     assert found == [DATA[start : start + size] for start, size in ranges]
-    assert (copy.size, copy.read(5, 0)) == (len(DATA), b"")
+    assert (size_of(copy), copy.read(5, 0)) == (len(DATA), b"")
     assert list(copy.chunks(5, 2_000_000)) == [DATA[5:2_000_005], DATA[2_000_005:]]
 
 
 def test_empty_files_and_zlib(tmp_path):
-    assert stream(tmp_path, b"").size == stream(tmp_path, gzip.compress(b"")).size == 0
+    assert size_of(stream(tmp_path, b"")) == size_of(stream(tmp_path, gzip.compress(b""))) == 0
     assert stream(tmp_path, zlib.compress(b"abc"), compressed=True).read(1, 9) == b"bc"
 
 
@@ -59,7 +63,7 @@ def test_few_checkpoints_spare_inflating_from_the_start(tmp_path, monkeypatch):
     for name, value in [("_CHECKPOINT_SPACING", 8192), ("_MAX_CHECKPOINTS", 16)]:
         monkeypatch.setattr(streams, name, value)
     opened = stream(tmp_path, GZIP)
-    assert opened.size == len(DATA)
+    assert size_of(opened) == len(DATA)
     assert streams._checkpoints._count <= 16
     # Were the start inflated again, this would be noticed.
     (tmp_path / "file.bin").write_bytes(b"\xff" * 1000 + GZIP[1000:])

@@ -1,21 +1,15 @@
-"""CSV lines in a pipeline: read them from files, and decode them."""
+"""Decode the CSV lines of a pipeline."""
 
-import copy
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 
-from tfxio_lite.beam.records import Telemetry, given_records
-from tfxio_lite.beam.source import ReadSource
-from tfxio_lite.beam.spreading import Spread
-from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
+from tfxio_lite.beam.records import Telemetry
+from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.coders.csv_decoder import CsvDecoder, widest_types
 from tfxio_lite.errors import whole_number
-from tfxio_lite.formats.csv_lists import CsvListsFormat
-from tfxio_lite.formats.source import Source
 
 # Without a batch size. Lines are short, and Beam's cost is per batch.
 _DEFAULT_BATCH_ROWS = 8192
@@ -93,33 +87,3 @@ class _Decode(beam.DoFn):
     def process(self, lines: Any, schema: Any) -> Iterator[pa.RecordBatch]:
         if len(rows := self._decoder.rows_of_lines(lines)):
             yield self._decoder.decode(rows, schema)
-
-
-def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> beam.PTransform:
-    """Read CSV files as RecordBatches. No single line becomes an element of the pipeline."""
-    descriptors, *names = telemetry
-    format = copy.copy(cast(CsvListsFormat, source.format))
-    if descriptors is not None:
-        format.observe = BlockMeter(descriptors, *names)
-    return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
-
-
-class ReadLines(beam.PTransform):
-    """Give the records of some files as bytes or, without files, those of the input."""
-
-    def __init__(self, format: CsvListsFormat | None, telemetry: Telemetry) -> None:
-        super().__init__()
-        self._format, self._profile = format, ProfileRawRecords(*telemetry)
-
-    def expand(self, lines: Any) -> beam.PCollection:
-        if (format := self._format) is not None:
-            lines = (
-                lines
-                | "Spread" >> Spread(format.splits(), format.subdivide, format.stored_bytes)
-                | "Read" >> beam.FlatMap(_read_raw, format).with_output_types(bytes)
-            )
-        return given_records(lines) | "Telemetry" >> self._profile
-
-
-def _read_raw(split: Any, format: CsvListsFormat) -> list[bytes]:
-    return format.read_raw(split)

@@ -1,8 +1,9 @@
 """Read serialized records with Beam, and decode those that a pipeline already has."""
 
+import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import apache_beam as beam
 import pyarrow as pa
@@ -13,8 +14,7 @@ from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileReco
 from tfxio_lite.coders.record_decoder import record_list
 from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.source import Source
-from tfxio_lite.formats.tfrecord import RecordFormat
-from tfxio_lite.formats.tfrecord_files import RecordFiles, Share
+from tfxio_lite.storage.filesystems import Location
 
 # The descriptors, the logical format and the physical format.
 Telemetry = tuple[Sequence[str] | None, str, str]
@@ -23,31 +23,54 @@ Telemetry = tuple[Sequence[str] | None, str, str]
 _LEAST_RECORD_BYTES = 1024
 
 
-def read_rows(
-    source: Source, format: RecordFormat, batch_size: int | None, telemetry: Telemetry
-) -> beam.PTransform:
-    """Read TFRecord files as RecordBatches. No single record becomes an element of the pipeline."""
+class RawRecords(Protocol):
+    """Files whose records can be read without decoding them. Their shares are as a `Format`'s."""
+
+    @property
+    def patterns(self) -> Sequence[Location]: ...
+
+    @property
+    def stored_bytes(self) -> int: ...
+
+    def splits(self) -> Sequence[Any]: ...
+
+    def subdivide(self, split: Any, /) -> Iterable[Any]: ...
+
+    def read_raw(self, share: Any, /) -> Iterable[bytes]: ...
+
+
+def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> beam.PTransform:
+    """Read CSV or TFRecord files as RecordBatches. No record becomes an element of the pipeline."""
     descriptors, *names = telemetry
     if descriptors is not None:
-        format = dataclasses.replace(format, observe=BlockMeter(descriptors, *names))
-    return ReadSource(dataclasses.replace(source, format=format), batch_size, descriptors)
+        format: Any = copy.copy(source.format)
+        format.observe = BlockMeter(descriptors, *names)
+        source = dataclasses.replace(source, format=format)
+    return ReadSource(source, batch_size, descriptors)
 
 
 class ReadRecords(beam.PTransform):
     """Give the records of some files or, without files, those of the input."""
 
-    def __init__(self, files: RecordFiles | None, telemetry: Telemetry) -> None:
+    def __init__(self, files: RawRecords | None, telemetry: Telemetry) -> None:
         super().__init__()
         self._files, self._profile = files, ProfileRawRecords(*telemetry)
 
     def expand(self, records: Any) -> beam.PCollection:
         if (files := self._files) is not None:
-            shares = Spread(range(len(files.entries)), files.subdivide, files.stored_bytes)
-            records = records | "Spread" >> shares | "Read" >> beam.ParDo(_Read(files))
-        return given_records(records) | "Telemetry" >> self._profile
+            records = (
+                records
+                | "Spread" >> Spread(files.splits(), files.subdivide, files.stored_bytes)
+                | "Read" >> beam.FlatMap(_read_raw, files).with_output_types(bytes)
+            )
+        return _given_records(records) | "Telemetry" >> self._profile
 
 
-def given_records(records: Any) -> beam.PCollection:
+def _read_raw(share: Any, files: Any) -> Iterable[bytes]:  # Beam cannot check a Protocol.
+    return files.read_raw(share)
+
+
+def _given_records(records: Any) -> beam.PCollection:
     """Refuse a pipeline where its records are needed."""
     if isinstance(records, beam.pvalue.PBegin):
         raise ArgumentError(
@@ -55,16 +78,6 @@ def given_records(records: Any) -> beam.PCollection:
             "PCollection of records, or open files with tl.open_dataset."
         )
     return records
-
-
-@beam.typehints.with_output_types(bytes)
-class _Read(beam.DoFn):
-    def __init__(self, files: RecordFiles) -> None:
-        self._files = files
-
-    def process(self, share: Share) -> Iterator[bytes]:
-        for block in self._files.blocks(share):
-            yield from block.records()
 
 
 class DecodeRecords(beam.PTransform):
@@ -87,7 +100,7 @@ class DecodeRecords(beam.PTransform):
         else:
             gather = beam.BatchElements(self._batch_size, self._batch_size)
         return (
-            given_records(records)
+            _given_records(records)
             | "Batch" >> gather
             | "Decode" >> beam.ParDo(_Decode(self._decode))
             | "Telemetry" >> self._profile

@@ -16,7 +16,7 @@ from tfxio_lite.cli.inputs import (
     read_schema,
 )
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
-from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error, import_optional
+from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error
 
 if TYPE_CHECKING:
     from tfxio_lite.storage.filesystems import Location
@@ -120,7 +120,6 @@ def _require_replaceable(output: "Location") -> None:
 def _pipeline(arguments: argparse.Namespace) -> Any:
     if not (flags := beam_flags(arguments, "convert")):
         return None
-    import_optional("apache_beam", "tfxio-lite[beam]")
     from tfxio_lite.beam.running import make_pipeline
 
     return make_pipeline(arguments.runner, flags)

@@ -4,7 +4,6 @@ import bisect
 import collections
 import contextlib
 import contextvars
-import functools
 import operator
 import os
 import threading
@@ -74,10 +73,8 @@ class ByteStream:
             self._compressed = self.location.read_range(0, 3).to_pybytes() == GZIP_MAGIC
         return self._compressed
 
-    @functools.cached_property
-    def size(self) -> int:
-        """The number of uncompressed bytes. For gzip, this takes a pass over the file."""
-        return sum(map(len, self.chunks())) if self.compressed else self.stored_size
+    def changed(self) -> StorageError:
+        return StorageError(f"{self} has changed since it was opened. Open it again.")
 
     def read(self, offset: int, size: int) -> bytes:
         """Return `size` bytes from `offset`; fewer only where the data ends first."""
@@ -88,7 +85,7 @@ class ByteStream:
         """Yield all from `offset` on, `size` bytes at a time. Only the last chunk is shorter."""
         with self.location.open_input() as file, self.location.errors("read"):
             if file.size() != self.stored_size:
-                raise StorageError(f"{self} has changed since it was opened. Open it again.")
+                raise self.changed()
             read = self._inflated_chunks if self.compressed else self._plain_chunks
             for chunk, position in read(file, offset, size):
                 if watcher := _watcher.get():

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfxio_lite import limits
 from tfxio_lite.coders.text_records import count_lines, line_error
-from tfxio_lite.errors import ArgumentError, DataError, LimitError, StorageError
+from tfxio_lite.errors import ArgumentError, DataError, LimitError
 from tfxio_lite.formats.streams import ByteStream
 
 BLOCK_BYTES = 4 << 20
@@ -102,7 +102,7 @@ class TextFile:
         if encoding != "utf-8":
             data = data.decode(encoding, "replace").encode()
         if zlib.crc32(data) != block.checksum:
-            raise StorageError(f"{self.name} has changed since it was opened. Open it again.")
+            raise self.stream.changed()
         return data
 
     def _chunks(self, offset: int, size: int) -> Iterator[tuple[bytes, bool]]:

@@ -62,7 +62,7 @@ class RecordFormat(Format):
         return self._decode(self._files.block(fragment.locator), columns)
 
     def splits(self) -> Sequence[int]:
-        return range(len(self._files.entries))
+        return self._files.splits()
 
     def subdivide(self, split: int) -> Iterable[Share]:
         return self._files.subdivide(split)

@@ -64,7 +64,7 @@ class RecordFiles:
     def scan(self) -> Iterator[Block]:
         """Yield every block. A whole pass also finds the spans, which saves another."""
         spans = []
-        for file in range(len(self.entries)):
+        for file in self.splits():
             for block in self.blocks(file):
                 spans.append(Span.of(file, block))
                 yield block
@@ -80,8 +80,15 @@ class RecordFiles:
         stream = self._stream(span.file)
         block = framing.read_block(stream, span.offset, span.size, span.first_record)
         if Span.of(span.file, block) != span:
-            raise framing.changed(stream)
+            raise stream.changed()
         return block
+
+    def read_raw(self, share: Share) -> Iterator[bytes]:
+        for block in self.blocks(share):
+            yield from block.records()
+
+    def splits(self) -> Sequence[int]:
+        return range(len(self.entries))
 
     def subdivide(self, file: int) -> Iterable[Share]:
         """Cut a large plain file into blocks.

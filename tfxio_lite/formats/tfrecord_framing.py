@@ -9,7 +9,7 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
-from tfxio_lite.errors import CorruptionError, LimitError, StorageError
+from tfxio_lite.errors import CorruptionError, LimitError
 from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.storage.documents import damaged
@@ -173,12 +173,8 @@ def read_block(stream: ByteStream, offset: int, size: int, first_record: int) ->
     block = Block(stream.location, offset, first_record, data, frame_bounds(data))
     if block.size != size:
         block.next_frame_size()
-        raise changed(stream)
+        raise stream.changed()
     return block
-
-
-def changed(stream: ByteStream) -> StorageError:
-    return StorageError(f"{stream} has changed since it was opened. Open it again.")
 
 
 def frame_bounds(data: bytes) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from tfxio_lite.errors import UnsupportedError, import_optional
+from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.loader.take import take
@@ -102,7 +102,6 @@ class TFXIO:
 
     def BeamSource(self, batch_size: int | None = None) -> Any:
         """Return a `beam.PTransform` that reads RecordBatches of at most `batch_size` rows."""
-        import_optional("apache_beam", "tfxio-lite[beam]")
         from tfxio_lite.beam.source import ReadSource
 
         return ReadSource(self._source, batch_size, self._telemetry_descriptors)
@@ -137,6 +136,5 @@ class TFXIO:
 class OpenSource(TFXIO):
     """A source whose rows and tensors are already known."""
 
-    def __init__(self, source: Source, telemetry_descriptors: Sequence[str] | None = None) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._telemetry_descriptors = telemetry_descriptors

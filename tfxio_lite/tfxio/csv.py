@@ -2,22 +2,23 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from types import ModuleType
 from typing import Any, Self
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.coders.csv_decoder import CsvDecoder
-from tfxio_lite.errors import ArgumentError, import_optional, whole_number
+from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.csv_lists import CsvListsFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.representations import Representation
 from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representations
 from tfxio_lite.storage.filesystems import resolve_all
-from tfxio_lite.tfxio.base import TFXIO
+from tfxio_lite.tfxio.serialized import SerializedTFXIO
 
 
-class _CsvTFXIO(TFXIO):
+class _CsvTFXIO(SerializedTFXIO):
+    _logical_format = CsvListsFormat.logical_name
+
     def __init__(
         self,
         format: CsvListsFormat,
@@ -25,44 +26,20 @@ class _CsvTFXIO(TFXIO):
         schema: Any,
         telemetry_descriptors: Sequence[str] | None,
     ) -> None:
-        self._format, self._physical_format = format, physical_format
+        files = format if format.has_files else None
+        super().__init__(files, physical_format, telemetry_descriptors, format.decoder.raw_name)
+        self._format = format
         self._serialized_schema = (
             None if schema is None else checked_schema(schema).SerializeToString()
         )
-        self._telemetry_descriptors = telemetry_descriptors
-
-    @property
-    def raw_record_column_name(self) -> str | None:
-        """The last column, which holds each row as it was written, if there is one."""
-        return self._format.decoder.raw_name
-
-    def SupportAttachingRawRecords(self) -> bool:
-        return True
-
-    def BeamSource(self, batch_size: int | None = None) -> Any:
-        """Return a `beam.PTransform` that gives RecordBatches.
-
-        Apply it to the pipeline or, if this source has no files, to a PCollection of lines.
-        """
-        beam = _beam()
-        if self._format.has_files:
-            return beam.read_rows(self._source, batch_size, self._telemetry)
-        from tfxio_lite.beam.records import Chain
-
-        return Chain(self.RawRecordBeamSource(), self.RawRecordToRecordBatch(batch_size))
-
-    def RawRecordBeamSource(self) -> Any:
-        """Return a `beam.PTransform` that gives each record as bytes."""
-        return _beam().ReadLines(self._format if self._format.has_files else None, self._telemetry)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
         """Return a `beam.PTransform` from records to RecordBatches."""
+        from tfxio_lite.beam.csv import DecodeLines
+
         is_known = self._format.has_files or self._serialized_schema is not None
         schema = self.ArrowSchema() if is_known else None
-        return _beam().DecodeLines(self._format.decoder, schema, batch_size, self._telemetry)
-
-    def _file_patterns(self) -> Sequence[Any]:
-        return self._format.patterns
+        return DecodeLines(self._format.decoder, schema, batch_size, self._telemetry)
 
     def _open(self) -> Source:
         if self._serialized_schema is not None:
@@ -82,17 +59,6 @@ class _CsvTFXIO(TFXIO):
         kept = {*source.columns, self.raw_record_column_name}
         columns = tuple(name for name in self._source.columns if name in kept)
         return self._with_source(dataclasses.replace(source, columns=columns))
-
-    @property
-    def _telemetry(self) -> tuple[Sequence[str] | None, str, str]:
-        return self._telemetry_descriptors, self._format.logical_name, self._physical_format
-
-
-def _beam() -> ModuleType:
-    import_optional("apache_beam", "tfxio-lite[beam]")
-    from tfxio_lite.beam import csv
-
-    return csv
 
 
 class CsvTFXIO(_CsvTFXIO):

@@ -1,30 +1,29 @@
-"""What all sources of serialized records share, and those that leave the records undecoded."""
+"""What all sources of binary records share, and those that leave the records undecoded."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import ModuleType
 from typing import Any, Self, cast
 
 import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import NoColumns, RecordDecoder, with_raw_records
-from tfxio_lite.errors import ArgumentError, import_optional
+from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord import RecordFormat
 from tfxio_lite.formats.tfrecord_files import RecordFiles
 from tfxio_lite.metadata.representations import Representation, source_paths
-from tfxio_lite.tfxio.base import TFXIO
 from tfxio_lite.tfxio.options import TensorFlowDatasetOptions
+from tfxio_lite.tfxio.serialized import SerializedTFXIO
 
 # tfx-bsl's telemetry calls every TFRecord file so, compressed or not.
 FILE_FORMAT = "tfrecords_gzip"
 
 
-class RecordTFXIO(TFXIO):
+class RecordTFXIO(SerializedTFXIO):
     """Records from TFRecord files or, without files, from a Beam pipeline."""
 
-    _logical_format: str
+    _files: RecordFiles | None
 
     def __init__(
         self,
@@ -37,38 +36,13 @@ class RecordTFXIO(TFXIO):
             raise ArgumentError(
                 f"raw_record_column_name must be a string, not {raw_record_column_name!r:.60}."
             )
-        self._files, self._physical_format = files, physical_format
-        self._telemetry_descriptors = telemetry_descriptors
-        self._raw_record_column_name = raw_record_column_name
-
-    @property
-    def raw_record_column_name(self) -> str | None:
-        """The last column, which holds each row's serialized record, if there is one."""
-        return self._raw_record_column_name
-
-    def SupportAttachingRawRecords(self) -> bool:
-        return True
-
-    def BeamSource(self, batch_size: int | None = None) -> Any:
-        """Return a `beam.PTransform` that gives RecordBatches.
-
-        Apply it to the pipeline or, if this source has no files, to a PCollection of records.
-        """
-        if self._files is None:
-            return _beam().Chain(
-                self.RawRecordBeamSource(), self.RawRecordToRecordBatch(batch_size)
-            )
-        return _beam().read_rows(
-            self._source, _format_of(self._source), batch_size, self._telemetry
-        )
-
-    def RawRecordBeamSource(self) -> Any:
-        """Return a `beam.PTransform` that gives the serialized records."""
-        return _beam().ReadRecords(self._files, self._telemetry)
+        super().__init__(files, physical_format, telemetry_descriptors, raw_record_column_name)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
         """Return a `beam.PTransform` from serialized records to RecordBatches."""
-        return _beam().DecodeRecords(self._batch_decoder(), batch_size, self._telemetry)
+        from tfxio_lite.beam.records import DecodeRecords
+
+        return DecodeRecords(self._batch_decoder(), batch_size, self._telemetry)
 
     def RawRecordTensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
         """Return a `tf.data.Dataset` of string vectors. It has no use for `label_key`."""
@@ -77,9 +51,6 @@ class RecordTFXIO(TFXIO):
         raw = _RawRecords(self._files, self._physical_format, None, "record")
         labelled = raw.TensorFlowDataset(options._replace(label_key="record"))
         return labelled.map(lambda _, records: records)
-
-    def _file_patterns(self) -> Sequence[Any]:
-        return () if self._files is None else self._files.patterns
 
     def _source_of(self, decoder: RecordDecoder, tensors: Mapping[str, Any] | None) -> Source:
         """Return the decoder's rows, with these representations or else with its schema's own."""
@@ -106,10 +77,6 @@ class RecordTFXIO(TFXIO):
         decoder = _format_of(source).decoder.select({(column,) for column in source.columns})
         return functools.partial(_decode, decoder, source.schema)
 
-    @property
-    def _telemetry(self) -> tuple[Sequence[str] | None, str, str]:
-        return self._telemetry_descriptors, self._logical_format, self._physical_format
-
 
 def _format_of(source: Source) -> RecordFormat:
     return cast(RecordFormat, source.format)
@@ -118,13 +85,6 @@ def _format_of(source: Source) -> RecordFormat:
 def _decode(decoder: RecordDecoder, schema: pa.Schema, records: list[bytes]) -> pa.RecordBatch:
     batch = decoder.decode(records).batch.select(schema.names)
     return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
-
-
-def _beam() -> ModuleType:
-    import_optional("apache_beam", "tfxio-lite[beam]")
-    from tfxio_lite.beam import records
-
-    return records
 
 
 class _RawRecords(RecordTFXIO):
