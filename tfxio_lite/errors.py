@@ -1,4 +1,4 @@
-"""Every error that tfxio_lite raises.
+"""The errors that tfxio_lite raises. Those special to builders are in `datasets.errors`.
 
 Each derives from `Error` and from the built-in that a caller would expect.
 """

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tfxio_lite.analysis.display import escape, format_number, printable, shortened
-from tfxio_lite.analysis.summaries import format_share
+from tfxio_lite.analysis.display import escape, format_number, format_share, printable, shortened
 
 _WIDTH, _HEIGHT = 360, 132
 _LEFT, _RIGHT, _TOP, _BOTTOM = 6, 6, 8, 20

@@ -66,6 +66,17 @@ def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def format_share(share: float) -> str:
+    """Return a percentage that reads 0% or 100% only if it is.
+
+    >>> [format_share(share) for share in (0, 0.00001, 0.256, 0.99999, 1)]
+    ['0%', '<0.1%', '25.6%', '>99.9%', '100%']
+    """
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
 def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Return aligned columns. Those of numbers are set to the right.
 

@@ -101,6 +101,5 @@ def escaped_text(value: bytes) -> str:
 def _summary(error: Exception) -> str:
     # What follows is the statement itself, which for slices is not the one that the user wrote,
     # or advice on settings that are locked.
-    return " ".join(_COLOURS.sub("", str(error)).split("\nLINE ")[0].split()).split(" Use TRY(")[0][
-        :500
-    ]
+    text = _COLOURS.sub("", str(error)).partition("\nLINE ")[0]
+    return " ".join(text.split()).partition(" Use TRY(")[0][:500]

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from tfxio_lite.analysis.display import format_count, shortened
-from tfxio_lite.analysis.summaries import FeatureView, format_share
+from tfxio_lite.analysis.display import format_count, format_share, shortened
+from tfxio_lite.analysis.summaries import FeatureView
 
 _OFTEN_MISSING = 0.05
 _DOMINANT = 0.95

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
 
-from tfxio_lite.analysis.display import format_bytes, format_number, shortened
+from tfxio_lite.analysis.display import format_bytes, format_number, format_share, shortened
 
 _COLUMNS = (
     *("feature", "type", "missing", "length", "unique"),
@@ -132,17 +132,6 @@ def statistics_table(dataset: Any) -> tuple[list[str], list[list[str]]]:
     facts = [FeatureView(feature).facts() for feature in dataset.features]
     header = [column for column in _COLUMNS if any(column in each for each in facts)]
     return header, [[each.get(column, "") for column in header] for each in facts]
-
-
-def format_share(share: float) -> str:
-    """Return a percentage that reads 0% or 100% only if it is.
-
-    >>> [format_share(share) for share in (0, 0.00001, 0.256, 0.99999, 1)]
-    ['0%', '<0.1%', '25.6%', '>99.9%', '100%']
-    """
-    if share in (0, 1):
-        return f"{share:.0%}"
-    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
 def _length_range(level: Any) -> str:

@@ -19,8 +19,6 @@ from tfxio_lite.formats.csv_files import CsvFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.tfmd_schema import is_live
 
-# These files do not say what type a value has, so a value fits any type that it can be read as.
-_TEXT_FORMATS = ("csv",)
 Path = tuple[str, ...]
 RowsOf = Callable[[np.ndarray], np.ndarray]
 
@@ -67,7 +65,8 @@ class _Tally:
 def find_anomalies(
     source: Source, schema: schema_pb2.Schema, scan: Scanner, environment: str | None
 ) -> list[Anomaly]:
-    validator = _Validator(schema, environment, source.format.logical_name in _TEXT_FORMATS)
+    # CSV does not say what type a value has, so a value fits any type that it can be read as.
+    validator = _Validator(schema, environment, is_text=source.format.logical_name == "csv")
     wanted = {feature.name for feature in schema.feature}
     columns = tuple(name for name in source.columns if name in wanted)
     format = source.format

@@ -4,8 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.batches import make_batch
-from tfxio_lite.arrow.types import is_binary_like, is_list_like, list_levels, plain_type
+from tfxio_lite.arrow.batches import as_large_lists, make_batch
+from tfxio_lite.arrow.types import (
+    in_large_lists,
+    is_binary_like,
+    is_list_like,
+    list_levels,
+    plain_type,
+)
 from tfxio_lite.errors import UnsupportedError
 
 _CANONICAL_ELEMENTS = (
@@ -60,11 +66,9 @@ def CanonicalizeRecordBatch(record_batch_with_primitive_arrays: pa.RecordBatch) 
     {'x': [[b'a'], None]}
     """
     batch = record_batch_with_primitive_arrays
-    fields = [pa.field(field.name, _canonical_type(field)) for field in batch.schema]
-    columns = [
-        _as_lists(*pair) for pair in zip(batch.columns, pa.schema(fields).types, strict=True)
-    ]
-    return make_batch(columns, pa.schema(fields), batch.num_rows)
+    schema = pa.schema((field.name, _canonical_type(field)) for field in batch.schema)
+    columns = list(map(as_large_lists, batch.columns, schema.types))
+    return make_batch(columns, schema, batch.num_rows)
 
 
 def _canonical_type(field: pa.Field) -> pa.DataType:
@@ -75,15 +79,4 @@ def _canonical_type(field: pa.Field) -> pa.DataType:
             f"Column {field.name!r} holds {field.type}, which has no canonical form. Cast it to "
             "numbers or strings, or drop it."
         )
-    for _ in range(max(len(sizes), 1)):
-        data_type = pa.large_list(data_type)
-    return data_type
-
-
-def _as_lists(array: pa.Array, data_type: pa.DataType) -> pa.Array:
-    array = access.plain_array(array)
-    if not is_list_like(data_type):
-        return array.cast(data_type)
-    offsets, items = access.list_parts(array)
-    nulls = access.null_mask(array) if array.null_count else None
-    return access.large_list(data_type, offsets, _as_lists(items, data_type.value_type), nulls)
+    return in_large_lists(data_type, max(len(sizes), 1))

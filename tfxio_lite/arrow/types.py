@@ -76,6 +76,11 @@ def list_levels(data_type: pa.DataType) -> tuple[list[int | None], pa.DataType]:
     return sizes, data_type
 
 
+def in_large_lists(element: pa.DataType, depth: int) -> pa.DataType:
+    """Return the type of `depth` levels of large lists around an element."""
+    return in_large_lists(pa.large_list(element), depth - 1) if depth else element
+
+
 def without_views(data_type: pa.DataType) -> pa.DataType:
     """Return the type with large strings in place of string views, which few kernels take."""
     if isinstance(data_type, pa.StructType):

@@ -33,6 +33,8 @@ class ReadConfig:
         shuffle_seed, shuffle_reshuffle_each_iteration: for `shuffle_files`.
         input_context: a `tf.distribute.InputContext`. Each pipeline gets an even share of rows.
         experimental_interleave_sort_fn: reorders the `FileInstruction`s, which are read in turn.
+        skip_prefetch: leave out the dataset's last step, which prefetches.
+        num_parallel_calls_for_decode: how many examples are decoded at once. None tunes itself.
         enable_ordering_guard: refuse to shuffle a dataset built with `disable_shuffling`.
 
     The rest tune TFDS's reader of records, and have no effect: shards are never interleaved.

@@ -218,15 +218,10 @@ def _batched(dataset: tf.data.Dataset, size: int, stored: Any) -> tf.data.Datase
         return dataset.padded_batch(size)
 
     def pad(batch: dict[str, Any]) -> Any:
-        return nest(
-            (
-                path,
-                tf.ensure_shape(each.to_tensor(), [None, *specs[path].shape])
-                if path in padded
-                else each,
-            )
-            for path, each in flatten(batch).items()
-        )
+        tensors = flatten(batch)
+        for path in sorted(padded):
+            tensors[path] = tf.ensure_shape(tensors[path].to_tensor(), [None, *specs[path].shape])
+        return nest(tensors.items())
 
     return dataset.ragged_batch(size).map(pad)
 

@@ -94,24 +94,26 @@ def select(folder: Location, stored: StoredInfo, split: Any, config: ReadConfig)
     formats = {
         name: _open(root / name, stored) for name in dict.fromkeys(r.split for r in selected)
     }
-    return selection(f"{folder} ({split})", stored, formats, selected, config)
+    description = f"{folder} ({split})"
+    return selection(description, stored.features, stored.splits, formats, selected, config)
 
 
 def selection(
     description: str,
-    info: Any,
+    features: Any,
+    splits: SplitDict,
     formats: Mapping[str, Format],
     selected: Sequence[Rows],
     config: ReadConfig,
 ) -> Selected:
-    """`info` has the features, and the splits whose rows `formats` hold."""
+    """`formats` hold the rows of the selected splits, by name."""
     pieces: dict[str, list[_Piece]] = {}
     for name, opened in formats.items():
         for fragment in opened.fragments:
             pieces.setdefault(fragment.path, []).append(_Piece(name, fragment))
-    instructions = _instructions(info.splits, selected, config)
+    instructions = _instructions(splits, selected, config)
     fragments = [part for each in instructions for part in _cut(pieces[each.filename], each)]
-    schema = schema_of(info.features)
+    schema = schema_of(features)
     if config.add_tfds_id:
         if ID_COLUMN in schema.names:
             raise ArgumentError(f"A feature is named {ID_COLUMN!r}, so add_tfds_id cannot be used.")

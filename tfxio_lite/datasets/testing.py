@@ -87,15 +87,9 @@ class _Mock:
         features = require_named(info.features)
         examples = RandomExamples(self.num_sub_examples, self.max_value)
         rows = MemoryFormat(examples.table(features, self.num_examples))
-        mocked = _MockedInfo(features, SplitDict([self._split("mock")]))
+        splits, formats = SplitDict([self._split("mock")]), {"mock": rows}
         everything = [Rows("mock", 0, self.num_examples)]
-        return selection(f"mocked {info.name}", mocked, {"mock": rows}, everything, config)
+        return selection(f"mocked {info.name}", features, splits, formats, everything, config)
 
     def _split(self, name: str) -> SplitInfo:
         return SplitInfo(name, [self.num_examples], 0, filenames=["memory"])
-
-
-@dataclasses.dataclass
-class _MockedInfo:
-    features: Any
-    splits: SplitDict

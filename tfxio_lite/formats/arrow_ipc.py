@@ -7,6 +7,7 @@ import pyarrow as pa
 from zlib_ng import zlib_ng
 
 from tfxio_lite.arrow.batches import concat_batches, with_schema
+from tfxio_lite.arrow.types import holds
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, footer_of
@@ -78,7 +79,9 @@ class _ForeignArrow:
         opened.seek(0)
         reader = pa.ipc.open_stream(opened) if self._is_stream else pa.ipc.open_file(opened)
         self._schema: pa.Schema = reader.schema
-        self._has_dictionaries = any(_has_dictionary(field.type) for field in self._schema)
+        self._has_dictionaries = any(
+            holds(each, pa.types.is_dictionary) for each in self._schema.types
+        )
         for batch in self._walk(opened, reader):
             batch.validate()
             size = batch.get_total_buffer_size()
@@ -137,12 +140,6 @@ class _ForeignArrow:
                 opened.seek(self._offsets[number])
                 message = opened.read_buffer(self._offsets[number + 1] - self._offsets[number])
                 yield pa.ipc.read_record_batch(message, self._schema)
-
-
-def _has_dictionary(data_type: pa.DataType) -> bool:
-    data_type = getattr(data_type, "storage_type", data_type)
-    children = (data_type.field(index).type for index in range(data_type.num_fields))
-    return isinstance(data_type, pa.DictionaryType) or any(map(_has_dictionary, children))
 
 
 def _may_hide_nulls(data_type: pa.DataType) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import as_large_lists, make_batch
-from tfxio_lite.arrow.types import is_binary_like, list_levels
+from tfxio_lite.arrow.types import in_large_lists, is_binary_like, list_levels
 from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name
 from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.source import Source
@@ -47,9 +47,8 @@ def _declared_field(format: Format, feature: Any) -> pa.Field:
             origin=format.description,
         )
     # FLOAT means float32, but rounding doubles to it would lose digits unasked.
-    data_type = element if element == pa.float64() else declared
-    for _ in range(max(len(sizes), 1)):
-        data_type = pa.large_list(data_type)
+    kept = element if element == pa.float64() else declared
+    data_type = in_large_lists(kept, max(len(sizes), 1))
     return stored if stored.type == data_type else pa.field(feature.name, data_type)
 
 

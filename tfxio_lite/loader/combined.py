@@ -9,7 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import as_large_lists, with_schema
-from tfxio_lite.arrow.types import is_binary_like, list_levels, same_meaning, without_views
+from tfxio_lite.arrow.types import (
+    in_large_lists,
+    is_binary_like,
+    list_levels,
+    same_meaning,
+    without_views,
+)
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.source import Source
@@ -19,6 +25,9 @@ from tfxio_lite.metadata.layout import Layout, Layouts
 class CombinedFormat(Format):
     """Rows drawn from other sources. `recipe` is whatever else decides them."""
 
+    _schema: pa.Schema
+    layouts: Layouts
+
     def __init__(self, name: str, inputs: Sequence[Source], recipe: Any = None) -> None:
         if not inputs:
             raise ArgumentError(f"{name}_sources needs at least one source.")
@@ -27,6 +36,10 @@ class CombinedFormat(Format):
     @property
     def description(self) -> str:
         return f"{self._name}({', '.join(source.format.description for source in self._inputs)})"
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -91,9 +104,7 @@ def _common_type(types: Sequence[pa.DataType]) -> pa.DataType | None:
         common = pa.large_binary()
     else:
         return None
-    for _ in max(levels, key=len):
-        common = pa.large_list(common)
-    return common
+    return in_large_lists(common, max(map(len, levels)))
 
 
 def _has_plain_elements(data_type: pa.DataType) -> bool:

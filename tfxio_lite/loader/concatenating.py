@@ -15,10 +15,6 @@ class ConcatFormat(CombinedFormat):
         super().__init__("concat", inputs)
         self._schema, self.layouts = common_form(inputs)
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         return [

@@ -26,16 +26,16 @@ def row_lengths(layout: Layout, batch: pa.RecordBatch) -> np.ndarray:
 def count_long_rows(source: Source, limits: Mapping[str, int]) -> list[int]:
     """Return how many rows of each fragment are past a limit. Only those tensors are read."""
     narrow = source.project(limits)
-    return list(map_ahead(lambda part: int(_is_long(narrow, limits, part).sum()), narrow.fragments))
+
+    def count(fragment: Fragment) -> int:
+        return int(_is_long(narrow, limits, fragment, narrow.read(fragment)).sum())
+
+    return list(map_ahead(count, narrow.fragments))
 
 
 def _is_long(
-    source: Source,
-    limits: Mapping[str, int],
-    fragment: Fragment,
-    batch: pa.RecordBatch | None = None,
+    source: Source, limits: Mapping[str, int], fragment: Fragment, batch: pa.RecordBatch
 ) -> np.ndarray:
-    batch = source.read(fragment) if batch is None else batch
     is_long = np.zeros(batch.num_rows, bool)
     for name, limit in limits.items():
         layout = source.layouts[name]
@@ -85,5 +85,7 @@ class WithoutLongRows(Format):
         return take_rows(batch.select(columns), kept)
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
-        kept = np.flatnonzero(~_is_long(self._source, self._limits, fragment.locator))
-        return self._source.format.locate(fragment.locator, int(kept[row]), column)
+        whole = fragment.locator
+        batch = self._source.read(whole)
+        kept = np.flatnonzero(~_is_long(self._source, self._limits, whole, batch))
+        return self._source.format.locate(whole, int(kept[row]), column)

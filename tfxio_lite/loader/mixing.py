@@ -35,10 +35,6 @@ class MixFormat(CombinedFormat):
         self._schema, self.layouts = common_form(inputs)
         self._readers = [RangeReader(source) for source in inputs]
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         """By time `t`, an input has given `share * t` rows, or all that it has."""

@@ -40,10 +40,6 @@ class ZipFormat(CombinedFormat):
             for layout in source.layouts.values()
         )
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         """Cut where the heaviest input is cut, so that it is decoded only once."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from tfxio_lite.formats.source import Source, source_of
+from tfxio_lite.loader.combined import CombinedFormat
 from tfxio_lite.loader.concatenating import ConcatFormat
 from tfxio_lite.loader.mixing import MixFormat
 from tfxio_lite.loader.order import checked_seed
@@ -61,5 +62,5 @@ def _inputs(sources: Sequence[Any]) -> list[Source]:
     return [source_of(source) for source in sources]
 
 
-def _opened(combined: ZipFormat | ConcatFormat | MixFormat) -> TFXIO:
+def _opened(combined: CombinedFormat) -> TFXIO:
     return OpenSource(Source.of(combined, combined.layouts))

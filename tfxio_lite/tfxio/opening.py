@@ -6,7 +6,8 @@ from typing import Any
 
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
-from tfxio_lite.formats.memory import MemoryFormat, as_table, is_table
+from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.formats.tables import as_table, is_table
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 
@@ -42,10 +43,12 @@ def open_dataset(
     _require_kinds(columns, defaults, schema)
     if isinstance(path, TFXIO):
         given = {"format": format, "schema": schema, "filesystem": filesystem}
-        refuse_options("a source", _not_none(given) | options)
+        _refuse_options("a source", _not_none(given) | options)
         opened = path
     elif is_table(path):
-        refuse_options("a table", _not_none({"format": format, "filesystem": filesystem}) | options)
+        _refuse_options(
+            "a table", _not_none({"format": format, "filesystem": filesystem}) | options
+        )
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
         format = detect_format(path, filesystem) if format is None else format
@@ -75,14 +78,14 @@ def _not_none(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _open_parquet(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
-    refuse_options("Parquet", options)
+    _refuse_options("Parquet", options)
     return ParquetTFXIO(path, schema=schema, filesystem=filesystem)
 
 
 def _open_arrow(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
     from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
 
-    refuse_options("Arrow IPC", options)
+    _refuse_options("Arrow IPC", options)
     return OpenSource(columnar_source(ArrowIpcFormat(path, filesystem), schema, None))
 
 
@@ -124,7 +127,7 @@ def _text_options(what: str, kind: Any, options: Mapping[str, Any]) -> Any:
     return kind(**options)
 
 
-def refuse_options(what: str, options: Mapping[str, Any]) -> None:
+def _refuse_options(what: str, options: Mapping[str, Any]) -> None:
     if options:
         raise ArgumentError(f"Opening {what} takes no option {next(iter(options))!r}. Remove it.")
 

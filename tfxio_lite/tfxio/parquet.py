@@ -48,9 +48,8 @@ class ParquetTFXIO(TFXIO):
         given = self._file_pattern
         if self._filesystem is not None:
             return resolve_all(given, self._filesystem)
-        return (
-            given if isinstance(given, (list, tuple)) else [given]
-        )  # Resolving a URI may connect.
+        # Resolving a URI may connect.
+        return given if isinstance(given, (list, tuple)) else [given]
 
     def _open(self) -> Source:
         schema = None

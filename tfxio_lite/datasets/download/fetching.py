@@ -72,9 +72,8 @@ def _attempt(url: str, target: Path, verify_ssl: bool) -> str:
         name = response.headers.get_filename() or _name_in(url, response.url)
         length = response.headers.get("Content-Length", "")
         size = int(length) if length.isdecimal() else None
-        if (
-            bar := progress_bar(progress.wanted(), f"Downloading {_safe_name(name)}", size)
-        ) is not None:
+        bar = progress_bar(progress.wanted(), f"Downloading {_safe_name(name)}", size)
+        if bar is not None:
             cleanup.callback(bar.close)
             bar.unit = "B"
         sink = cleanup.enter_context(target.open("wb"))

@@ -1,0 +1,107 @@
+"""Data frames, readers and dicts of columns as Arrow tables."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import joinable
+from tfxio_lite.errors import DataError
+
+
+def is_table(data: Any) -> bool:
+    """Return whether `as_table` takes this, as opposed to a path."""
+    is_lazy = _is_a(data, "polars", "LazyFrame") or _is_a(data, "pyarrow.dataset", "Dataset")
+    is_frame = _is_a(data, "pandas", "DataFrame", "Series") or isinstance(data, Mapping)
+    return is_lazy or is_frame or hasattr(data, "__arrow_c_stream__")
+
+
+def as_table(data: Any) -> pa.Table:
+    """Return all rows of a table, frame, reader or dict of columns. What is lazy is run now."""
+    kind = type(data).__name__
+    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+        data = data.to_frame()
+    if _is_a(data, "polars", "LazyFrame"):
+        data = data.collect()
+    elif _is_a(data, "pyarrow.dataset", "Dataset"):
+        data = data.to_table()
+    try:
+        if _is_a(data, "pandas", "DataFrame"):
+            data = _from_pandas(data)
+        elif isinstance(data, Mapping):
+            data = pa.table({name: _column(name, values) for name, values in data.items()})
+        elif isinstance(data, pa.RecordBatchReader):
+            data = data.read_all()
+        table = data if isinstance(data, pa.Table) else pa.table(data)
+        return _with_one_dictionary(table)
+    except DataError:
+        raise
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(f"the {kind} has no form as an Arrow table: {error}") from error
+
+
+def _with_one_dictionary(table: pa.Table) -> pa.Table:
+    """Otherwise the codes of one category would differ from batch to batch."""
+    try:
+        return table.unify_dictionaries()
+    except pa.ArrowInvalid:
+        batches = map(joinable, table.to_batches())
+        return pa.Table.from_batches(batches, table.schema).unify_dictionaries()
+
+
+def _is_a(value: Any, module: str, *classes: str) -> bool:
+    """Recognize a library's object without importing the library."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """NaN is pandas' missing value, so it becomes null. An index of row numbers is no data."""
+    names = [".".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
+    columns = [values for _, values in frame.items()]
+    for level, name in reversed(list(enumerate(frame.index.names))):
+        values = frame.index.get_level_values(level)
+        if (
+            name is None
+            and frame.index.nlevels == 1
+            and (values.dtype.kind in "iu" or values.empty)
+        ):
+            continue
+        name = ("index" if frame.index.nlevels == 1 else f"level_{level}") if name is None else name
+        # `set_index(drop=False)` leaves the same values in both.
+        if name not in frame.columns or not values.array.equals(frame[name].array):
+            names, columns = [str(name), *names], [values, *columns]
+    return pa.Table.from_arrays(
+        [_column(*pair) for pair in zip(names, columns, strict=True)], names
+    )
+
+
+def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, (pa.Array, pa.ChunkedArray)):
+        return values
+    # Arrow would take a string's letters, a dict's keys, a frame's names or a set in any order.
+    if isinstance(values, (str, bytes, Mapping, set, frozenset)) or _is_a(
+        values, "pandas", "DataFrame"
+    ):
+        raise DataError(
+            f"column {name!r} is one {type(values).__name__}, not a value for each row. Give a "
+            "list or an array."
+        )
+    try:
+        if isinstance(values, np.ndarray) and values.dtype.kind in "SU":
+            values = values.astype(object)  # Arrow would cut each at its first NUL.
+        if isinstance(values, np.ndarray) and not values.dtype.isnative:
+            values = values.astype(values.dtype.newbyteorder("="))
+        if isinstance(values, np.ndarray) and values.ndim > 1:
+            column = _column(name, values.reshape(-1))
+            for size in reversed(values.shape[1:]):
+                column = pa.FixedSizeListArray.from_arrays(column, size)
+            return column
+        # Arrow would share the caller's memory, which may change later.
+        return pa.array(values.copy() if hasattr(values, "copy") else values)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise DataError(
+            f"column {name!r} has no Arrow form ({error}). Give its values one type, or drop it."
+        ) from error
