@@ -136,6 +136,8 @@ def test_empty_input(tmp_path):
     assert IN_PROCESS.collect(lambda pipeline: pipeline | source.BeamSource()) == []
     assert_holds(tmp_path / "declared", [])
     assert write(WriteDataset(tmp_path / "described"), [numbers()], [numbers()])[:2] == (0, 1)
+    no_chunks = pa.Table.from_batches([], numbers().schema)
+    assert write(WriteDataset(tmp_path / "table"), [no_chunks])[:2] == (0, 1)
     with pytest.raises(Exception, match="Pass type_specs"):
         write(WriteDataset(tmp_path / "unknown"), [])
 

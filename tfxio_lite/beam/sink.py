@@ -9,13 +9,15 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
-from tfxio_lite.beam.examples import ExampleBatcher
+from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.beam.examples import bundle_batcher
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.commit import committed_shards
+from tfxio_lite.storage.example_batches import ExampleBatcher
 from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.plan import StagedShard, WritePlan, plan_write
 from tfxio_lite.storage.shards import ShardWriter
@@ -100,10 +102,10 @@ class _Stage(beam.DoFn):
         if isinstance(element, pa.RecordBatch):
             self._write([element])
         elif isinstance(element, pa.Table):
-            self._write(element.to_batches())
+            self._write(element.to_batches() or [empty_batch(element.schema)])
         else:
             if self._batcher is None:
-                self._batcher = ExampleBatcher(self._schema_for_examples())
+                self._batcher = bundle_batcher(self._schema_for_examples())
             self._write(self._batcher.add(element))
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
