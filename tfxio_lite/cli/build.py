@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--imports", metavar="A,B", default="", help="modules that define the named builder")
     add("--config", metavar="NAME", help="build only this config (default: all of them)")
-    add("--data-dir", metavar="FOLDER", help="a folder or URI (default: ~/tfxio_lite_datasets)")
+    default = "$TFXIO_LITE_DATA_DIR or ~/tfxio_lite_datasets"
+    add("--data-dir", metavar="FOLDER", help=f"a folder or URI (default: {default})")
     add("--mirror", metavar="FOLDER", help="copy prepared data from this folder or URI")
     add("--overwrite", action="store_true", help="generate again, even if it is prepared")
     add("--max-examples-per-split", type=int, metavar="N", help="stop early, to try a builder")
