@@ -20,6 +20,11 @@ def strings(*values):
     return {"bytes_list": {"value": values}}
 
 
+def field(number, body):
+    """Return a field of under 128 bytes."""
+    return bytes([number << 3 | 2, len(body)]) + body
+
+
 def _features(features):
     """Older protobuf releases take no dict as a map's value."""
     return {"feature": {name: tf.train.Feature(**lists) for name, lists in features.items()}}
@@ -70,17 +75,17 @@ def _random_feature(rng, kind, bits=64):
     return strings(*(choices[index] for index in rng.integers(0, len(choices), count)))
 
 
-def _some_types(rng):
-    return [item for item in RANDOM_TYPES.items() if rng.random() < 0.75]
+def _some_types(rng, types=RANDOM_TYPES):
+    return [item for item in types.items() if rng.random() < 0.75]
 
 
-def _random_features(rng):
-    return {name: _random_feature(rng, kind) for name, kind in _some_types(rng)}
+def _random_features(rng, types=RANDOM_TYPES):
+    return {name: _random_feature(rng, kind) for name, kind in _some_types(rng, types)}
 
 
-def random_examples(seed, count):
+def random_examples(seed, count, types=RANDOM_TYPES):
     rng = np.random.default_rng(seed)
-    return [example(**_random_features(rng)) for _ in range(count)]
+    return [example(**_random_features(rng, types)) for _ in range(count)]
 
 
 def random_sequence_examples(seed, count, step_bits=64):

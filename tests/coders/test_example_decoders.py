@@ -14,6 +14,7 @@ from tests.coders.records import (
     RANDOM_TYPES,
     SEQUENCE,
     example,
+    field,
     floats,
     ints,
     random_examples,
@@ -23,19 +24,23 @@ from tests.coders.records import (
     strings,
 )
 from tfxio_lite import errors
+from tfxio_lite.backends import tensorflow_backend
 from tfxio_lite.coders import (
     ExamplesToRecordBatchDecoder,
     SequenceExamplesToRecordBatchDecoder,
     entries,
     feature_parser,
+    feature_scanner,
 )
 
 
-@pytest.fixture(autouse=True, params=["as a small batch", "as a large batch"])
-def both_ways(request, monkeypatch):
+@pytest.fixture(autouse=True, params=["scanned", "as a small batch", "as a large batch"])
+def every_way(request, monkeypatch):
+    if request.param != "scanned":
+        monkeypatch.setattr(feature_scanner.FeatureScanner, "scan", lambda *_: None)
     if request.param == "as a large batch":
         monkeypatch.setattr(feature_parser, "_PARALLEL_ROWS", 0)
-        monkeypatch.setattr(feature_parser, "_BULK_STRINGS", 0)
+        monkeypatch.setattr(tensorflow_backend, "_BULK_STRINGS", 0)
         monkeypatch.setattr(entries, "_FEW_LOOKUPS", 0)
 
 
@@ -45,10 +50,6 @@ def decoder(**types):
 
 def sequence_decoder(schema=None):
     return SequenceExamplesToRecordBatchDecoder(SEQUENCE, schema and schema.SerializeToString())
-
-
-def field(number, body):
-    return bytes([number << 3 | 2, len(body)]) + body
 
 
 def list_of(feature):
@@ -224,6 +225,15 @@ def test_random_records_decode_as_in_tfx_bsl(rows, declared):
     theirs = sequence_example_coder.SequenceExamplesToRecordBatchDecoder(*arguments)
     ours = SequenceExamplesToRecordBatchDecoder(*arguments)
     assert ours.DecodeBatch(records) == theirs.DecodeBatch(records)
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+def test_records_with_short_names_decode_as_in_tfx_bsl(rows):
+    peer = pytest.importorskip("tfx_bsl.coders.example_coder", reason="needs tfx-bsl")
+    types = {"i": "INT", "f": "FLOAT", "s": "BYTES", "j": "INT", "t": "BYTES"}
+    records = random_examples(rows, rows, types)
+    theirs = peer.ExamplesToRecordBatchDecoder(schema_of(**types).SerializeToString())
+    assert decoder(**types).DecodeBatch(records) == theirs.DecodeBatch(records)
 
 
 def test_a_list_in_several_parts_is_read_as_tf_io_reads_it():

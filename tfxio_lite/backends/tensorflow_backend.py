@@ -96,7 +96,7 @@ def unwrap(tensor: Any) -> Value:
         return SparseArray(_view(tensor.indices), unwrap(tensor.values), _view(tensor.dense_shape))
     if kind is tf.Variable:
         tensor = tensor.read_value()
-    return _unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
+    return unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
 
 
 @functools.cache
@@ -119,7 +119,7 @@ def _view(tensor: tf.Tensor) -> np.ndarray:
         raise UnsupportedError(f"Cannot read a {tensor.dtype.name} tensor: {error}") from None
 
 
-def _unwrap_strings(tensor: tf.Tensor) -> ByteStrings:
+def unwrap_strings(tensor: tf.Tensor) -> ByteStrings:
     shape = tensor.shape
     if (shape.num_elements() or 0) < _BULK_STRINGS or not tf.executing_eagerly():
         return ByteStrings.from_objects(_view(tensor))

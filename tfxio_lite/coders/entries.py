@@ -48,7 +48,7 @@ def _message_classes() -> dict[str, Any]:
     messages: dict[str, Any] = {
         "Entry": [many("keys", 1), many("values", 2)],
         "Map": [one("entry", 1, "Entry")],
-        "Steps": [many("steps", 1)],
+        "Repeated": [many("items", 1)],
         "Lists": [many(kind.name, kind.value) for kind in (Kind.BYTES, Kind.FLOAT, Kind.INT)],
         "ListsEntry": [one("value", 2, "Lists")],
         "ListsMap": [one("entry", 1, "ListsEntry")],
@@ -121,7 +121,27 @@ def _merged_entries(records: Sequence[bytes], field: int) -> Entries | None:
     return Entries(codes, coded[kept], rows[kept], np.fromiter(values, object, len(values))[kept])
 
 
-def count_lists(records: Sequence[bytes]) -> int | None:
+def null_cells(
+    records: Sequence[bytes], names: Sequence[str], is_empty: np.ndarray
+) -> np.ndarray | None:
+    """Of the features that gave no values, by name and then by record, tell which have no list."""
+    if not np.count_nonzero(is_empty):
+        return None
+    rows = np.flatnonzero(is_empty.any(axis=0))
+    doubtful = list(map(records.__getitem__, rows.tolist()))
+    if _count_lists(doubtful) == len(is_empty) * len(rows) - np.count_nonzero(is_empty):
+        return is_empty  # No list is empty.
+    places = np.flatnonzero(is_empty.any(axis=1))
+    try:
+        is_listed = _have_lists(doubtful, [names[place] for place in places])
+    except DataError as error:
+        raise error.located(row=None if error.row is None else rows[error.row]) from None
+    nulls = np.zeros_like(is_empty)
+    nulls[places[:, None], rows] = ~is_listed
+    return nulls
+
+
+def _count_lists(records: Sequence[bytes]) -> int | None:
     """Return how many lists the Examples hold in all, or None if one is not sound."""
     try:
         merged = _CLASSES["Counted"].FromString(_field(_END_FIELD, b"").join([*records, b""]))
@@ -132,7 +152,7 @@ def count_lists(records: Sequence[bytes]) -> int | None:
     return count if len(merged.ends) == len(records) else None
 
 
-def have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
+def _have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
     """Return, by name and then by record, whether the feature is there and holds a list."""
     if len(records) * (len(names) + 8) <= _FEW_LOOKUPS:
         maps = [message.features.feature for message in _parsed(records, FEATURES)]
@@ -148,13 +168,18 @@ def have_lists(records: Sequence[bytes], names: Sequence[str]) -> np.ndarray:
     return is_listed
 
 
+def repeated_bytes(message: bytes) -> list[bytes] | None:
+    """Return a BytesList's strings or a FeatureList's steps, or None if it is malformed."""
+    try:
+        return _CLASSES["Repeated"].FromString(message).items[:]
+    except DecodeError:
+        return None
+
+
 def steps_of(feature_lists: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the offsets and serialized Features of FeatureLists, or None if one is malformed."""
-    try:
-        steps = (
-            _CLASSES["Steps"].FromString(_field(1, _MARKER).join([*feature_lists, b""])).steps[:]
-        )
-    except DecodeError:
+    steps = repeated_bytes(_field(1, _MARKER).join([*feature_lists, b""]))
+    if steps is None:
         return None
     is_marker = np.fromiter(map(_MARKER.__eq__, steps), bool, len(steps))
     ends = np.flatnonzero(is_marker)

@@ -20,7 +20,8 @@ from tfxio_lite.coders.entries import (
     rewritten,
     steps_of,
 )
-from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds, declared_kinds
+from tfxio_lite.coders.feature_scanner import FeatureScanner
+from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds, declared_kinds, schema_of
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
 from tfxio_lite.coders.wire import Pieces, in_row, map_entry
 from tfxio_lite.errors import ArgumentError, DataError
@@ -74,16 +75,15 @@ class ExampleRows(RecordDecoder):
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        fields = [(name, COLUMN_TYPES[kind]) for name, kind in self.features.items()]
         if self.sequence_column is None:
-            return pa.schema(fields)
+            return schema_of(self.features)
         if self.sequence_column in self.features:
             raise DataError(
                 f"a context feature is named {self.sequence_column!r}, like the column of "
                 "sequence features. Give a schema that leaves it out."
             )
         lists = [(n, pa.large_list(COLUMN_TYPES[kind])) for n, kind in self.feature_lists.items()]
-        return pa.schema([*fields, (self.sequence_column, pa.struct(lists))])
+        return schema_of(self.features).append(pa.field(self.sequence_column, pa.struct(lists)))
 
     def select(self, paths: Paths) -> "ExampleRows":
         paths, column = set(paths), self.sequence_column
@@ -94,17 +94,19 @@ class ExampleRows(RecordDecoder):
         return ExampleRows(features, column if lists else None, lists)
 
     def decode(self, records: Sequence[bytes], first_record: int = 0) -> Decoded:
-        columns = self._parser.parse(records)
+        batch = self._reader.read(records)
         if self.sequence_column is not None:
-            columns.append(self._sequences(records))
-        return Decoded(make_batch(columns, self.schema, len(records)))
+            batch = make_batch(
+                [*batch.columns, self._sequences(records)], self.schema, len(records)
+            )
+        return Decoded(batch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ExampleRows, (self.features, self.sequence_column, self.feature_lists)
 
     @functools.cached_property
-    def _parser(self) -> "FeatureParser":
-        return _parser_of(tuple(self.features.items()))
+    def _reader(self) -> "_FeatureReader":
+        return _reader_of(tuple(self.features.items()))
 
     def _sequences(self, records: Sequence[bytes]) -> pa.Array:
         entries, struct_type = map_entries(records, FEATURE_LISTS), self.schema.types[-1]
@@ -112,7 +114,7 @@ class ExampleRows(RecordDecoder):
         for field, kind in zip(struct_type, self.feature_lists.values(), strict=True):
             steps = _steps(records, entries, field.name)
             with self._in_sequence(field.name, steps):
-                (values,) = _parser_of(((_STEP, kind),)).parse(steps.examples)
+                values = _reader_of(((_STEP, kind),)).read(steps.examples).column(0)
             nulls = steps.is_absent if steps.is_absent.any() else None
             children.append(large_list(field.type, steps.offsets, values, nulls))
         return pa.Array.from_buffers(struct_type, len(records), [None], 0, 0, children)
@@ -126,11 +128,25 @@ class ExampleRows(RecordDecoder):
             raise in_row(error, steps.offsets).located(tensor=tensor) from None
 
 
-@functools.lru_cache(maxsize=64)
-def _parser_of(kinds: tuple[tuple[str, Kind], ...]) -> "FeatureParser":
-    from tfxio_lite.coders.feature_parser import FeatureParser  # It loads TensorFlow.
+class _FeatureReader:
+    """Scans the batches that allow it, and gives the others to TensorFlow's parser."""
 
-    return FeatureParser(dict(kinds))
+    def __init__(self, kinds: tuple[tuple[str, Kind], ...]) -> None:
+        self._kinds = dict(kinds)
+        self._scanner = FeatureScanner(self._kinds)
+
+    def read(self, records: Sequence[bytes]) -> pa.RecordBatch:
+        batch = self._scanner.scan(records)
+        return self._parser.parse(records) if batch is None else batch
+
+    @functools.cached_property
+    def _parser(self) -> "FeatureParser":
+        from tfxio_lite.coders.feature_parser import FeatureParser  # It loads TensorFlow.
+
+        return FeatureParser(self._kinds)
+
+
+_reader_of = functools.lru_cache(maxsize=64)(_FeatureReader)
 
 
 class _Steps(NamedTuple):

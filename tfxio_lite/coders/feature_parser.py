@@ -8,18 +8,17 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow.access import large_list
-from tfxio_lite.coders.entries import FEATURES, count_lists, have_lists, infer_kinds, rewritten
-from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds
+from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.backends.tensorflow_backend import unwrap_strings
+from tfxio_lite.coders.entries import FEATURES, infer_kinds, null_cells, rewritten
+from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds, schema_of
 from tfxio_lite.errors import DataError
-from tfxio_lite.tensors.values import splits_of
 
 # An op's message may quote a record, and TensorFlow then fails to decode that message.
 OP_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 
 # Below both sizes, handing a batch to TensorFlow's threads takes longer than parsing it.
 _PARALLEL_ROWS, _PARALLEL_BYTES = 2048, 256 << 10
-# Below this many strings, making a Python object of each is cheaper than running two ops.
-_BULK_STRINGS = 400
 
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
 _from_buffers = pa.Array.from_buffers
@@ -45,6 +44,7 @@ class FeatureParser:
     """
 
     def __init__(self, kinds: Kinds) -> None:
+        self._schema = schema_of(kinds)
         self._kinds = {name: kind for name, kind in kinds.items() if kind}
         self._untyped = [place for place, kind in enumerate(kinds.values()) if not kind]
         self._names = list(self._kinds)
@@ -55,16 +55,15 @@ class FeatureParser:
         self._keys = eagerly(tf.constant, self._names, tf.string)
         self._no_keys = eagerly(tf.constant, [], tf.string)
         self._no_flags = eagerly(tf.constant, [], tf.bool)
-        self._first_axis = eagerly(tf.constant, 0)
         self._value_types = [_DTYPES[kind].as_datatype_enum for kind in self._kinds.values()]
         self._split_types = [tf.int64.as_datatype_enum] * len(self._names)
 
-    def parse(self, records: Sequence[bytes]) -> list[pa.Array]:
+    def parse(self, records: Sequence[bytes]) -> pa.RecordBatch:
         """Return one column a feature: null where it has no list, and [] for an empty one."""
         columns = eagerly(self._columns, records) if self._names else []
         for place in self._untyped:
             columns.insert(place, pa.nulls(len(records)))
-        return columns
+        return make_batch(columns, self._schema, len(records))
 
     def _columns(self, records: Sequence[bytes]) -> list[pa.Array]:
         rows = len(records)
@@ -81,16 +80,17 @@ class FeatureParser:
                 raise DataError(f"TensorFlow cannot parse a record: {message_of(error)}") from None
         buffers = list(map(pa.py_buffer, splits))
         offsets = np.ndarray((len(buffers), rows + 1), np.int64, b"".join(buffers))
-        is_empty = offsets[:, 1:] == offsets[:, :-1]
-        nulls = self._nulls(records, is_empty) if np.count_nonzero(is_empty) else {}
+        # The ops give no values both for no list and for an empty one.
+        nulls = null_cells(records, self._names, offsets[:, 1:] == offsets[:, :-1])
+        has_nulls = [False] * len(buffers) if nulls is None else nulls.any(axis=1).tolist()
         columns = []
         parts = zip(self._types, tensors, buffers, offsets[:, -1].tolist(), strict=True)
         for place, ((list_type, number_type), tensor, buffer, count) in enumerate(parts):
             if number_type is None:
-                values = self._strings(tensor, count)
+                values = unwrap_strings(tensor).array
             else:
                 values = _from_buffers(number_type, count, [None, pa.py_buffer(tensor)], 0)
-            if place in nulls:
+            if nulls is not None and has_nulls[place]:
                 columns.append(
                     large_list(list_type, np.asarray(splits[place]), values, nulls[place])
                 )
@@ -131,27 +131,3 @@ class FeatureParser:
             context_ragged_split_types=self._split_types,
         )
         return parsed.context_ragged_values, parsed.context_ragged_row_splits
-
-    def _nulls(self, records: Sequence[bytes], is_empty: np.ndarray) -> dict[int, np.ndarray]:
-        """The ops give no values both for no list and for an empty one, so look at those rows."""
-        rows = np.flatnonzero(is_empty.any(axis=0))
-        doubtful = list(map(records.__getitem__, rows.tolist()))
-        places = np.flatnonzero(is_empty.any(axis=1))
-        if count_lists(doubtful) == len(is_empty) * len(rows) - np.count_nonzero(is_empty):
-            return {place: is_empty[place] for place in places.tolist()}  # No list is empty.
-        try:
-            is_listed = have_lists(doubtful, [self._names[place] for place in places])
-        except DataError as error:
-            raise error.located(row=None if error.row is None else rows[error.row]) from None
-        nulls = np.zeros((len(places), len(records)), bool)
-        nulls[:, rows] = ~is_listed
-        kept = nulls.any(axis=1)
-        return dict(zip(places[kept].tolist(), nulls[kept], strict=True))
-
-    def _strings(self, tensor: tf.Tensor, count: int) -> pa.Array:
-        if count < _BULK_STRINGS:
-            return pa.array(np.asarray(tensor), pa.large_binary())
-        offsets = splits_of(np.frombuffer(tf.raw_ops.StringLength(input=tensor), np.int32))
-        data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=self._first_axis).numpy()
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-        return _from_buffers(pa.large_binary(), count, buffers, 0)

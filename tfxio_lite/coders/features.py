@@ -33,6 +33,10 @@ COLUMN_TYPES = {
 _KIND_OF = {schema_pb2.BYTES: Kind.BYTES, schema_pb2.FLOAT: Kind.FLOAT, schema_pb2.INT: Kind.INT}
 
 
+def schema_of(kinds: Kinds) -> pa.Schema:
+    return pa.schema([(name, COLUMN_TYPES[kind]) for name, kind in kinds.items()])
+
+
 def parse_schema(serialized: Any) -> schema_pb2.Schema:
     if not isinstance(serialized, bytes):
         raise ArgumentError(
