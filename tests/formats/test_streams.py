@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tfxio_lite import errors
-from tfxio_lite.formats import streams
+from tfxio_lite.formats import inflating
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.storage.filesystems import resolve
 
@@ -59,12 +59,12 @@ def test_a_changed_file_is_refused(tmp_path):
 
 
 def test_few_checkpoints_spare_inflating_from_the_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_checkpoints", streams._Checkpoints())
+    monkeypatch.setattr(inflating, "_checkpoints", inflating._Checkpoints())
     for name, value in [("_CHECKPOINT_SPACING", 8192), ("_MAX_CHECKPOINTS", 16)]:
-        monkeypatch.setattr(streams, name, value)
+        monkeypatch.setattr(inflating, name, value)
     opened = stream(tmp_path, GZIP)
     assert size_of(opened) == len(DATA)
-    assert streams._checkpoints._count <= 16
+    assert inflating._checkpoints._count <= 16
     # Were the start inflated again, this would be noticed.
     (tmp_path / "file.bin").write_bytes(b"\xff" * 1000 + GZIP[1000:])
     copy = pickle.loads(pickle.dumps(opened))

@@ -1,34 +1,18 @@
 """The bytes of a plain or gzip file, read in order or at any uncompressed offset."""
 
-import bisect
-import collections
 import contextlib
 import contextvars
-import operator
-import os
-import threading
 import uuid
-import zlib
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tfxio_lite.errors import CorruptionError, StorageError
-from tfxio_lite.storage.filesystems import Location, read_range
+from tfxio_lite.errors import StorageError
+from tfxio_lite.formats.inflating import inflated_chunks
+from tfxio_lite.storage.filesystems import Location
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 CHUNK_BYTES = 4 << 20
-
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_FETCH_BYTES = 1 << 20
-# A decompressor, and so each checkpoint, holds on to the input that it has not used yet.
-_FEED_BYTES = 32 << 10
-_PIECE_BYTES = 256 << 10
-_CHECKPOINT_SPACING = 1 << 20
-# A checkpoint takes 40 to 72 kB. Larger inputs get them further apart.
-_MAX_CHECKPOINTS = 1024
-_MAX_RECENT = 16
 
 _watcher = contextvars.ContextVar[Callable[[str, int], None] | None]("watcher", default=None)
 
@@ -86,8 +70,11 @@ class ByteStream:
         with self.location.open_input() as file, self.location.errors("read"):
             if file.size() != self.stored_size:
                 raise self.changed()
-            read = self._inflated_chunks if self.compressed else self._plain_chunks
-            for chunk, position in read(file, offset, size):
+            if self.compressed:
+                chunks = inflated_chunks(file, str(self), self._key, offset, size)
+            else:
+                chunks = self._plain_chunks(file, offset, size)
+            for chunk, position in chunks:
                 if watcher := _watcher.get():
                     watcher(str(self), position)
                 yield chunk
@@ -99,138 +86,3 @@ class ByteStream:
             stop = min(start + size, self.stored_size)
             file.seek(start)
             yield file.read(stop - start), stop
-
-    def _inflated_chunks(
-        self, file: pa.NativeFile, offset: int, size: int
-    ) -> Iterator[tuple[bytes, int]]:
-        inflater = _Inflater(file, str(self), _checkpoints.before(self._key, offset))
-        for _ in self._pieces(inflater, offset):
-            pass
-        while chunk := b"".join(self._pieces(inflater, inflater.offset + size)):
-            _checkpoints.add_recent(self._key, reached := inflater.checkpoint())
-            yield chunk, reached.stored_offset
-
-    def _pieces(self, inflater: "_Inflater", stop: int) -> Iterator[bytes]:
-        while inflater.offset < stop:
-            start = inflater.offset
-            if not (piece := inflater.read(min(_PIECE_BYTES, stop - start))):
-                return
-            if start // _CHECKPOINT_SPACING != inflater.offset // _CHECKPOINT_SPACING:
-                _checkpoints.add(self._key, inflater.checkpoint())
-            yield piece
-
-
-class _Checkpoint(NamedTuple):
-    offset: int
-    stored_offset: int
-    decompressor: Any  # None between two gzip members.
-
-
-_START = _Checkpoint(0, 0, None)
-_offset_of = operator.attrgetter("offset")
-
-
-class _Inflater:
-    def __init__(self, file: pa.NativeFile, name: str, start: _Checkpoint) -> None:
-        self._file, self._name = file, name
-        self.offset, self._stored_offset = start.offset, start.stored_offset
-        self._decompressor = start.decompressor and start.decompressor.copy()
-        self._fetched = memoryview(b"")
-
-    def checkpoint(self) -> _Checkpoint:
-        copy = self._decompressor and self._decompressor.copy()
-        return _Checkpoint(self.offset, self._stored_offset, copy)
-
-    def read(self, size: int) -> bytes:
-        """Return up to `size` bytes, and none only at the end."""
-        while self._decompressor is not None or self._start_member():
-            fed, decompressor = self._input(), self._decompressor
-            try:
-                piece = decompressor.decompress(fed, size)
-            except zlib.error as error:
-                raise self._damaged(f"its compressed data is damaged ({error})") from None
-            if decompressor.eof:
-                self._consume(len(fed) - len(decompressor.unused_data))
-                self._decompressor = None
-            elif not fed and not piece:
-                raise self._damaged("its compressed data is cut short")
-            else:
-                self._consume(len(fed) - len(decompressor.unconsumed_tail))
-            if piece:
-                self.offset += len(piece)
-                return piece
-        return b""
-
-    def _start_member(self) -> bool:
-        while fed := self._input():
-            if fed[0] or not self._stored_offset:
-                self._decompressor = zlib.decompressobj(_GZIP_OR_ZLIB)
-                return True
-            self._consume(len(fed) - len(bytes(fed).lstrip(b"\0")))  # gzip allows such padding.
-        return False
-
-    def _input(self) -> memoryview:
-        if not self._fetched:
-            fetched = read_range(self._file, self._stored_offset, _FETCH_BYTES)
-            self._fetched = memoryview(fetched).cast("B") if fetched.size else memoryview(b"")
-        return self._fetched[:_FEED_BYTES]
-
-    def _consume(self, size: int) -> None:
-        self._stored_offset += size
-        self._fetched = self._fetched[size:]
-
-    def _damaged(self, problem: str) -> CorruptionError:
-        return CorruptionError(
-            f"Cannot read {self._name}: {problem} near byte {self._stored_offset}. "
-            "Restore the file from a copy."
-        )
-
-
-class _Checkpoints:
-    """Where this process can resume inflating: evenly spaced points, and the ends of late reads."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._spaced: dict[bytes, list[_Checkpoint]] = {}
-        self._spacing: dict[bytes, int] = {}
-        self._count = 0
-        self._recent: collections.deque[tuple[bytes, _Checkpoint]]
-        self._recent = collections.deque(maxlen=_MAX_RECENT)
-
-    def before(self, key: bytes, offset: int) -> _Checkpoint:
-        with self._lock:
-            spaced = self._spaced.get(key, [])
-            index = bisect.bisect_right(spaced, offset, key=_offset_of)
-            recent = [point for its, point in self._recent if its == key and point.offset <= offset]
-            return max([spaced[index - 1] if index else _START, *recent], key=_offset_of)
-
-    def add_recent(self, key: bytes, point: _Checkpoint) -> None:
-        with self._lock:
-            self._recent.append((key, point))
-
-    def add(self, key: bytes, point: _Checkpoint) -> None:
-        with self._lock:
-            spaced = self._spaced.setdefault(key, [])
-            spacing = self._spacing.get(key, _CHECKPOINT_SPACING)
-            stretch = point.offset // spacing
-            index = bisect.bisect_left(spaced, stretch * spacing, key=_offset_of)
-            if index == len(spaced) or spaced[index].offset // spacing != stretch:
-                spaced.insert(index, point)
-                self._count += 1
-            if self._count > _MAX_CHECKPOINTS:
-                self._thin()
-
-    def _thin(self) -> None:
-        self._spaced = {key: points[1::2] for key, points in self._spaced.items() if points[1:]}
-        self._spacing = {
-            key: 2 * self._spacing.get(key, _CHECKPOINT_SPACING) for key in self._spaced
-        }
-        self._count = sum(map(len, self._spaced.values()))
-
-
-_checkpoints = _Checkpoints()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_checkpoints.reset)  # Another thread may hold a lock.
