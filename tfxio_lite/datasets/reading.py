@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from tfxio_lite.backends.tf_data import draw_seed, without_auto_sharding
 from tfxio_lite.datasets import testing
+from tfxio_lite.datasets.batching import batched, no_rows, padded_tensor
 from tfxio_lite.datasets.decode import PartialDecoding
-from tfxio_lite.datasets.decoding import chosen_tensors, empty_batch, plan_decoding
+from tfxio_lite.datasets.decoding import chosen_tensors, plan_decoding
 from tfxio_lite.datasets.features.connector import TensorInfo, map_leaves
 from tfxio_lite.datasets.read_config import ReadConfig
 from tfxio_lite.datasets.selecting import ID_COLUMN, Selected
@@ -60,7 +61,7 @@ class Reading:
                 shuffle_files=self.shuffle_files,
             )
             size = 2**31 - 1 if self.batch_size == -1 else self.batch_size
-            return self._finished(_batched(given, size, {}) if size else given, builder.info)
+            return self._finished(batched(given, size, {}) if size else given, builder.info)
         selected, info = builder._select(split, self.config), builder.info
         if info.disable_shuffling and self.shuffle_files and self.config.enable_ordering_guard:
             raise ArgumentError(
@@ -87,7 +88,7 @@ class Reading:
         )
         if size and is_direct:
             dataset = self._batches(source, size, shuffles, reshuffles)
-            dataset = dataset.map(lambda batch: map_leaves(_padded, stored, batch))
+            dataset = dataset.map(lambda batch: map_leaves(padded_tensor, stored, batch))
         else:
             dataset = self._examples(source, stored, shuffles, reshuffles)
             if decode is not None:
@@ -95,13 +96,13 @@ class Reading:
                     tf.autograph.experimental.do_not_convert(decode),
                     self.config.num_parallel_calls_for_decode or tf.data.AUTOTUNE,
                 )
-            dataset = _batched(dataset, size, stored) if size else dataset
+            dataset = batched(dataset, size, stored) if size else dataset
         is_small = max(info.dataset_size, _decoded_bytes(source, info)) <= _AUTOCACHE_BYTES
         if self.config.try_autocache and is_small and not reshuffles and self.batch_size != -1:
             dataset = dataset.cache()
         if self.batch_size == -1 and not source.num_rows:
             return tf.data.Dataset.from_tensors(
-                tf.nest.map_structure(_no_rows, dataset.element_spec)
+                tf.nest.map_structure(no_rows, dataset.element_spec)
             )
         return dataset
 
@@ -193,46 +194,6 @@ def _reshaped(example: dict[str, Any], stored: Any) -> Any:
             tensor = tf.zeros(info.shape, tensor.dtype)
         leaves.append((path, tensor))
     return nest(leaves)
-
-
-def _stays_ragged(info: TensorInfo) -> bool:
-    """Padding would pass an absent value off as a zero."""
-    return info._reads_as_ragged or info.optional or info.kind == "ragged"
-
-
-def _padded(info: TensorInfo, batch: Any) -> Any:
-    if not isinstance(batch, tf.RaggedTensor) or _stays_ragged(info):
-        return batch
-    return tf.ensure_shape(batch.to_tensor(), [None, *info.shape])
-
-
-def _batched(dataset: tf.data.Dataset, size: int, stored: Any) -> tf.data.Dataset:
-    """Batch examples, and pad the dense tensors whose shapes vary."""
-    specs, infos = flatten(dataset.element_spec), flatten(stored)
-    dense = {path: spec for path, spec in specs.items() if isinstance(spec, tf.TensorSpec)}
-    varying = {path for path, spec in dense.items() if not spec.shape.is_fully_defined()}
-    padded = {path for path in varying if path not in infos or not _stays_ragged(infos[path])}
-    if not varying:
-        return dataset.batch(size)
-    if len(dense) == len(specs) and padded == varying:
-        return dataset.padded_batch(size)
-
-    def pad(batch: dict[str, Any]) -> Any:
-        tensors = flatten(batch)
-        for path in sorted(padded):
-            tensors[path] = tf.ensure_shape(tensors[path].to_tensor(), [None, *specs[path].shape])
-        return nest(tensors.items())
-
-    return dataset.ragged_batch(size).map(pad)
-
-
-def _no_rows(spec: Any) -> Any:
-    if isinstance(spec, tf.SparseTensorSpec):
-        indices = tf.zeros([0, spec.shape.rank], tf.int64)
-        return tf.SparseTensor(indices, tf.zeros([0], spec.dtype), [0, *spec.shape[1:]])
-    depth = spec.ragged_rank if isinstance(spec, tf.RaggedTensorSpec) else 0
-    values = empty_batch(tf.TensorSpec(spec.shape[depth + 1 :], spec.dtype))
-    return tf.RaggedTensor.from_nested_row_splits(values, [[0]] * depth) if depth else values
 
 
 def _supervised_keys(info: Any, element_spec: Any) -> Any:
