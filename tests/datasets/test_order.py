@@ -9,7 +9,7 @@ import pytest
 
 from tests.datasets.samples import TRAIN_ORDER, Given, Numbers, is_tidy, numbered, prepared, stored
 from tfxio_lite import datasets as tfds
-from tfxio_lite.datasets import encoding, sorting
+from tfxio_lite.datasets import encoding, runs, sorting
 
 
 @pytest.fixture(params=["in memory", "spilled", "merged twice"])
@@ -100,6 +100,26 @@ def test_the_sort_holds_a_bounded_part_of_the_rows(tmp_path, monkeypatch):
     sorter.close()
     assert rows == 10_000 and 0 < peak < 8 << 20
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_spill_shrinks_as_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(sorting, "RUN_BYTES", 1 << 20)
+    monkeypatch.setattr(sorting, "_STEP_BYTES", 1 << 18)
+    monkeypatch.setattr(sorting, "_BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(runs, "_SHRINK_BYTES", 1)
+    orders = [order.to_bytes(2) for order in random.Random(0).sample(range(4000), 4000)]
+    cells = [None if order[1] % 5 == 0 else [order * 20] * (order[1] % 50) for order in orders]
+    rows = pa.record_batch({"x": cells, "order": orders})
+    sorter = sorting.Sorter(rows.schema, str(tmp_path))
+    for start in range(0, 4000, 100):
+        sorter.add(rows.slice(start, 100))
+    batches, sizes = [], []
+    for batch in sorter.sorted():
+        batches.append(batch)
+        sizes.append(sum(file.stat().st_size for file in tmp_path.glob("*/*")))
+    sorter.close()
+    assert pa.concat_batches(batches).equals(rows.sort_by("order"))
+    assert sizes[0] > 2 << 20 and sizes[len(sizes) // 2] < 0.6 * sizes[0] and sizes[-1] == 0
 
 
 def test_a_generator_may_refill_one_buffer():

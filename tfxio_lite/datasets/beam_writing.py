@@ -26,6 +26,7 @@ from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.running import make_pipeline
 from tfxio_lite.datasets import sorting
 from tfxio_lite.datasets.download.config import DownloadConfig
+from tfxio_lite.datasets.runs import order_at, rows_through
 from tfxio_lite.datasets.split_writing import SplitJob, observed
 from tfxio_lite.datasets.splits import DatasetFeatureStatistics
 from tfxio_lite.errors import StorageError
@@ -158,7 +159,7 @@ class _StageRuns(beam.DoFn):
         (self._write.scratch / file).write_bytes(batch_to_bytes(run))
         count = min(_SAMPLES_PER_RUN, run.num_rows)
         rows = ((number + 1) * run.num_rows // count - 1 for number in range(count))
-        samples = [sorting.order_at(run, row) for row in rows]
+        samples = [order_at(run, row) for row in rows]
         self._runs.append(_Run(job.name, file, run.num_rows, run.nbytes, samples))
 
 
@@ -197,8 +198,8 @@ def _cut_run(task: tuple[str, Iterable[_Cut]], writes: dict[str, _Write]) -> Ite
     run = batch_from_bytes((write.scratch / task[0]).read_bytes()).slice(0, write.job.max_examples)
     bounds = _read_bounds(write.scratch / cut.file)
     while run.num_rows:
-        number = bisect.bisect_left(bounds, sorting.order_at(run, 0))
-        rows = sorting.rows_through(run, bounds[number]) if number < len(bounds) else run.num_rows
+        number = bisect.bisect_left(bounds, order_at(run, 0))
+        rows = rows_through(run, bounds[number]) if number < len(bounds) else run.num_rows
         yield f"{cut.split}/{number}", (cut, number, batch_to_bytes(run.slice(0, rows)))
         run = run.slice(rows)
 
