@@ -8,7 +8,7 @@ from tests.beam.samples import SPECS, example, ids_in
 from tests.beam_runners import IN_PROCESS
 from tests.strategies import assert_same_value
 from tfxio_lite.beam import ExamplesToRecordBatches, ToTensors
-from tfxio_lite.beam.examples import ExampleBatcher
+from tfxio_lite.beam.examples import bundle_batcher
 
 
 def encoded(transform, count=10):
@@ -47,7 +47,7 @@ def test_windows_are_not_mixed():
 
 
 def batcher_of(spec):
-    return ExampleBatcher(tl.TensorsToRecordBatchConverter({"id": spec}).arrow_schema())
+    return bundle_batcher(tl.TensorsToRecordBatchConverter({"id": spec}).arrow_schema())
 
 
 def test_a_refilled_buffer_is_copied():

@@ -76,14 +76,14 @@ def null_row_over_values():
 
 def infer(examples):
     inference = ExampleSpecInference()
-    for index, example in enumerate(examples):
-        inference.see(snapshot_example(example, index))
+    for example in examples:
+        inference.see(snapshot_example(example))
     return inference.result()
 
 
 def encode_examples(examples, specs=None, generic=()):
     """Encode examples as the writers do."""
-    held = [snapshot_example(example, index) for index, example in enumerate(examples)]
+    held = [snapshot_example(example) for example in examples]
     converter = declared_converter(specs, generic) if specs else inferred_converter(*infer(held))
     batch = ExampleEncoder(converter.arrow_schema()).encode(held)
     batch.validate(full=True)

@@ -16,6 +16,7 @@ from tests.strategies import as_tensorflow, assert_same_value, batches
 from tfxio_lite import DenseSpec, RaggedSpec, SparseSpec
 from tfxio_lite.conversion.spec_inference import batch_specs
 from tfxio_lite.errors import DataError
+from tfxio_lite.storage.example_batches import example_batches
 
 
 def column(cells, spec=None, generic=()):
@@ -160,13 +161,13 @@ def test_inference_ignores_the_order_of_rows(cells, spec):
         ([[sparse_array([0], [1], [1])]], "example 0.*a list holds"),
         ([1, {1, 2}], "example 1.*a set is not a tensor"),
         ([np.datetime64("2020")], "not a supported dtype"),
-        ([2**53 + 1, 0.5], "row 0.*exactly as float64"),
-        ([-1, 2**63], "row 0.*exactly as uint64"),
+        ([2**53 + 1, 0.5], "example 0.*exactly as float64"),
+        ([-1, 2**63], "example 0.*exactly as uint64"),
     ],
 )
 def test_cells_with_no_common_spec(cells, message):
     with pytest.raises(DataError, match=message) as caught:
-        column(cells)
+        list(example_batches({"x": cell} for cell in cells))
     assert caught.value.tensor == "x"
 
 
@@ -212,7 +213,7 @@ def test_examples_of_the_wrong_structure():
     with pytest.raises(DataError, match="tensor 'd', row 0.*a dict of"):
         encode_examples([{"label": 1, "d": [1]}], specs)
     with pytest.raises(DataError, match="example 1: it is a tuple"):
-        encode_examples([{"label": 1}, (1, 2)], specs)
+        list(example_batches([{"label": 1}, (1, 2)]))
 
 
 def test_sizes_that_differ_between_batches_are_left_open():

@@ -1,20 +1,19 @@
 """Examples, which Beam hands over one at a time, to RecordBatches."""
 
+import math
 import textwrap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.utils.windowed_value import WindowedValue
 
-from tfxio_lite.conversion.example_buffer import SMALL_BYTES, WEIGHING_STRIDE, weight_of
-from tfxio_lite.conversion.examples import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.notebook import declared_converter
-from tfxio_lite.errors import DataError, whole_number
-from tfxio_lite.storage.example_batches import INFERENCE_BYTES, INFERENCE_ROWS, example_batches
+from tfxio_lite.errors import whole_number
+from tfxio_lite.storage.example_batches import ExampleBatcher
 
-_BATCH_ROWS, _BATCH_BYTES = 2048, 4 << 20
+_BATCH_ROWS = 2048
 
 
 class ExamplesToRecordBatches(beam.PTransform):
@@ -50,10 +49,12 @@ class _Encode(beam.DoFn):
     def start_bundle(self) -> None:
         self._batchers: dict[Any, ExampleBatcher] = {}
 
-    def process(self, example: Any, window: Any = beam.DoFn.WindowParam) -> list[pa.RecordBatch]:
+    def process(
+        self, example: Any, window: Any = beam.DoFn.WindowParam
+    ) -> Sequence[pa.RecordBatch]:
         batcher = self._batchers.get(window)
         if batcher is None:
-            batcher = self._batchers[window] = ExampleBatcher(self._schema, self._batch_size)
+            batcher = self._batchers[window] = bundle_batcher(self._schema, self._batch_size)
         return batcher.add(example)
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
@@ -62,48 +63,12 @@ class _Encode(beam.DoFn):
                 yield WindowedValue(batch, window.max_timestamp(), (window,))
 
 
-class ExampleBatcher:
-    """Holds copies of examples until they fill a batch. With no schema, the first give one."""
-
-    def __init__(self, schema: pa.Schema | None, batch_size: int | None = None) -> None:
-        self._encoder = None if schema is None else ExampleEncoder(schema)
-        self._is_inferred = schema is None
-        self._limits = (batch_size, float("inf")) if batch_size else (_BATCH_ROWS, _BATCH_BYTES)
-        self._held: list[Example] = []
-        self._bytes = self._weight = 0
-
-    def add(self, example: Any) -> list[pa.RecordBatch]:
-        """Return the batches that this example completes."""
-        held = self._held
-        try:
-            copied = snapshot_example(example, 0)
-        except DataError as error:
-            raise _blaming(error, example) from None
-        if self._weight >= SMALL_BYTES or len(held) % WEIGHING_STRIDE == 0:
-            self._weight = weight_of(copied)
-        held.append(copied)
-        self._bytes += self._weight
-        rows, size = self._limits if self._encoder else (INFERENCE_ROWS, INFERENCE_BYTES)
-        return self.flush() if len(held) >= rows or self._bytes >= size else []
-
-    def flush(self) -> list[pa.RecordBatch]:
-        held, self._held, self._bytes = self._held, [], 0
-        if not held:
-            return []
-        if self._encoder is None:
-            batches = list(example_batches(held))
-            self._encoder = ExampleEncoder(batches[0].schema)
-            return batches
-        try:
-            return [self._encoder.encode(held)]
-        except DataError as error:
-            if self._is_inferred:
-                advice = "The specs were inferred from a bundle's first examples. Pass type_specs."
-                error = error.located(problem=f"{error.problem} {advice}")
-            raise _blaming(error, held[error.row or 0]) from None
+def bundle_batcher(schema: pa.Schema | None, batch_size: int | None = None) -> ExampleBatcher:
+    if batch_size is None:
+        return ExampleBatcher(schema, _by_content, full_rows=_BATCH_ROWS)
+    return ExampleBatcher(schema, _by_content, full_rows=batch_size, full_bytes=math.inf)
 
 
-def _blaming(error: DataError, example: Any) -> DataError:
-    """A PCollection has no order, so an example is named by its content."""
-    shown = textwrap.shorten(f"{example!r:.1000}", 200, placeholder=" ...")
-    return error.located(origin=f"example {shown}", row=None)
+def _by_content(number: int, example: Any) -> str:
+    """A PCollection has no order, so an example's number would tell nothing."""
+    return textwrap.shorten(f"{example!r:.1000}", 200, placeholder=" ...")

@@ -16,8 +16,8 @@ from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 Example = dict[str, Any]
 
 
-def snapshot_example(example: Any, index: int) -> Example:
-    """Copy an example as soon as it is yielded. `index` is its number, for errors."""
+def snapshot_example(example: Any) -> Example:
+    """Copy an example as soon as it is yielded."""
     try:
         return {
             key: cell if type(cell) in IMMUTABLE_TYPES else snapshot(cell)
@@ -27,15 +27,15 @@ def snapshot_example(example: Any, index: int) -> Example:
         if isinstance(example, Mapping):
             raise
         problem = f"it is a {type(example).__name__}. Yield a dict of features."
-        raise SpecMismatchError(problem, origin=f"example {index}") from None
+        raise SpecMismatchError(problem) from None
     except (DataError, ArgumentError):
         for key, cell in example.items():
             try:
                 snapshot(cell)
             except DataError as error:
-                raise error.located(tensor=key, row=None, origin=f"example {index}") from None
+                raise error.located(tensor=key, row=None) from None
             except ArgumentError as error:
-                raise SpecMismatchError(str(error), key, origin=f"example {index}") from None
+                raise SpecMismatchError(str(error), key) from None
         raise
 
 

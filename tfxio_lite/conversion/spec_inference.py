@@ -182,19 +182,16 @@ class ExampleSpecInference:
         self._count = 0
 
     def see(self, example: dict[str, Any]) -> None:
-        try:
-            for path, cell in _leaves(example, ()):
-                if path not in self._evidence:
-                    self._evidence[path], self._present[path] = _Evidence(), 0
-                self._present[path] += 1
-                try:
-                    self._evidence[path].see(cell)
-                except ArgumentError as error:
-                    raise SpecMismatchError(str(error), name_of(path)) from None
-                except DataError as error:
-                    raise error.located(tensor=name_of(path)) from None
-        except DataError as error:
-            raise error.located(origin=f"example {self._count}") from None
+        for path, cell in _leaves(example, ()):
+            if path not in self._evidence:
+                self._evidence[path], self._present[path] = _Evidence(), 0
+            self._present[path] += 1
+            try:
+                self._evidence[path].see(cell)
+            except ArgumentError as error:
+                raise SpecMismatchError(str(error), name_of(path)) from None
+            except DataError as error:
+                raise error.located(tensor=name_of(path)) from None
         self._count += 1
 
     def _features(self) -> dict[KeyPath, _Evidence]:

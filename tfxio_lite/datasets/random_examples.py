@@ -36,7 +36,7 @@ class RandomExamples:
 
     def table(self, features: Any, count: int) -> pa.Table:
         encoder = ExampleEncoder(schema_of(features))
-        examples = [snapshot_example(self._value(features), index) for index in range(count)]
+        examples = [snapshot_example(self._value(features)) for _ in range(count)]
         return pa.Table.from_batches([encoder.encode(examples)] if count else [], encoder.schema)
 
     def _value(self, feature: Any) -> Any:
