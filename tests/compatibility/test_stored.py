@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfxio_lite as tl
 from tests.storage.datasets import FORMATS, read_tensors, shards_of
@@ -54,6 +55,21 @@ def test_a_stored_loader_state_goes_on_in_the_same_order(name):
     loader = tl.Loader(source, 12, num_epochs=2, framework="numpy", **LOADERS[name])
     loader.load_state_dict(stored["state"])
     assert [row for batch in loader for row in batch["id"].tolist()] == stored["remaining_ids"]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "batch_size", "settings"),
+    [
+        ("rows", "rows", 12, {"shuffle": True, "seed": 7, "shuffle_buffer_size": 4}),
+        ("tensors", "parquet", 1, {}),
+    ],
+)
+def test_a_stored_iterator_goes_on_after_its_two_batches(name, folder, batch_size, settings):
+    loader = tl.Loader(tl.open_dataset(STORED / folder), batch_size, num_epochs=3, **settings)
+    iterator = iter(loader.as_tf_dataset())
+    tf.train.Checkpoint(rows=iterator).read(f"{STORED}/iterators/{name}").assert_consumed()
+    for got, expected in zip(iterator, list(loader)[2:], strict=True):
+        assert_same_value(got, expected)
 
 
 def test_a_stored_vocabulary_keeps_its_ids():

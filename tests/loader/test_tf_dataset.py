@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -194,11 +195,36 @@ def test_a_new_process_restores_a_checkpoint_and_feeds_two_replicas(tmp_path):
     assert sorted(flat(flat(result["from_function"]))) == list(range(40))
 
 
-def test_the_private_map_is_in_use_and_the_public_one_agrees(monkeypatch):
-    batches = tl.Loader(source_with([3, 4], x=[["a"] * row for row in range(7)]), 2, shuffle=True)
-    assert tensorflow_internals.choose_map() is not tensorflow_internals.public_map
-    fast = list(batches.as_tf_dataset())
-    monkeypatch.setattr(tensorflow_internals, "_MAP_MODULE", "tensorflow.renamed")
-    assert tensorflow_internals.choose_map() is tensorflow_internals.public_map
-    for got, expected in zip(batches.as_tf_dataset(), fast, strict=True):
+@settings(max_examples=25)
+@given(strategies.batches(nested=True, max_rows=12), st.integers(1, 5), st.booleans())
+def test_the_private_stages_are_in_use_and_the_public_ones_agree(batch, batch_size, drop_remainder):
+    def dataset():
+        source = tl.open_dataset(as_record_batch(batch))
+        return tl.Loader(source, batch_size, drop_remainder=drop_remainder).as_tf_dataset()
+
+    fast = dataset()
+    assert type(tensorflow_internals.choose_stages()) is not tensorflow_internals.PublicStages
+    with mock.patch.object(tensorflow_internals, "_STRUCTURE_MODULE", "tensorflow.renamed"):
+        assert type(tensorflow_internals.choose_stages()) is tensorflow_internals.PublicStages
+        public = dataset()
+    assert fast.element_spec == public.element_spec
+    for got, mapped, expected in zip(fast, fast.map(lambda each: each), public, strict=True):
         strategies.assert_same_value(got, expected)
+        strategies.assert_same_value(mapped, expected)
+        assert list(got) == list(expected)
+        specs = [tf.nest.map_structure(tf.type_spec_from_value, each) for each in (got, expected)]
+        assert specs[0] == specs[1]
+
+
+def test_an_iterator_goes_on_inside_a_function_and_in_asynchronous_mode():
+    options = tl.TensorFlowDatasetOptions(1, shuffle=False, num_epochs=1, label_key="id")
+    iterator = iter(source_with([4], x=[[row] for row in range(4)]).TensorFlowDataset(options))
+    passed, captured = tf.function(lambda rows: next(rows)), tf.function(lambda: next(iterator))
+    steps = [next(iterator), passed(iterator), captured()]
+    tf.config.experimental.set_synchronous_execution(False)
+    try:
+        steps += iterator
+    finally:
+        tf.config.experimental.set_synchronous_execution(True)
+    found = [(features["x"].to_list(), label.numpy().tolist()) for features, label in steps]
+    assert found == [([[row]], [row]) for row in range(4)]

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tfxio_lite.backends.exit_gate import GATE
 from tfxio_lite.backends.tensorflow_backend import aligned_copy, compose, tf_dtype
-from tfxio_lite.backends.tensorflow_internals import choose_map
+from tfxio_lite.backends.tensorflow_internals import choose_stages
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
@@ -49,11 +49,12 @@ class BlockFeed:
 
 
 @tf.autograph.experimental.do_not_convert
-def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.Dataset:
+def make_dataset(
+    feed: BlockFeed, threads: int, prefetch: int = -1, is_one_share: bool = False
+) -> tf.data.Dataset:
     """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data.
 
-    Every new iterator optimises each function anew, with all that is nested in it, so the pipeline
-    is a flat chain of small ones.
+    Users' checkpoints name each stage and hold blocks as `_Wire` sends them, so both are fixed.
     """
     wire = _Wire(feed.specs)
     blocks = _ENDLESS if feed.blocks is None else feed.blocks
@@ -89,13 +90,14 @@ def make_dataset(feed: BlockFeed, threads: int, prefetch: int = -1) -> tf.data.D
     def cut(index: tf.Tensor, block: Sequence[tf.Tensor]) -> Any:
         return feed.structure(_tensors(feed.specs, wire.receive(block, index)))
 
-    as_is, map_inline = tf.autograph.experimental.do_not_convert, choose_map()
-    dataset = map_inline(tf.data.Dataset.range(1), as_is(start)).flat_map(as_is(number_blocks))
-    dataset = map_inline(dataset, as_is(read_block), threads).flat_map(as_is(number_batches))
-    dataset = map_inline(dataset, as_is(cut))
+    stages = choose_stages()
+    dataset = stages.flat_map(stages.map(tf.data.Dataset.range(1), start), number_blocks)
+    dataset = stages.flat_map(stages.map(dataset, read_block, threads), number_batches)
+    dataset = stages.map(dataset, cut)
     cardinality = tf.data.INFINITE_CARDINALITY if feed.batches is None else feed.batches
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
-    return dataset.prefetch(prefetch) if prefetch else dataset
+    dataset = dataset.prefetch(prefetch) if prefetch else dataset
+    return stages.finish(without_auto_sharding(dataset) if is_one_share else dataset)
 
 
 def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]) -> Any:

@@ -197,18 +197,13 @@ class Loader(torch_workers.IterableForTorch):
         plan, order = reading.plan, self._order
         place = {"worker": order.worker, "workers": order.workers, "skipped": plan.skipped}
         identity = saved.data_identity(self._source) | self._settings() | place
-        dataset = make_tf_dataset(
+        return make_tf_dataset(
             reading,
             self._decoder(),
             json.dumps(identity),
             advances_epochs=reshuffle_each_iteration,
             threads=self._threads,
         )
-        if order.workers == 1:
-            return dataset
-        from tfxio_lite.backends.tf_data import without_auto_sharding
-
-        return without_auto_sharding(dataset)
 
     def __repr__(self) -> str:
         order = self._order

@@ -54,7 +54,7 @@ def make_tf_dataset(
         batches=plan.batches,
         fingerprint=f"{fingerprint} tensors {_digest(decoder)}",
     )
-    return make_dataset(feed, threads or default_threads(), prefetch)
+    return make_dataset(feed, threads or default_threads(), prefetch, first_pass.order.workers > 1)
 
 
 def _digest(decoder: BlockDecoder) -> str:
