@@ -1,4 +1,4 @@
-"""A quick way to copy the commonest cells: straight to the bytes that their column will hold.
+"""A quick way to copy the commonest cells: straight to the end of their column.
 
 Keeping a Python object for each cell until its chunk is full takes several times as long. Only
 cells that need no cast are packed. All others are left to `ExampleEncoder`.
@@ -30,7 +30,6 @@ _STRUCT_CODES = {
     **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
 }
 _ROUNDING_TYPES = frozenset({float, np.float64})
-_END, _END_TEXT = b"\x1f", "\x1f"  # It ends each packed string, so no packed string holds one.
 
 
 class Misfit(Exception):
@@ -160,39 +159,29 @@ class _Words:
 
     def __init__(self, layout: Layout) -> None:
         self.layouts: Sequence[Layout] = [layout]
-        self._name, self._tape = layout.name, _Tape(np.uint8)
+        self._name, self._ends = layout.name, [0]
+        self._items: list[bytes | str] = []
 
     def add(self, example: Any) -> None:
         cell = example[self._name]
-        items = cell.tolist() if type(cell) is ndarray else list.copy(cell)
+        items = cell.tolist() if type(cell) is ndarray else cell
         if type(items) is not list:
             raise Misfit
-        count = len(items)
-        # Joining bytes would take any buffer, but joining texts takes only texts.
-        if not count or type(items[0]) is bytes:
-            if operator.countOf(map(type, items), bytes) != count:
+        if items:  # Strings cannot change, so they need no copy. Other buffers can.
+            kind = str if type(items[0]) is str else bytes
+            if operator.countOf(map(type, items), kind) != len(items):
                 raise Misfit
-            items.append(b"")
-            joined = _END.join(items)
-        else:
-            items.append("")
-            joined = _END_TEXT.join(items).encode()
-        if joined.count(_END) != count:
-            raise Misfit
-        self._tape.add(joined)
+            self._items += items
+        self._ends.append(len(self._items))
 
     def keep(self, rows: int) -> None:
-        self._tape.keep(rows)
+        del self._items[self._ends[rows] :], self._ends[rows + 1 :]
 
     def cells(self, row: int) -> Sequence[Any]:
-        return [self._tape[row].tobytes().split(_END)[:-1]]
+        return [self._items[self._ends[row] : self._ends[row + 1]]]
 
     def values(self) -> Sequence[Any]:
-        joined, splits = self._tape.contents()
-        ends = np.flatnonzero(joined == ord(_END))
-        offsets = np.append(0, ends - np.arange(len(ends)))
-        strings = ByteStrings.from_buffers(offsets, joined.tobytes().translate(None, _END))
-        return [RaggedArray(strings, np.searchsorted(ends, splits))]
+        return [RaggedArray(ByteStrings.from_objects(self._items), np.array(self._ends, np.int64))]
 
 
 class _Entries:
@@ -288,7 +277,7 @@ class Packing:
         return {codec.layout.name: cell for codec, cell in zip(self._codecs, cells, strict=True)}
 
     def columns(self) -> dict[str, pa.Array]:
-        """A DataError means that a sparse cell has an index out of range."""
+        """Raises DataError for a sparse index out of range, and for text that is not Unicode."""
         values = (value for packer in self._packers for value in packer.values())
         columns: dict[str, pa.Array] = {}
         for codec, value in zip(self._codecs, values, strict=True):
