@@ -40,7 +40,7 @@ def every_way(request, monkeypatch):
         monkeypatch.setattr(feature_scanner.FeatureScanner, "scan", lambda *_: None)
     if request.param == "as a large batch":
         monkeypatch.setattr(feature_parser, "_PARALLEL_ROWS", 0)
-        monkeypatch.setattr(tensorflow_backend, "_BULK_STRINGS", 0)
+        monkeypatch.setattr(tensorflow_backend, "_BULK_STRINGS_OUT", 0)
         monkeypatch.setattr(entries, "_FEW_LOOKUPS", 0)
 
 

@@ -246,6 +246,10 @@ def uniform_offsets(rows: int, size: int) -> np.ndarray:
     return _uniform(rows, size)[0]
 
 
+def uniform_offset_buffer(rows: int, size: int) -> pa.Buffer:
+    return _uniform(rows, size)[1]
+
+
 def is_uniform(offsets: np.ndarray, size: int) -> bool:
     """Return whether every list has `size` values."""
     rows = len(offsets) - 1

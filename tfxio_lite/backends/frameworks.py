@@ -7,6 +7,7 @@ the caller cannot change afterwards.
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -50,12 +51,20 @@ def framework_of(value: Any) -> str:
     return found
 
 
+_UNWRAP_OF_TYPE: dict[type, Callable[[Any], Value]] = {}
+
+
 def unwrap(value: Any) -> Value:
     """Return any framework's dense, ragged or sparse value as a neutral one."""
-    framework = framework_of(value)
-    if framework != "numpy" and not isinstance(value, (RaggedArray, SparseArray)):
-        return backend(framework).unwrap(value)
-    return backend("numpy").unwrap(value, unwrap)
+    function = _UNWRAP_OF_TYPE.get(type(value))
+    if function is None:
+        framework = framework_of(value)
+        if framework == "numpy" or isinstance(value, (RaggedArray, SparseArray)):
+            function = functools.partial(backend("numpy").unwrap, unwrap_part=unwrap)
+        else:
+            function = backend(framework).unwrap
+        _UNWRAP_OF_TYPE[type(value)] = function
+    return function(value)
 
 
 def neutral_spec(spec: Any) -> Spec:

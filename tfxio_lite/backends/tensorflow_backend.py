@@ -1,6 +1,8 @@
 """TensorFlow's tensors and specs."""
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,10 @@ from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, ma
 _ALIGNMENT = 64
 # Copying this much takes less time than making a read-only array exportable.
 _SMALL_BYTES = 32 << 10
-# Below this many strings, making a Python object of each is cheaper than running two ops.
-_BULK_STRINGS = 1500
+# Below this many strings, going in and coming out, a Python object for each is cheaper than ops.
+_BULK_STRINGS_IN, _BULK_STRINGS_OUT = 1500, 500
 
+_UNREADABLE = (tf.errors.OpError, ValueError, BufferError)
 _from_dlpack = tf.experimental.dlpack.from_dlpack
 _constructors = functools.cache(tensorflow_internals.choose_constructors)
 
@@ -62,6 +65,16 @@ def wrap_eager(value: Value) -> Any:
     return _strings(value) if isinstance(value, ByteStrings) else _numbers(value)
 
 
+def wrap_buffers(buffers: Sequence[pa.Buffer], forms: Sequence[Any]) -> list[tf.Tensor]:
+    """Return eager tensors of the numbers in buffers, each with a dtype and a shape, not empty."""
+    return [
+        _from_dlpack(np.ndarray(shape, dtype, buffer).__dlpack__())
+        if buffer.is_mutable and not buffer.address % _ALIGNMENT
+        else _numbers(np.ndarray(shape, dtype, buffer))
+        for buffer, (dtype, shape) in zip(buffers, forms, strict=True)
+    ]
+
+
 def wrap_for_feeding(value: Value) -> Any:
     """Return the arrays and value objects that `Session.run` takes and gives."""
     if isinstance(value, RaggedArray):
@@ -99,6 +112,16 @@ def unwrap(tensor: Any) -> Value:
     return unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
 
 
+def views(tensors: Sequence[Any]) -> list[np.ndarray] | None:
+    """Return what `unwrap` does for many dense tensors, or None if one is anything else."""
+    if not all(issubclass(kind, tf.Tensor) for kind in set(map(type, tensors))):
+        return None
+    try:
+        return list(map(np.asarray, tensors))
+    except (NotImplementedError, *_UNREADABLE):
+        return None
+
+
 @functools.cache
 def _kind_of(tensor_type: type) -> type:
     """These are abstract classes, for which `isinstance` is slow."""
@@ -113,21 +136,28 @@ def _view(tensor: tf.Tensor) -> np.ndarray:
         raise SpecMismatchError(
             "a symbolic tensor has no values. Pass eager tensors or the result of Session.run."
         ) from None
-    except (tf.errors.OpError, ValueError, BufferError) as error:
+    except _UNREADABLE as error:
         if tensor.dtype is tf.bfloat16:  # As a scalar, its `__array__` gives no array.
             return np.asarray(tensor.numpy())
         raise UnsupportedError(f"Cannot read a {tensor.dtype.name} tensor: {error}") from None
 
 
 def unwrap_strings(tensor: tf.Tensor) -> ByteStrings:
-    shape = tensor.shape
-    if (shape.num_elements() or 0) < _BULK_STRINGS or not tf.executing_eagerly():
+    """Copy the strings of a tensor into one buffer."""
+    is_eager = tf.executing_eagerly() and not tf.is_symbolic_tensor(tensor)
+    shape = tuple(tensor.shape.as_list()) if is_eager else ()
+    if math.prod(shape) < _BULK_STRINGS_OUT or not is_eager:
         return ByteStrings.from_objects(_view(tensor))
-    offsets = splits_of(_view(tf.raw_ops.StringLength(input=tensor)).reshape(-1))
-    # ReduceJoin reduces the axes in the order given, so row-major order needs the last one first.
-    every_axis = _numbers(np.arange(shape.rank, dtype=np.int32)[::-1].copy())
-    data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=every_axis).numpy()
-    return ByteStrings.from_buffers(offsets, data).reshape(tuple(shape))
+    lengths = np.frombuffer(tf.raw_ops.StringLength(input=tensor), np.int32)
+    offsets = splits_of(lengths)
+    data = tf.raw_ops.ReduceJoin(inputs=tensor, reduction_indices=_every_axis(len(shape))).numpy()
+    return ByteStrings(ByteStrings.from_buffers(offsets, data).array, shape)
+
+
+@functools.cache
+def _every_axis(rank: int) -> tf.Tensor:
+    """ReduceJoin reduces the axes in the order given, so row-major order has the last one first."""
+    return tf.constant(np.arange(rank, dtype=np.int32)[::-1])
 
 
 def _numbers(array: np.ndarray) -> tf.Tensor:
@@ -159,7 +189,7 @@ class _Exportable:
 
 
 def _strings(strings: ByteStrings) -> tf.Tensor:
-    if strings.size < _BULK_STRINGS:
+    if strings.size < _BULK_STRINGS_IN:
         return tf.constant(strings.to_objects(), tf.string)
     offsets, data = strings.buffers()
     starts, lengths = _numbers(offsets[:-1]), _numbers(offsets[1:] - offsets[:-1])

@@ -5,8 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.backends.frameworks import backend
-from tfxio_lite.conversion.codecs import codec_for, decode_tensors
+from tfxio_lite.conversion.codecs import codec_for, decode_tensor
+from tfxio_lite.conversion.dense_group import DenseGroup
 from tfxio_lite.errors import ArgumentError, UnsupportedError
 from tfxio_lite.metadata.representations import (
     Representation,
@@ -79,6 +81,7 @@ class TensorAdapter:
         self._config = config
         layouts = from_representations(config.arrow_schema, config.tensor_representations)
         self._codecs = [codec_for(layout) for layout in layouts.values()]
+        self._group = DenseGroup(self._codecs)
         self._paths = [layout.path for layout in layouts.values()]
         if config.original_type_specs is not None:
             self._require_original_specs(config.original_type_specs)
@@ -112,8 +115,12 @@ class TensorAdapter:
             )
         wants_tensors = is_eager if produce_eager_tensors is None else produce_eager_tensors
         wrap = tensorflow.wrap_eager if wants_tensors else tensorflow.wrap_for_feeding
-        values = decode_tensors(self._codecs, record_batch)
-        return nest(zip(self._paths, map(wrap, values), strict=True))
+        batch = as_batch(record_batch)
+        tensors = self._group.decode(batch) if wants_tensors else {}
+        for path, codec in zip(self._paths, self._codecs, strict=True):
+            if path not in tensors:
+                tensors[path] = wrap(decode_tensor(codec, batch))
+        return nest(zip(self._paths, map(tensors.__getitem__, self._paths), strict=True))
 
     def _require_original_specs(self, original: Any) -> None:
         for codec in self._codecs:

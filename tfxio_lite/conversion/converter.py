@@ -10,6 +10,7 @@ from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.backends.frameworks import framework_of, neutral_spec, unwrap
 from tfxio_lite.conversion.cells import snapshot
 from tfxio_lite.conversion.codecs import Codec, codec_for
+from tfxio_lite.conversion.dense_group import DenseGroup
 from tfxio_lite.conversion.examples import encode_column
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
 from tfxio_lite.metadata.layout import Layout, by_name
@@ -59,6 +60,7 @@ class TensorsToRecordBatchConverter:
         layouts = [_layout(path, spec, options) for path, spec in self._specs.items()]
         self._layouts = by_name(sorted(layouts, key=lambda layout: layout.name))
         self._codecs = [codec_for(layout) for layout in self._layouts.values()]
+        self._group = DenseGroup(self._codecs)
         self._batch_sizes = [self._specs[layout.path].shape[0] for layout in self._layouts.values()]
         self._schema = stamp(_plain_schema(self._codecs), self._layouts.values())
 
@@ -77,12 +79,14 @@ class TensorsToRecordBatchConverter:
         leaves = flatten(tensors)
         if leaves.keys() != self._specs.keys():
             raise self._wrong_names(leaves)
+        ready = self._group.encode(leaves)
         columns: list[pa.Array] = []
         rows = 0
         for codec, batch_size in zip(self._codecs, self._batch_sizes, strict=True):
             layout = codec.layout
+            column = ready.get(layout.path)
             try:
-                encoded = _encode(codec, leaves[layout.path])
+                encoded = _encode(codec, leaves[layout.path]) if column is None else [column]
             except DataError as error:
                 raise error.located(tensor=layout.name) from None
             except ArgumentError as error:

@@ -27,11 +27,11 @@ class DenseCodec:
         self.layout = layout
         self._dtype = layout.spec.dtype
         self._row_shape = cast(tuple[Any, ...], layout.spec.shape[1:])
-        self._size = 0 if layout.shape_column else math.prod(self._row_shape)
+        self.size = 0 if layout.shape_column else math.prod(self._row_shape)
         self._element_type = storage_type(self._dtype)
         self._list_type = pa.large_list(self._element_type)
         # The usual case takes few calls, since those are all that a batch of scalars costs.
-        self._is_plain = self._dtype.kind in "iuf" and self._size > 0
+        self.is_plain = self._dtype.kind in "iuf" and self.size > 0
 
     def column_types(self) -> list[pa.DataType]:
         recorded = [shapes.INDEX_COLUMN_TYPE] if self.layout.shape_column else []
@@ -40,12 +40,12 @@ class DenseCodec:
     def encode(self, value: Any) -> list[pa.Array]:
         shape = value.shape
         is_as_declared = shape and shape[1:] == self._row_shape and value.dtype == self._dtype
-        if self._is_plain and is_as_declared and value.flags.c_contiguous:
-            return [access.uniform_lists(value, self._list_type, self._element_type, self._size)]
+        if self.is_plain and is_as_declared and value.flags.c_contiguous:
+            return [access.uniform_lists(value, self._list_type, self._element_type, self.size)]
         shapes.require_shape(shape, self.layout.spec.shape)
         values = elements.cast(value, self._dtype, ())
         if not self.layout.shape_column:
-            return [self._column(access.uniform_offsets(shape[0], self._size), values)]
+            return [self._column(access.uniform_offsets(shape[0], self.size), values)]
         offsets = access.uniform_offsets(shape[0], math.prod(shape[1:]))
         recorded = np.tile(np.array(shape[1:], np.int64), (shape[0], 1))
         return [self._column(offsets, values), shapes.encode_shapes(recorded)]
@@ -58,7 +58,7 @@ class DenseCodec:
             )
         nested_splits, values = flatten_cells(cells, self.layout.spec)
         if not self.layout.shape_column:
-            return [self._column(access.uniform_offsets(len(cells), self._size), values)]
+            return [self._column(access.uniform_offsets(len(cells), self.size), values)]
         recorded = cell_shapes(cells, self._row_shape)
         for axis, splits in enumerate(nested_splits):
             lists_per_row = recorded[:, :axis].prod(axis=1)
@@ -74,15 +74,15 @@ class DenseCodec:
     def decode(self, columns: Sequence[pa.Array]) -> Dense:
         column = columns[0]
         rows = len(column)
-        if self._is_plain and column.type == self._list_type:
-            numbers = access.uniform_numbers(column, self._dtype, self._size)
+        if self.is_plain and column.type == self._list_type:
+            numbers = access.uniform_numbers(column, self._dtype, self.size)
             if numbers is not None:
                 return numbers.reshape((rows, *self._row_shape)) if self._row_shape else numbers
         if self.layout.shape_column:
             return decode_rows(column, self._recorded_shape(columns[1]), self._dtype)
         if type(column) is pa.LargeListArray and not column.null_count:
             offsets, values = access.list_parts(column)
-            if values.type == self._element_type and access.is_uniform(offsets, self._size):
+            if values.type == self._element_type and access.is_uniform(offsets, self.size):
                 flat = elements.decode(values, self._dtype, (offsets,))
                 return flat.reshape((rows, *self._row_shape)) if self._row_shape else flat
         if self.layout.default is None or not access.plain_array(column).null_count:
@@ -104,7 +104,7 @@ class DenseCodec:
         return tuple(recorded[0].tolist())
 
     def _decode_with_default(self, column: pa.Array) -> Dense:
-        if len(column) * self._size > MAX_PADDED_ELEMENTS:
+        if len(column) * self.size > MAX_PADDED_ELEMENTS:
             raise LimitError(
                 f"filling {len(column)} rows of shape {list(self._row_shape)} is past the limit of "
                 f"{MAX_PADDED_ELEMENTS:,} elements. Use smaller batches, or a sparse tensor."

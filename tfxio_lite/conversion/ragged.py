@@ -163,7 +163,8 @@ def require_valid_splits(nested_splits: Sequence[np.ndarray], flat: Dense) -> No
     count = len(flat) if flat.ndim else -1
     for splits in reversed(nested_splits):
         is_vector = splits.ndim == 1 and len(splits) > 0
-        if not is_vector or splits[0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
+        has_ends = is_vector and splits.item(0) == 0 and splits.item(-1) == count
+        if not has_ends or np.count_nonzero(splits[1:] < splits[:-1]):
             raise DataError(
                 f"its row_splits must rise from 0 to the number of values ({count}). Rebuild it "
                 "from row lengths."

@@ -16,6 +16,8 @@ from tfxio_lite.tensors.dtypes import storage_type
 from tfxio_lite.tensors.specs import Spec
 from tfxio_lite.tensors.values import Dense, SparseArray, row_of, splits_of
 
+_INT64 = pa.int64()
+
 
 class SparseCodec:
     value_types = (SparseArray,)
@@ -48,17 +50,19 @@ class SparseCodec:
     def _columns(
         self, offsets: np.ndarray, coordinates: np.ndarray, values: Dense, nulls: np.ndarray | None
     ) -> list[pa.Array]:
-        arrays = [elements.encode(values, self._element_type)]
-        arrays += [elements.encode(axis, pa.int64()) for axis in coordinates]
-        return [
-            access.large_list(list_type, offsets, array, nulls)
-            for list_type, array in zip(self.column_types(), arrays, strict=False)
+        encoded = elements.encode(values, self._element_type)
+        return [access.large_list(self._list_type, offsets, encoded, nulls)] + [
+            access.large_list(
+                shapes.INDEX_COLUMN_TYPE, offsets, elements.encode(axis, _INT64), nulls
+            )
+            for axis in coordinates
         ]
 
     def decode(self, columns: Sequence[pa.Array]) -> SparseArray:
         offsets, items = access.list_parts(columns[0])
         values = elements.decode(items, self._spec.dtype, (offsets,))
         indices = new_indices(offsets, len(self._spec.shape))
+        rows = indices[:, 0]
         if not self._sizes:
             return SparseArray(indices, values, np.array([len(offsets) - 1], np.int64))
         row_shapes = None
@@ -66,15 +70,15 @@ class SparseCodec:
             row_shapes = shapes.decode_shapes(columns[-1], self._spec.shape)
         for axis, name in enumerate(self.layout.indices):
             own_offsets, items = access.list_parts(columns[axis + 1])
-            if not np.array_equal(own_offsets, offsets):
+            if own_offsets.tobytes() != offsets.tobytes():
                 raise DataError(
                     f"{name!r} and {self.layout.values[0]!r} differ in length. Each value needs "
                     "one index in every index column.",
                     row=int((own_offsets != offsets).argmax()) - 1,
                 )
             coordinates = elements.decode_integers(items, (offsets,))
-            sizes = self._sizes[axis] if row_shapes is None else row_shapes[indices[:, 0], axis]
-            _require_inside(coordinates, sizes, axis + 1, indices[:, 0])
+            sizes = self._sizes[axis] if row_shapes is None else row_shapes[rows, axis]
+            _require_inside(coordinates, sizes, axis + 1, rows)
             indices[:, axis + 1] = coordinates
         batch_sizes = self._sizes
         if row_shapes is not None and len(row_shapes):
@@ -89,12 +93,13 @@ def new_indices(offsets: np.ndarray, rank: int) -> np.ndarray:
     """Return `[entries, rank]` indices with the rows filled in, aligned for TensorFlow."""
     count = offsets.item(-1)
     indices: np.ndarray = np.ndarray((count, rank), np.int64, pa.allocate_buffer(count * rank * 8))
-    indices[:, 0] = np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
+    # Count the rows that have ended by each entry. On short rows, `repeat` takes twice as long.
+    np.add.accumulate(np.bincount(offsets[1:])[:count], out=indices[:, 0])
     return indices
 
 
-def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarray, Dense]:
-    """Check a sparse value. Return row offsets, then coordinates and values in row-major order."""
+def checked_sizes(value: SparseArray, spec: Spec) -> list[int]:
+    """Check all of a sparse value but its entries. Return the sizes that those must lie within."""
     _require_well_formed(value)
     shapes.require_shape(value.shape, spec.shape)
     sizes = [
@@ -108,13 +113,19 @@ def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarr
             f"its dense_shape has {sizes[0]:,} rows, past the limit of {MAX_PADDED_ELEMENTS:,} for "
             "one batch. The first dimension is the batch's; move a large one after it."
         )
+    return sizes
+
+
+def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarray, Dense]:
+    """Check a sparse value. Return row offsets, then coordinates and values in row-major order."""
+    sizes = checked_sizes(value, spec)
     coordinates, values = np.ascontiguousarray(value.indices.T), value.values
     for axis, size in enumerate(sizes):
         _require_inside(coordinates[axis], size, axis, coordinates[0])
     if not _is_row_major(coordinates):
         order = np.lexsort(coordinates[::-1])
         coordinates, values = np.take(coordinates, order, axis=1), values[order]
-    offsets = coordinates[0].searchsorted(np.arange(sizes[0] + 1))
+    offsets = splits_of(np.bincount(coordinates[0], minlength=sizes[0]))
     return offsets, coordinates[1:], elements.cast(values, spec.dtype, (offsets,))
 
 

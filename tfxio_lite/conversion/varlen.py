@@ -9,12 +9,12 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.conversion import elements
 from tfxio_lite.conversion.cells import empty_where_null, flatten_cells
-from tfxio_lite.conversion.sparse import new_indices, sorted_entries, stack_cells
+from tfxio_lite.conversion.sparse import checked_sizes, new_indices, sorted_entries, stack_cells
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import storage_type
 from tfxio_lite.tensors.specs import RaggedSpec
-from tfxio_lite.tensors.values import Dense, SparseArray, row_of
+from tfxio_lite.tensors.values import Dense, SparseArray, row_of, splits_of
 
 _SCALAR_TYPES = (int, float, complex, bytes, str, np.generic)
 
@@ -55,8 +55,11 @@ class VarlenCodec:
         return SparseArray(np.arange(len(values))[:, None], plain, np.array([-1], np.int64))
 
     def _left_aligned(self, value: SparseArray) -> tuple[np.ndarray, Dense]:
+        offsets = _offsets_if_left_aligned(value.indices, *checked_sizes(value, self._spec))
+        if offsets is not None:
+            return offsets, elements.cast(value.values, self._spec.dtype, (offsets,))
         offsets, (columns,), values = sorted_entries(value, self._spec)
-        misplaced = columns != _positions(offsets)
+        misplaced = columns != _indices(offsets)[:, 1]
         if misplaced.any():
             entry = int(misplaced.argmax())
             raise DataError(
@@ -74,10 +77,8 @@ class VarlenCodec:
     def decode(self, columns: Sequence[pa.Array]) -> SparseArray:
         offsets, items = access.list_parts(columns[0])
         values = elements.decode(items, self._spec.dtype, (offsets,))
-        indices = new_indices(offsets, 2)
-        indices[:, 1] = _positions(offsets)
         dense_shape = np.array([len(offsets) - 1, self._width(offsets)], np.int64)
-        return SparseArray(indices, values, dense_shape)
+        return SparseArray(_indices(offsets), values, dense_shape)
 
     def _width(self, offsets: np.ndarray) -> int:
         lengths = offsets[1:] - offsets[:-1]
@@ -90,6 +91,20 @@ class VarlenCodec:
         return longest if declared is None else declared
 
 
-def _positions(offsets: np.ndarray) -> np.ndarray:
-    """Return each value's position within its row."""
-    return np.arange(offsets.item(-1)) - offsets[:-1].repeat(offsets[1:] - offsets[:-1])
+def _indices(offsets: np.ndarray) -> np.ndarray:
+    """Return each value's row, and its position within that."""
+    indices = new_indices(offsets, 2)
+    np.subtract(np.arange(len(indices)), offsets[indices[:, 0]], indices[:, 1])
+    return indices
+
+
+def _offsets_if_left_aligned(indices: np.ndarray, height: int, width: int) -> np.ndarray | None:
+    """Return the row offsets of indices that are inside these sizes, in order and without gaps."""
+    rows, columns = np.ascontiguousarray(indices.T)
+    if not len(rows) or rows.item(0) < 0 or rows.item(-1) >= height:
+        return None
+    if np.count_nonzero(rows[1:] < rows[:-1]) or 0 <= width <= columns.max():
+        return None
+    offsets = splits_of(np.bincount(rows, minlength=height))
+    positions = np.arange(len(rows)) - offsets.take(rows)
+    return None if np.count_nonzero(positions != columns) else offsets

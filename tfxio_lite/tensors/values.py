@@ -115,9 +115,9 @@ def concatenate(parts: Sequence[Any]) -> Dense:
 
 def splits_of(lengths: Any) -> np.ndarray:
     """Return the int64 row splits of rows with these lengths."""
-    splits = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=splits[1:])
-    return splits
+    splits = np.empty(len(lengths) + 1, np.int64)
+    splits[0], splits[1:] = 0, lengths
+    return np.add.accumulate(splits, out=splits)
 
 
 def row_of(position: int, nested_splits: Sequence[np.ndarray]) -> int:
