@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tfxio_lite.arrow.gather import RowPool
+from tfxio_lite.arrow.gather import Arrangement, RowPool
 
 ELEMENTS = {
     pa.uint8(): lambda rng, count: rng.integers(0, 256, count).tolist(),
@@ -11,7 +11,13 @@ ELEMENTS = {
     pa.bool_(): lambda rng, count: (rng.random(count) < 0.5).tolist(),
 }
 # Sizes around the 12 bytes that a view holds itself, among rows large enough to be viewed.
-SIZES = {"small": [0, 1, 3], "mixed": [0, 1, 3, 4, 11, 12, 13, 2000], "dense": [300], "none": [0]}
+SIZES = {
+    "scalar": [1],
+    "small": [0, 1, 3],
+    "mixed": [0, 1, 3, 4, 11, 12, 13, 2000],
+    "dense": [300],
+    "none": [0],
+}
 
 
 @pytest.mark.parametrize("element", ELEMENTS, ids=str)
@@ -35,3 +41,16 @@ def test_a_pool_gives_the_rows_of_its_sliced_parts(element, sizes, null_share):
         taken.validate(full=True)
         assert taken.schema == parts[0].schema
         assert taken.to_pylist() == [expected[row] for row in rows]
+        arranged = Arrangement(parts, rows).slice(len(rows) // 3, len(rows))
+        arranged.validate(full=True)
+        assert arranged.equals(taken.slice(len(rows) // 3))
+
+
+def test_strings_of_any_length_are_gathered():
+    cells = [[b"a" * 255, b""], [b"b" * 256], [b"c" * 70_000, b"d"]]
+    parts = [
+        pa.record_batch([pa.array([c], pa.large_list(pa.large_binary()))], ["x"]) for c in cells
+    ]
+    assert RowPool(parts).take(np.array([2, 0, 1]))["x"].to_pylist() == [
+        cells[i] for i in (2, 0, 1)
+    ]

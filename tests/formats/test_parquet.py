@@ -5,12 +5,14 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
 from tests.storage.datasets import read_ids, read_table, shards_of, write_ids
 from tfxio_lite.errors import ArgumentError, CorruptionError, DataError, UnknownNameError
-from tfxio_lite.formats.parquet import ParquetFormat
+from tfxio_lite.formats.parquet import ParquetFormat, _is_coded
 from tfxio_lite.storage.filesystems import Location
 
 
@@ -102,3 +104,15 @@ def test_arrow_shards_are_not_parquet(tmp_path):
     write_ids(tmp_path, [1], format="arrow")
     with pytest.raises(ArgumentError, match="holds arrow shards"):
         ParquetFormat(tmp_path)
+
+
+@pytest.mark.parametrize("element", [pa.large_binary(), pa.large_string()], ids=str)
+@pytest.mark.parametrize("compression", ["auto", "zstd"])
+def test_repeated_strings_come_back_from_their_dictionary(element, compression, tmp_path):
+    words = ["", "a\0", "a word longer than a view", None] * 500
+    lists = pa.array([[[word], None, []] for word in words], pa.large_list(pa.large_list(element)))
+    table = pa.table({"flat": pa.array(words, element), "nested": lists})
+    tl.write_batches(tmp_path, table, compression=compression)
+    (shard,) = tmp_path.glob("*.parquet")
+    assert all(map(_is_coded, map(pq.read_metadata(shard).row_group(0).column, range(2))))
+    assert pa.table(tl.open_dataset(tmp_path)).equals(table)

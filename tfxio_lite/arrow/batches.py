@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.types import without_views
+from tfxio_lite.arrow.types import is_binary_like, without_views
 from tfxio_lite.errors import ArgumentError
 
 
@@ -105,6 +105,8 @@ def _with_type(array: pa.Array, data_type: pa.DataType) -> pa.Array:
         return pa.Array.from_buffers(
             data_type, len(array), array.buffers()[:2], array.null_count, array.offset, [values]
         )
+    if type(array) is pa.DictionaryArray and is_binary_like(data_type):
+        return array.dictionary.cast(data_type).take(array.indices)
     # Equal types may name their children otherwise. Arrow's `view` would rename them, but it
     # corrupts null, run-end and union arrays.
     return array if array.type == data_type else array.cast(data_type)

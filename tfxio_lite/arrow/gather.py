@@ -37,6 +37,41 @@ def take_rows(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
     return RowPool([batch]).take(rows)
 
 
+class Arrangement:
+    """Chosen rows of several batches, in a chosen order, to be handed out in slices.
+
+    A column of small rows is gathered at once, while it is in the processor's cache. Large rows are
+    gathered slice by slice, so that they are never held twice.
+    """
+
+    def __init__(self, parts: Sequence[pa.RecordBatch], rows: np.ndarray) -> None:
+        self.rows = np.ascontiguousarray(rows, np.int64)
+        self._schema, self._indices = parts[0].schema, access.from_numpy(self.rows, pa.int64())
+        columns = zip(*(part.columns for part in parts), strict=True)
+        self._slicers = list(map(self._slicer, columns))
+
+    def slice(self, start: int, stop: int) -> pa.RecordBatch:
+        columns = [slicer(start, stop) for slicer in self._slicers]
+        return make_batch(columns, self._schema, stop - start)
+
+    def _slicer(self, arrays: Sequence[pa.Array]) -> Callable[[int, int], pa.Array]:
+        rows, indices, take = self.rows, self._indices, _prepared(arrays)
+        held_bytes = sum(array.get_total_buffer_size() for array in arrays)
+        if held_bytes >= _LARGE_ROW_BYTES * sum(map(len, arrays)):
+            return lambda start, stop: take(rows[start:stop], indices[start:stop])
+        whole = take(rows, indices)
+        if type(whole) is pa.LargeListArray and len(whole) and not whole.null_count:
+            (offsets, values), list_type = access.list_parts(whole), whole.type
+            if access.is_uniform(offsets, size := offsets.item(1)):
+                # Offsets that start at 0 are known to be uniform at a glance.
+                return lambda start, stop: access.large_list(
+                    list_type,
+                    access.uniform_offsets(stop - start, size),
+                    values.slice(start * size, (stop - start) * size),
+                )
+        return lambda start, stop: whole.slice(start, stop - start)
+
+
 def _prepared(arrays: Sequence[pa.Array]) -> _Take:
     list_type = arrays[0].type
     if type(list_type) is not pa.LargeListType or not (width := _width(list_type.value_type)):
@@ -100,28 +135,38 @@ def _strings(
     parts: Sequence[tuple[np.ndarray, pa.Array]],
 ) -> Callable[[pa.Array], tuple[np.ndarray, pa.Array]]:
     """Gather each row's bytes in one piece, and the lengths of its strings in another."""
-    byte_spans, length_spans = [], []
+    byte_spans, lengths = [], []
     for offsets, strings in parts:
         _, ends_buffer, data = strings.buffers()
         ends = np.zeros(1, np.int64)
         if len(strings):
             ends = np.frombuffer(ends_buffer, np.int64, len(strings) + 1, strings.offset * 8)
         byte_spans.append((ends[offsets], pa.py_buffer(b"") if data is None else data))
-        length_spans.append((offsets * 8, pa.py_buffer(np.diff(ends))))
+        lengths.append(_narrowed(np.diff(ends)))
+    dtype = np.result_type(*lengths)
+    length_spans = [
+        (offsets * dtype.itemsize, pa.py_buffer(own.astype(dtype, copy=False)))
+        for (offsets, _), own in zip(parts, lengths, strict=True)
+    ]
     row_bytes, row_lengths = _as_binary(byte_spans), _as_binary(length_spans)
 
     def take(indices: pa.Array) -> tuple[np.ndarray, pa.Array]:
         _, data = _take_spans(row_bytes, indices)
-        byte_offsets, lengths = _take_spans(row_lengths, indices)
-        count = byte_offsets.item(-1) // 8
+        byte_offsets, taken_lengths = _take_spans(row_lengths, indices)
+        count = byte_offsets.item(-1) // dtype.itemsize
         ends_buffer = pa.allocate_buffer((count + 1) * 8)
         ends = np.frombuffer(ends_buffer, np.int64)
         ends[0] = 0
-        np.cumsum(np.frombuffer(lengths, np.int64, count), out=ends[1:])
+        ends[1:] = np.frombuffer(taken_lengths, dtype, count)
+        np.cumsum(ends, out=ends)
         taken = pa.Array.from_buffers(pa.large_binary(), count, [None, ends_buffer, data], 0)
-        return byte_offsets // 8, taken
+        return byte_offsets // dtype.itemsize, taken
 
     return take
+
+
+def _narrowed(lengths: np.ndarray) -> np.ndarray:
+    return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
 
 
 def _as_binary(parts: Sequence[_Spans]) -> pa.Array:

@@ -146,6 +146,7 @@ class _Wire:
             is_whole_rows.index(True) if whole else piece
             for piece, whole in enumerate(is_whole_rows)
         ]
+        self._cuts = [_rows_between if whole else _values_between for whole in is_whole_rows]
         self._bounded = sorted(set(self._bounded_like))
         parts: list[tuple[tf.DType, Sequence[int | None]]] = [
             (tf.int64, [None, 2 * len(self._bounded), 1])
@@ -180,20 +181,31 @@ class _Wire:
         edges = tf.unstack(tf.gather(next(remaining), index))
         stops = edges[len(self._bounded) :]
         bounds = dict(zip(self._bounded, zip(edges, stops, strict=False), strict=True))
-        step = tf.constant([1], tf.int64)
         parts = []
-        for array, piece in zip(self._arrays, self._bounded_like, strict=True):
+        for array, piece, cut in zip(self._arrays, self._bounded_like, self._cuts, strict=True):
             if array.dtype == STRING:
                 data, starts, lengths = itertools.islice(remaining, 3)
-                part = _substrings(
-                    data, *(tf.strided_slice(x, *bounds[piece], step) for x in (starts, lengths))
-                )
+                part = _substrings(data, *(cut(x, *bounds[piece]) for x in (starts, lengths)))
             else:
-                part = tf.strided_slice(next(remaining), *bounds[piece], step)
+                part = cut(next(remaining), *bounds[piece])
             if _varies(array):
                 part = tf.reshape(part, tf.gather(next(remaining), index))
             parts.append(_shaped(part, array.shape))
         return parts
+
+
+def _rows_between(tensor: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+    """This is a view where `start` is aligned, as it is for whole batches of usual sizes."""
+    return tf.strided_slice(tensor, start, stop, tf.ones_like(start))
+
+
+def _values_between(tensor: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+    """A matrix is cut by memcpy. A vector would go value by value through a pool of threads."""
+    if tensor.shape.rank != 1:
+        return _rows_between(tensor, start, stop)
+    zero, one = (tf.constant([number], tf.int64) for number in (0, 1))
+    corners = tf.concat([zero, start], 0), tf.concat([one, stop], 0)
+    return tf.reshape(_rows_between(tf.reshape(tensor, [1, -1]), *corners), [-1])
 
 
 def _substrings(data: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

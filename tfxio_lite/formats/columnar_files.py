@@ -89,6 +89,8 @@ class SealedShard:
         with_nulls = frozenset(self.seal.columns_with_nulls)
         return Outline(self.schema, self.seal.row_groups, self.digest, with_nulls)
 
-    def fetch(self, opened: pa.NativeFile, spans: Sequence[int]) -> tuple[int, pa.Buffer]:
+    def fetch(
+        self, opened: pa.NativeFile, spans: Sequence[int], aligned: int | None = None
+    ) -> tuple[int, pa.Buffer]:
         with self.location.errors("read"):
-            return seal.fetch_spans(opened, self.location, self.seal, spans)
+            return seal.fetch_spans(opened, self.location, self.seal, spans, aligned)

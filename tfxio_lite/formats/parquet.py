@@ -9,12 +9,15 @@ from tfxio_lite.arrow.batches import as_batch, make_batch, with_schema
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.columnar_files import FileReader, SealedShard, footer_of
-from tfxio_lite.formats.parquet_dense import DensePage, dense_page_of
 from tfxio_lite.formats.parquet_foreign import ForeignParquet, open_reader, parse_footer
+from tfxio_lite.formats.parquet_plain import PlainLists
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import damaged
 from tfxio_lite.storage.encoders import chunk_range, leaves_by_column
 from tfxio_lite.storage.seal import Footer, Seal
+
+# pyarrow gives a dictionary 32-bit offsets.
+_CODE_BYTES, _MAX_CODED_BYTES = 4, 1 << 30
 
 
 class ParquetFormat(ColumnarFormat):
@@ -43,50 +46,74 @@ class _SealedParquet(SealedShard):
         self._metadata: pq.FileMetaData = reader.metadata
         self._leaves = leaves_by_column(reader)
         self._positions = {name: position for position, name in enumerate(self._leaves)}
-        self._dense_pages: dict[tuple[str, int], DensePage | None] = {}
+        stored, leaf_of = reader.schema_arrow, self._metadata.schema.column
+        self._plain = {
+            name: PlainLists.of(field.type, stored.field(name), leaf_of(self._leaves[name][0]))
+            for name, field in zip(self.schema.names, self.schema, strict=True)
+        }
+        self._strings = {field.name for field in self.schema if _holds_strings(field.type)}
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
         first_span, rows = 1 + group * len(self._positions), self.seal.row_groups[group].rows
         spans = {name: first_span + self._positions[name] for name in columns}
-        start, data = self.fetch(opened, sorted(spans.values()))
-        view = memoryview(data).cast("B")
-
-        def chunk(name: str) -> memoryview:
-            low, high = self.seal.span(spans[name])
-            return view[low - start : high - start]
-
-        arrays = {}
-        for name in spans:
-            page = self._dense_pages.get((name, rows))
-            arrays[name] = None if page is None else page.decode(chunk(name))
-        if remaining := {name: spans[name] for name, array in arrays.items() if array is None}:
+        start, data = self.fetch(opened, sorted(spans.values()), self._numbers_start(group, spans))
+        arrays: dict[str, pa.Array] = {}
+        for name, span in spans.items():
+            if (plain := self._plain[name]) is not None:
+                low, high = self.seal.span(span)
+                if (array := plain.decode(data.slice(low - start, high - low), rows)) is not None:
+                    arrays[name] = array
+        if remaining := {name: span for name, span in spans.items() if name not in arrays}:
             decoded = self._decode(group, remaining, start, data)
-            for name, array in zip(remaining, decoded.columns, strict=True):
-                arrays[name] = array
-                if (name, rows) not in self._dense_pages:
-                    metadata = self._metadata.row_group(group).column(self._leaves[name][0])
-                    self._dense_pages[name, rows] = dense_page_of(chunk(name), metadata, array)
+            arrays.update(zip(remaining, decoded.columns, strict=True))
         schema = pa.schema(map(self.schema.field, columns))
         return make_batch([arrays[name] for name in columns], schema, rows)
+
+    def _numbers_start(self, group: int, spans: dict[str, int]) -> int | None:
+        """Guess where the largest chunk's numbers start. Aligned there, they need no copy."""
+        ends = self.seal.span_ends
+        name = max(spans, key=lambda name: ends[spans[name]] - ends[spans[name] - 1])
+        if (plain := self._plain[name]) is None:
+            return None
+        chunk = self._metadata.row_group(group).column(self._leaves[name][0])
+        return ends[spans[name]] - chunk.num_values * plain.value_bytes
 
     def _decode(
         self, group: int, spans: dict[str, int], start: int, data: pa.Buffer
     ) -> pa.RecordBatch:
-        self._require_chunks_in_spans(group, spans)
+        chunk_of = self._metadata.row_group(group).column
+        chunks = {name: list(map(chunk_of, self._leaves[name])) for name in spans}
+        for name, span in spans.items():
+            self._require_in_span(name, span, chunks[name])
+        coded = [self._leaves[n][0] for n in spans if n in self._strings and _is_coded(*chunks[n])]
         # The footer counts from the start of the file, so the buffer pretends to begin there.
         # The check above keeps the decoder within the part that exists.
         as_file = pa.foreign_buffer(data.address - start, start + data.size, base=data)
-        reader = open_reader(pa.BufferReader(as_file), self._metadata)
+        reader = open_reader(pa.BufferReader(as_file), self._metadata, read_dictionary=coded)
         leaves = [leaf for name in spans for leaf in self._leaves[name]]
         table = reader.read_row_group(group, leaves, use_threads=False)
         schema = pa.schema(map(self.schema.field, spans))
         return with_schema(as_batch(table).select(list(spans)), schema)
 
-    def _require_chunks_in_spans(self, group: int, spans: dict[str, int]) -> None:
-        chunk_of = self._metadata.row_group(group).column
-        for name, span in spans.items():
-            low, high = self.seal.span(span)
-            for leaf in self._leaves[name]:
-                start, end = chunk_range(chunk_of(leaf))
-                if not low <= start <= end <= high:
-                    raise damaged(self.location, f"its footer and its seal disagree on {name!r}")
+    def _require_in_span(
+        self, name: str, span: int, chunks: Sequence[pq.ColumnChunkMetaData]
+    ) -> None:
+        low, high = self.seal.span(span)
+        for start, end in map(chunk_range, chunks):
+            if not low <= start <= end <= high:
+                raise damaged(self.location, f"its footer and its seal disagree on {name!r}")
+
+
+def _holds_strings(data_type: pa.DataType) -> bool:
+    while type(data_type) is pa.LargeListType:
+        data_type = data_type.value_type
+    return data_type in (pa.large_binary(), pa.large_string())
+
+
+def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Arrow's `take` looks strings up much faster than its Parquet reader does.
+
+    A chunk of more bytes than codes would need has outgrown its dictionary, and goes on plain.
+    """
+    most_bytes = min(_CODE_BYTES * chunk.num_values, _MAX_CODED_BYTES)
+    return chunk.has_dictionary_page and chunk.total_uncompressed_size <= most_bytes

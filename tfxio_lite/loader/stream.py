@@ -7,13 +7,12 @@ import abc
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import RowPool
+from tfxio_lite.arrow.gather import Arrangement
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.cache import PassingCache
@@ -100,11 +99,6 @@ class _OrderedStream(RowStream):
         return self._first_row + position
 
 
-class _Window(NamedTuple):
-    pool: RowPool
-    rows: np.ndarray
-
-
 class _WindowedStream(RowStream):
     def __init__(self, source: Source, order: Order, sort_keys: SortKeys | None) -> None:
         super().__init__(source, order)
@@ -114,14 +108,14 @@ class _WindowedStream(RowStream):
         self._spans = functools.lru_cache(4)(
             lambda epoch, window: windows.spans(fragment_order(epoch), window)
         )
-        self._held: PassingCache[tuple[int, int], _Window] = PassingCache()
+        self._held: PassingCache[tuple[int, int], Arrangement] = PassingCache()
         self._caches.append(self._held)
 
     def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
         parts = []
         for window, first, last in spans_between(self._windows.starts, start, stop):
             held = self._window(epoch, window)
-            parts.append(held.pool.take(held.rows[first:last]))
+            parts.append(held.slice(first, last))
             self._decode_ahead(epoch, window + 1, first / len(held.rows), last / len(held.rows))
         return parts
 
@@ -137,20 +131,20 @@ class _WindowedStream(RowStream):
                     needed[span.fragment] = self._position(epoch, window + 1) + 1
         return needed
 
-    def _window(self, epoch: int, window: int) -> _Window:
+    def _window(self, epoch: int, window: int) -> Arrangement:
         if (epoch, window) not in self._held:
             # Every thread that waits for the pool helps to decode it.
             self._fragments.start(self._needed_until(epoch, window), self._decode)
         end = self._position(epoch, window + 1)
         return self._held.get({(epoch, window): end}, lambda key: self._build(*key))[0]
 
-    def _build(self, epoch: int, window: int) -> _Window:
+    def _build(self, epoch: int, window: int) -> Arrangement:
         spans = self._spans(epoch, window)
         parts = self._slices(spans, self._needed_until(epoch, window))
         keys = None
         if self._sort_keys is not None:
             keys = np.concatenate([*map(self._keys_of, spans, parts)])
-        return _Window(RowPool(parts), self._windows.arrange(epoch, window, keys))
+        return Arrangement(parts, self._windows.arrange(epoch, window, keys))
 
     def _keys_of(self, span: Span, part: pa.RecordBatch) -> np.ndarray:
         try:
