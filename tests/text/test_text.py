@@ -37,14 +37,14 @@ def test_ids_go_by_frequency_after_the_markers():
         Vocabulary(["a whole sentence"])
 
 
-def test_arrow_tokens_are_checked_as_a_list_of_them_is():
+def test_arrow_tokens_are_encoded_in_any_form_and_must_be_strings():
     vocabulary = Vocabulary([["a"]])
     for tokens in (pa.chunked_array([["a"], ["b"]]), pa.array(["a", "b"]).dictionary_encode()):
         assert vocabulary.encode(tokens).tolist() == [4, vocabulary.unk_id]
-    for tokens in (["a", None], [1]):
-        for form in (tokens, pa.array(tokens)):
-            with pytest.raises(tl.errors.ArgumentError, match="A token is bytes or valid text"):
-                vocabulary.encode(form)
+    assert vocabulary.encode(pa.array(["a", None])).tolist() == [4, vocabulary.unk_id]
+    for tokens in (["a", None], [1], pa.array([1])):
+        with pytest.raises(tl.errors.ArgumentError, match="A token is bytes or valid text"):
+            vocabulary.encode(tokens)
 
 
 def test_a_failed_save_leaves_the_earlier_file_on_any_filesystem(monkeypatch):

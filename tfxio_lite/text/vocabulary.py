@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfxio_lite.arrow.access import plain_array
-from tfxio_lite.arrow.types import is_binary_like
 from tfxio_lite.errors import ArgumentError, CorruptionError, OutOfRangeError, whole_number
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.replacing import replace_file
@@ -87,14 +85,14 @@ class Vocabulary:
         return f"Vocabulary({len(self):,} tokens)"
 
     def encode(self, tokens: Iterable[str | bytes] | pa.Array) -> np.ndarray:
-        """Return the int32 id of each token."""
+        """Return the int32 id of each token. A null in an Arrow array is an unknown token."""
         if not isinstance(tokens, (pa.Array, pa.ChunkedArray)):
             tokens = pa.array([*map(_as_bytes, _tokens_of(tokens, "The input"))], pa.large_binary())
-        tokens = plain_array(tokens)
-        if tokens.null_count or (len(tokens) and not is_binary_like(tokens.type)):
-            found = "null" if tokens.null_count else tokens.type
-            raise ArgumentError(f"A token is bytes or valid text, not {found}.")
-        ids = pc.index_in(tokens.cast(pa.large_binary()), value_set=self._array)
+        try:
+            tokens = tokens.cast(pa.large_binary())
+        except pa.ArrowNotImplementedError:
+            raise ArgumentError(f"A token is bytes or valid text, not {tokens.type}.") from None
+        ids = pc.index_in(tokens, value_set=self._array)
         return np.array(ids.fill_null(self.unk_id))
 
     def decode(self, ids: Any) -> list[bytes]:
