@@ -1,5 +1,9 @@
 """How rows are cut into shards and row groups, encoded, and read by other programs."""
 
+import errno
+import os
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +22,7 @@ from tests.storage.datasets import (
 from tests.strategies import assert_same_value
 from tfxio_lite.arrow.batches import rebatch
 from tfxio_lite.formats.parquet import ParquetFormat
+from tfxio_lite.storage import shards
 
 
 def chunks_of(folder):
@@ -56,6 +61,18 @@ def test_row_groups_do_not_depend_on_how_rows_were_batched(tmp_path):
         assert [fragment.num_rows for fragment in written.fragments] == [2048, 2048, 2048, 1856]
         fingerprints.add(written.fingerprint)
     assert len(fingerprints) == 1
+
+
+def test_a_failure_that_only_an_early_sync_sees_stops_the_write(tmp_path, monkeypatch):
+    def fsync(descriptor):
+        if threading.current_thread().name.startswith("tfxio_lite-sync"):
+            raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(shards, "_EARLY_SYNC_BYTES", 1)
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(tl.errors.StorageError, match="Cannot sync.*Input/output"):
+        write_ids(tmp_path / "data", range(5))
+    assert not list(tmp_path.iterdir())
 
 
 def test_encodings_are_chosen_by_column(tmp_path):

@@ -62,8 +62,8 @@ class DatasetWriter:
         self._accepts_rows = True
         return self
 
-    def write(self, batch: pa.RecordBatch | pa.Table) -> None:
-        """Add rows. They are copied, so the caller may reuse its buffers."""
+    def write(self, batch: pa.RecordBatch | pa.Table, is_lent: bool = True) -> None:
+        """Add rows. Lent ones are copied, so the caller may reuse its buffers."""
         self._require_usable()
         self._accepts_rows = False  # A batch that failed halfway must not be committed.
         if not isinstance(batch, (pa.RecordBatch, pa.Table)):
@@ -72,7 +72,7 @@ class DatasetWriter:
             self._shards = self._plan.shard_writer(batch.schema, is_locked=bool(self._lock))
         self._shards.conformer.accept(batch.schema)
         for part in batch.to_batches() if isinstance(batch, pa.Table) else [batch]:
-            self._shards.write(part)
+            self._shards.write(part, is_lent)
             if self._bar is not None:
                 self._bar.update(part.num_rows)
         self._accepts_rows = True

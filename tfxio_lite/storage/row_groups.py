@@ -27,10 +27,7 @@ class Group(NamedTuple):
 
 
 class RowGrouper:
-    """Gives groups a power of two of rows, so that usual batches never straddle two of them.
-
-    It keeps no reference to a caller's buffers, which a generator may refill.
-    """
+    """Gives groups a power of two of rows, so that usual batches never straddle two of them."""
 
     def __init__(
         self, columns: int, rows_per_shard: int | None, bytes_per_shard: int | None
@@ -42,8 +39,8 @@ class RowGrouper:
         self._sizes: list[np.ndarray] = []
         self._rows = self._bytes = self._rows_given = 0
 
-    def add(self, batch: pa.RecordBatch) -> Iterator[Group]:
-        """Yield the groups that these rows complete."""
+    def add(self, batch: pa.RecordBatch, is_lent: bool) -> Iterator[Group]:
+        """Yield the groups that these rows complete. No reference to a lent batch is kept."""
         sizes = row_sizes(batch)
         self._batches.append(batch)
         self._sizes.append(sizes)
@@ -54,7 +51,7 @@ class RowGrouper:
             most = self._most_rows()
             yield self._take(most if fitting >= most else 1 << fitting.bit_length() - 1)
         first_to_copy = 0 if len(self._batches) > _MAX_HELD_BATCHES else -1
-        if self._batches:
+        if self._batches and (is_lent or not first_to_copy):
             self._batches[first_to_copy:] = [pa.concat_batches(self._batches[first_to_copy:])]
             self._sizes[first_to_copy:] = [np.concatenate(self._sizes[first_to_copy:])]
 

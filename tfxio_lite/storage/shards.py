@@ -25,6 +25,7 @@ from tfxio_lite.storage.seal import seal_file
 _SLICE_ROWS = 1 << 16  # Bounds the scratch arrays that one huge batch needs.
 _GROUPS_IN_FLIGHT = 2
 _UPLOAD_BLOCK_BYTES = 8 << 20
+_EARLY_SYNC_BYTES = 16 << 20
 
 
 class ShardOptions(NamedTuple):
@@ -53,13 +54,13 @@ class ShardWriter:
         self._shards: list[Shard] = []
         self._failed = False
 
-    def write(self, batch: pa.RecordBatch) -> None:
-        """An error's `row` counts all rows given to this writer."""
+    def write(self, batch: pa.RecordBatch, is_lent: bool = True) -> None:
+        """The caller may refill a lent batch. An error's `row` counts all rows written."""
         self.conformer.accept(batch.schema)
         for start in range(0, batch.num_rows, _SLICE_ROWS):
             try:
                 part = self.conformer.conform(batch.slice(start, _SLICE_ROWS))
-                self._submit(self._grouper.add(part))
+                self._submit(self._grouper.add(part, is_lent))
             except DataError as error:
                 if error.row is None:
                     raise
@@ -141,6 +142,9 @@ class _ShardFile:
             self._local = resolve(os.path.join(self._scratch.name, target.name))
         self._groups: list[RowGroup] = []
         self._with_nulls: set[str] = set()
+        self._sync_thread = ThreadPoolExecutor(1, "tfxio_lite-sync")
+        self._syncing: Future[None] | None = None
+        self._synced_bytes = 0
         self._sink = self._local.open_output()
         with self._local.errors("write"):
             self._encoder: Encoder = ENCODERS[file_format](self._sink, schema, encoding)
@@ -160,6 +164,17 @@ class _ShardFile:
         self._groups.append(RowGroup(batch.num_rows, group.num_bytes))
         columns = zip(batch.schema.names, batch.columns, strict=True)
         self._with_nulls.update(name for name, column in columns if column.null_count)
+        if self._scratch is None and self._sink.tell() - self._synced_bytes >= _EARLY_SYNC_BYTES:
+            self._sync_early()
+
+    def _sync_early(self) -> None:
+        """Let the disk work while rows are encoded, so that the last sync has little left to do."""
+        if self._syncing is not None:
+            if not self._syncing.done():
+                return
+            self._syncing.result()  # The system tells of a failed write only once.
+        self._synced_bytes = self._sink.tell()
+        self._syncing = self._sync_thread.submit(sync, self._local)
 
     def finish(self, schema: pa.Schema) -> Shard:
         with self._local.errors("write"):
@@ -169,6 +184,9 @@ class _ShardFile:
             shard = seal_file(
                 self._local.path, self._format, starts, schema, self._groups, with_nulls
             )
+        self._sync_thread.shutdown()
+        if self._syncing is not None:
+            self._syncing.result()
         if self._scratch is None:
             sync(self._local)
         else:
@@ -182,6 +200,7 @@ class _ShardFile:
         return shard
 
     def discard(self) -> None:
+        self._sync_thread.shutdown()
         with contextlib.suppress(Error, OSError):
             self._sink.close()
             self._local.delete()

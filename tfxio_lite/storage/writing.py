@@ -78,7 +78,7 @@ def write_examples(
     schema = None if converter is None else converter.arrow_schema()
     with writer:
         for batch in example_batches(examples, schema):
-            writer.write(batch)
+            writer.write(batch, is_lent=False)
     return writer.summary
 
 
