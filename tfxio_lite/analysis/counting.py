@@ -100,11 +100,7 @@ class NumberCounts(Counts):
     def _combined(self) -> tuple[np.ndarray, np.ndarray]:
         tables = list(self._tables)
         if self._uncounted:
-            values = np.concatenate(self._uncounted)
-            # NumPy sorts 32 and 64 bits with vector instructions, and fewer bits by radix.
-            values.sort(kind="stable" if values.itemsize < 4 else None)
-            starts = _run_starts(values)
-            tables.append((values[starts], np.diff(starts, append=len(values))))
+            tables.append(_counted_numbers(np.concatenate(self._uncounted)))
         values, counts = (np.concatenate(parts) for parts in zip(*tables, strict=True))
         if len(tables) == 1 or not len(values):
             return values, counts
@@ -135,6 +131,18 @@ def counted_strings(
     encoded = values.dictionary_encode()
     indices = access.to_numpy(encoded.indices, np.dtype(np.int32))
     return encoded.dictionary, np.bincount(indices, weights).astype(np.int64, copy=False)
+
+
+def _counted_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct values in order, and their counts. `values` may be reordered."""
+    if values.dtype.kind == "i" and len(values) and 0 <= values.min() <= values.max() < len(values):
+        counts = np.bincount(values)
+        found = np.flatnonzero(counts)
+        return found.astype(values.dtype), counts[found]
+    # NumPy sorts 32 and 64 bits with vector instructions, and fewer bits by radix.
+    values.sort(kind="stable" if values.itemsize < 4 else None)
+    starts = _run_starts(values)
+    return values[starts], np.diff(starts, append=len(values))
 
 
 def _run_starts(values: np.ndarray) -> np.ndarray:
