@@ -112,13 +112,13 @@ def unwrap(tensor: Any) -> Value:
     return unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
 
 
-def views(tensors: Sequence[Any]) -> list[np.ndarray] | None:
-    """Return what `unwrap` does for many dense tensors, or None if one is anything else."""
+def views(tensors: Sequence[Any]) -> list[memoryview] | None:
+    """Return the memory of eager, dense tensors of numbers, or None if one is anything else."""
     if not all(issubclass(kind, tf.Tensor) for kind in set(map(type, tensors))):
         return None
     try:
-        return list(map(np.asarray, tensors))
-    except (NotImplementedError, *_UNREADABLE):
+        return list(map(memoryview, tensors))
+    except (TypeError, *_UNREADABLE):
         return None
 
 
