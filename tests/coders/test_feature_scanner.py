@@ -93,8 +93,9 @@ def test_many_names_that_are_nearly_alike():
     assert [column.to_pylist() for column in batch.columns] == [[[place]] for place in range(250)]
 
 
-def test_a_column_holds_only_its_own_values():
-    records = [example(a=ints(1), b=ints(*range(5000)), c=ints(2))]
+@pytest.mark.parametrize("size", [500, 5000])
+def test_a_column_holds_only_its_own_values(size):
+    records = [example(a=ints(1), b=ints(*range(size)), c=ints(2)), example(a=ints(), c=NO_LIST)]
     batch = assert_scanned(dict.fromkeys("abc", Kind.INT), records)
     assert batch["c"].values.to_pylist() == [2]
     assert len(pickle.dumps(batch["c"])) < 1000
@@ -121,6 +122,8 @@ def entry(key, value):
         field(1, entry(b"s", field(1, field(1, b"a") + field(2, b"b")))),
         field(1, field(1, b"\n\x7f")),
         field(1, field(1, b"")),
+        field(1, b"\n\xff\x7f"),
+        field(1, b"\xff\xff\xff"),
         field(1, field(1, b"\xff\0\0\0")),
         example(**{f"other{i}": NO_LIST for i in range(50)}),
     ],

@@ -8,8 +8,8 @@ with anything else in it, so what damage and odd encodings mean is decided in `f
 """
 
 import collections
-import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from tfxio_lite.coders.payloads import (
     FIRST_FIELD,
     READERS,
     TWO_BYTES,
+    Lists,
     UnusualEncoding,
     require,
     same,
@@ -33,23 +34,29 @@ from tfxio_lite.tensors.strings import ByteStrings
 _MAX_ENTRIES, _FEW_ENTRIES = 16_384, 8
 # Each step of the walk has a fixed cost, which is wasted on a feature that nobody asked for.
 _MAX_SKIPPED = 32
+# Past this mean size, copying features apart costs more than reading each one alone.
+_LARGE_BYTES = 2048
 # These bound the memory of the work arrays and of the table of names.
 _MAX_BYTES, _MAX_FEATURES = 16 << 20, 255
+# Past this, records of integers alone are read sooner by TensorFlow's threads.
+_MAX_INTEGER_BYTES = 1 << 20
 
 _VALUE_FIELD = 0x12
 _FIRST_TAG = bytes([FIRST_FIELD])
-# A read that follows a wrong length, of a key at worst, stays inside this.
+# This follows each record. It reads as a field of size 0, so a walk that comes to it stays there.
+_STOP = b"\xff" * 3
+# A read that follows a key's wrong length stays inside this.
 _PADDING = bytes(512)
-_PAIR, _WORD, _INT64 = np.dtype("<u2"), np.dtype("<u8"), pa.int64()
+_PAIR, _WORD, _SIGNED_WORD = np.dtype("<u2"), np.dtype("<u8"), np.dtype("<i8")
+_INT64 = pa.int64()
+_TWO, _THREE = np.array(2), np.array(3)  # NumPy converts a Python number anew in each call.
 _take = pc.get_function("array_take").call
 
 # By the two bytes after a field's tag: the size of its tag and length, and its whole size. A
-# record of over 16 KiB has a longer length, and gets a size that nothing matches.
+# record of over 16 KiB has a longer length, and gets the size 0.
 _second, _first = np.divmod(np.arange(1 << 16, dtype=np.int64), 256)
 _HEAD_SIZE = 2 + (_first >> 7)
-_FIELD_SIZE = np.select(
-    [_first < 128, _second < 128], [2 + _first, 3 + _first - 128 + (_second << 7)], 2 * _MAX_BYTES
-)
+_FIELD_SIZE = np.select([_first < 128, _second < 128], [_first + 2, _first - 125 + (_second << 7)])
 del _first, _second
 
 # The last sizes of each kind match nothing, since the negative sizes of the next kind land there.
@@ -86,6 +93,29 @@ _HEADER_SIZE, _HEADER_MASK, _HEADER = np.hstack(
 )
 
 
+class _Entries(NamedTuple):
+    """The joined records, twice, and each map entry's row and where its body starts and ends."""
+
+    data: bytes
+    octets: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+class _Payloads(NamedTuple):
+    """The lists of all features, by feature and then by row.
+
+    Attributes:
+        has_others: whether features were skipped. `nulls` is then left unknown.
+    """
+
+    offsets: np.ndarray
+    data: np.ndarray
+    nulls: np.ndarray | None
+    has_others: bool
+
+
 class _Names:
     """Finds the places of keys in a list of names, by a hash under which no two names collide."""
 
@@ -98,7 +128,7 @@ class _Names:
         is_in_field = np.arange(width) < np.arange(256)[:, None] + 3
         self._masks = (is_in_field * np.uint8(255)).view(_WORD)
         bits = 2 * len(names).bit_length()
-        self._shift = np.uint64(64 - bits)
+        self._shift = np.array(64 - bits, np.uint64)
         rng = np.random.default_rng(0)
         while True:  # More than half of all draws will do.
             self._factors = rng.integers(0, 2**64, width // 8, np.uint64)
@@ -136,8 +166,9 @@ class FeatureScanner:
         self._names = [name for kind in READERS for name in kinds if kinds[name] == kind]
         self._counts = collections.Counter(kinds[name] for name in self._names)
         places = {name: place for place, name in enumerate(self._names)}
-        self._column_places = [places.get(name, -1) for name in kinds]
+        self._places = [places.get(name, -1) for name in kinds]
         self._header_starts = np.array([*map(kinds.get, self._names), Kind.NONE]) * _SIZES
+        self._max_bytes = _MAX_INTEGER_BYTES if set(self._counts) == {Kind.INT} else _MAX_BYTES
         keys = [name.encode() for name in self._names]
         is_suited = 0 < len(keys) <= _MAX_FEATURES and max(map(len, keys)) < 128
         self._keys = _Names(keys) if is_suited else None
@@ -147,103 +178,116 @@ class FeatureScanner:
         rows, features = len(records), len(self._names)
         if self._keys is None or not rows:
             return None
-        max_steps = min(max(_MAX_ENTRIES // rows, _FEW_ENTRIES), features + _MAX_SKIPPED)
-        if features > max_steps:
+        max_entries = min(max(_MAX_ENTRIES // rows, _FEW_ENTRIES), features + _MAX_SKIPPED)
+        if features > max_entries:
             return None
-        sums = itertools.accumulate(map(len, records), initial=0)
-        bounds = np.fromiter(sums, np.int64, rows + 1)
-        if bounds.item(rows) > min(_MAX_BYTES, rows * TWO_BYTES):
-            return None
-        data = b"".join([*records, _PADDING])
         try:
-            return self._batch(*self._payloads(records, data, self._keys, bounds, max_steps), rows)
+            entries = _entries(records, max_entries, self._max_bytes)
+            payloads = self._payloads(entries, self._keys, rows)
+            lists = self._lists(payloads, rows)
         except UnusualEncoding:
             return None
+        nulls = payloads.nulls
+        if payloads.has_others:  # The parser's look at rows without values may find these damaged.
+            is_empty = np.diff(payloads.offsets).reshape(features, rows) == 0
+            nulls = null_cells(records, self._names, is_empty)
+        return self._batch(lists, None if nulls is None else nulls.reshape(-1), rows)
 
-    def _batch(
-        self, offsets: np.ndarray, payloads: np.ndarray, nulls: np.ndarray | None, rows: int
-    ) -> pa.RecordBatch:
-        """Read all the features of one kind as one array, and cut that into columns."""
-        columns = []
-        for kind, count in self._counts.items():
-            first = len(columns) * rows
-            own = offsets[first : first + count * rows + 1]
-            start, stop = own.item(0), own.item(-1)
-            splits, values = READERS[kind](own - start if start else own, payloads[start:stop])
-            own_nulls = None if nulls is None else nulls[first : first + count * rows]
-            lists = large_list(COLUMN_TYPES[kind], splits, values, own_nulls)
-            if count == 1:
-                columns.append(lists)
-            else:
-                columns += [lists.slice(row, rows) for row in range(0, count * rows, rows)]
-        columns = [
-            columns[place] if place >= 0 else pa.nulls(rows) for place in self._column_places
-        ]
-        batch = pa.RecordBatch.from_arrays(columns, schema=self._schema)
-        # This copy gives each column buffers of its own: a slice would pickle with its parent.
-        return pa.concat_batches([batch]) if len(self._names) > len(self._counts) else batch
-
-    def _payloads(
-        self, records: Sequence[bytes], data: bytes, keys: _Names, bounds: np.ndarray, steps: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Return the offsets, bytes and nulls of every list, by feature and then by row."""
-        rows, features = len(records), len(self._names)
-        octets = np.frombuffer(data, np.uint8)
-        entry_rows, starts, ends = _entries(data, octets, bounds, steps)
+    def _payloads(self, entries: _Entries, keys: _Names, rows: int) -> _Payloads:
+        data, octets, entry_rows, starts, ends = entries
         key_lengths = octets[1:][starts].astype(np.int64)
         places, others = keys.find(data, starts, key_lengths)
-        values = starts + key_lengths + 2
+        values = starts + key_lengths + _TWO
         if others:
             require(_are_first_fields(octets, starts) and key_lengths.max() < 128)
             require((octets[values] == _VALUE_FIELD).all())
         # A value's size and its kind decide every byte before its payload.
         headers = ends - values + self._header_starts[places]
-        words: np.ndarray = np.ndarray(len(data) - 8, "<i8", data, 1, (1,))
+        words: np.ndarray = np.ndarray(len(data) - 8, _SIGNED_WORD, data, 1, (1,))
         require(same(words[values] & _HEADER_MASK[headers], _HEADER[headers]))
         header_sizes = _HEADER_SIZE[headers]
 
-        # Cut the data so that piece 0 is empty, and pieces 2, 4, ... are the payloads.
-        cuts = np.zeros(2 * len(starts) + 2, np.int64)
-        cuts[2::2], cuts[3::2] = values + header_sizes, ends
-        pieces = np.zeros((features + 1) * rows, np.int64)
-        pieces[places * rows + entry_rows] = np.arange(2, len(cuts), 2)
-        pieces, found = pieces[: features * rows], len(starts) - others
-        require(np.count_nonzero(pieces) == found)  # No key is repeated.
-        gathered = _take([ByteStrings.from_buffers(cuts, data).array, from_numpy(pieces, _INT64)])
-        _, offset_buffer, payloads = gathered.buffers()
-        offsets = np.frombuffer(offset_buffer, np.int64, len(pieces) + 1)
+        # Each feature's entry in each row, counted from 1. The last row takes the other features.
+        table = np.zeros((len(self._names) + 1, rows), np.int64)
+        table[places, entry_rows] = np.arange(1, len(starts) + 1)
+        cells, found = table.ravel()[:-rows], len(starts) - others
+        require(np.count_nonzero(cells) == found)  # No key is repeated.
+        has_no_list, nulls = header_sizes == _TWO, None
+        if not others and (found < len(cells) or np.count_nonzero(has_no_list)):
+            nulls = np.concatenate([[True], has_no_list])[cells]
+        return _Payloads(*_gather(data, values + header_sizes, ends, cells), nulls, others > 0)
 
-        nulls = None
-        if others:  # A look at the rows that lack values may find damage in these.
-            nulls = null_cells(records, self._names, np.diff(offsets).reshape(features, rows) == 0)
-        elif found < len(pieces) or np.count_nonzero(header_sizes == 2):
-            nulls = np.append(True, header_sizes == 2)[pieces >> 1]
-        return offsets, np.frombuffer(payloads, np.uint8), None if nulls is None else nulls.ravel()
+    def _lists(self, payloads: _Payloads, rows: int) -> list[tuple[Kind, Lists]]:
+        """Read the features in order: large ones alone, and small ones of a kind as one array."""
+        lists, offsets = [], payloads.offsets
+        for kind, count in self._counts.items():
+            cells = count * rows
+            step = rows if offsets.item(cells) - offsets.item(0) > count * _LARGE_BYTES else cells
+            for _ in range(cells // step):
+                own, offsets = offsets[: step + 1], offsets[step:]
+                start, stop = own.item(0), own.item(step)
+                data = payloads.data[start:stop]
+                lists.append((kind, READERS[kind](own - start if start else own, data)))
+        return lists
+
+    def _batch(
+        self, lists: list[tuple[Kind, Lists]], nulls: np.ndarray | None, rows: int
+    ) -> pa.RecordBatch:
+        columns: list[pa.Array] = []
+        for kind, (splits, values) in lists:
+            cells = len(splits) - 1
+            own_nulls = None if nulls is None else nulls[len(columns) * rows :][:cells]
+            array = large_list(COLUMN_TYPES[kind], splits, values, own_nulls)
+            if cells == rows:
+                columns.append(array)
+            else:
+                columns += [array.slice(row, rows) for row in range(0, cells, rows)]
+        columns = [columns[place] if place >= 0 else pa.nulls(rows) for place in self._places]
+        batch = pa.RecordBatch.from_arrays(columns, schema=self._schema)
+        # This copy gives each column buffers of its own: a slice would pickle with its parent.
+        return pa.concat_batches([batch]) if len(self._names) > len(lists) else batch
 
 
-def _entries(
-    data: bytes, octets: np.ndarray, bounds: np.ndarray, max_steps: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the row of each entry of the records' maps, and where its body starts and ends."""
+def _entries(records: Sequence[bytes], max_entries: int, max_bytes: int) -> _Entries:
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    record_ends = np.add.accumulate(sizes + _THREE) - _THREE
+    require(record_ends.item(-1) < min(max_bytes, len(records) * TWO_BYTES))
+    data = _STOP.join([*records, _PADDING])
+    octets = np.frombuffer(data, np.uint8)
     after_tags: np.ndarray = np.ndarray(len(data) - 2, _PAIR, data, 1, (1,))
 
-    def bodies(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        pairs = after_tags[starts].astype(np.int64)
-        require(same(starts + _FIELD_SIZE[pairs], ends) and _are_first_fields(octets, starts))
-        return starts + _HEAD_SIZE[pairs]
-
-    record_ends = bounds[1:]
-    at, goal = bodies(bounds[:-1], record_ends), record_ends.tobytes()
+    starts = record_ends - sizes
+    pairs = after_tags[starts]
+    require(same(_FIELD_SIZE.take(pairs), sizes) and _are_first_fields(octets, starts))
+    at, goal = starts + _HEAD_SIZE.take(pairs), record_ends.tobytes()
     steps = [at]
-    while at.tobytes() != goal:
-        if len(steps) > max_steps:
-            raise UnusualEncoding
-        at = np.minimum(at + _FIELD_SIZE.take(after_tags[at]), record_ends)
-        steps.append(at)
+    try:
+        while at.tobytes() != goal:
+            if len(steps) > max_entries:
+                raise UnusualEncoding
+            at = at + _FIELD_SIZE.take(after_tags[at])
+            steps.append(at)
+    except IndexError:
+        raise UnusualEncoding from None
+
     stops = np.array(steps).T.ravel()
     inside = (stops < record_ends.repeat(len(steps))).nonzero()[0]
-    ends = stops[1:][inside]
-    return inside // len(steps), bodies(stops[inside], ends), ends
+    starts, ends = stops[inside], stops[1:][inside]
+    require(_are_first_fields(octets, starts))
+    bodies = starts + _HEAD_SIZE.take(octets[1:][starts])
+    return _Entries(data, octets, inside // len(steps), bodies, ends)
+
+
+def _gather(
+    data: bytes, starts: np.ndarray, ends: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offsets and bytes of chosen spans, which are counted from 1. Span 0 is empty."""
+    cuts = np.zeros(2 * len(starts) + 2, np.int64)
+    cuts[2::2], cuts[3::2] = starts, ends
+    pieces = chosen + chosen
+    gathered = _take([ByteStrings.from_buffers(cuts, data).array, from_numpy(pieces, _INT64)])
+    _, offsets, joined = gathered.buffers()
+    return np.frombuffer(offsets, np.int64, len(pieces) + 1), np.frombuffer(joined, np.uint8)
 
 
 def _are_first_fields(octets: np.ndarray, starts: np.ndarray) -> bool:

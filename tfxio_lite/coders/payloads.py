@@ -49,12 +49,12 @@ def _floats(offsets: np.ndarray, data: np.ndarray) -> Lists:
 
 def _integers(offsets: np.ndarray, data: np.ndarray) -> Lists:
     """Read varints, two bytes of each at a time."""
+    if data.tobytes().isascii():
+        return offsets, from_numpy(data.astype(np.int64), _INT64)
     is_start = np.empty(len(data) + 1, bool)
     is_start[0] = True
     np.less(data, 128, is_start[1:])
     starts = is_start.nonzero()[0]
-    if len(starts) > len(data):
-        return offsets, from_numpy(data.astype(np.int64), _INT64)
     require(np.count_nonzero(is_start[offsets]) == len(offsets))
     offsets, starts = starts.searchsorted(offsets), starts[:-1]
     # Adding a part, less 1, also clears the bit of the part before it that said "more".
