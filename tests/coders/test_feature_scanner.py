@@ -93,6 +93,11 @@ def test_many_names_that_are_nearly_alike():
     assert [column.to_pylist() for column in batch.columns] == [[[place]] for place in range(250)]
 
 
+def test_long_or_very_many_names_are_declined():
+    for names in (["x" * 128], map(str, range(256))):
+        assert FeatureScanner(dict.fromkeys(names, Kind.INT)).scan([example(x=ints(1))]) is None
+
+
 @pytest.mark.parametrize("size", [500, 5000])
 def test_a_column_holds_only_its_own_values(size):
     records = [example(a=ints(1), b=ints(*range(size)), c=ints(2)), example(a=ints(), c=NO_LIST)]

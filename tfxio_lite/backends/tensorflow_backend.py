@@ -117,7 +117,7 @@ def views(tensors: Sequence[Any]) -> list[memoryview] | None:
     if not all(issubclass(kind, tf.Tensor) for kind in set(map(type, tensors))):
         return None
     try:
-        return list(map(memoryview, tensors))
+        return [memoryview(tensor) for tensor in tensors]
     except (TypeError, *_UNREADABLE):
         return None
 

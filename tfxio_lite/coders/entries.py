@@ -133,7 +133,7 @@ def null_cells(
         return is_empty  # No list is empty.
     places = np.flatnonzero(is_empty.any(axis=1))
     try:
-        is_listed = _have_lists(doubtful, [names[place] for place in places])
+        is_listed = _have_lists(doubtful, [names[place] for place in places.tolist()])
     except DataError as error:
         raise error.located(row=None if error.row is None else rows[error.row]) from None
     nulls = np.zeros_like(is_empty)

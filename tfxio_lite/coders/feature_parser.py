@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from tfxio_lite.arrow.access import large_list
+from tfxio_lite.arrow.access import from_numpy, large_list
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.backends.tensorflow_backend import unwrap_strings
 from tfxio_lite.coders.entries import FEATURES, infer_kinds, null_cells, rewritten
@@ -21,7 +21,6 @@ OP_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 _PARALLEL_ROWS, _PARALLEL_BYTES = 2048, 256 << 10
 
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
-_from_buffers = pa.Array.from_buffers
 
 
 def eagerly(function: Any, *arguments: Any) -> Any:
@@ -48,10 +47,6 @@ class FeatureParser:
         self._kinds = {name: kind for name, kind in kinds.items() if kind}
         self._untyped = [place for place, kind in enumerate(kinds.values()) if not kind]
         self._names = list(self._kinds)
-        self._types = [
-            (COLUMN_TYPES[kind], None if kind == Kind.BYTES else COLUMN_TYPES[kind].value_type)
-            for kind in self._kinds.values()
-        ]
         self._keys = eagerly(tf.constant, self._names, tf.string)
         self._no_keys = eagerly(tf.constant, [], tf.string)
         self._no_flags = eagerly(tf.constant, [], tf.bool)
@@ -66,8 +61,7 @@ class FeatureParser:
         return make_batch(columns, self._schema, len(records))
 
     def _columns(self, records: Sequence[bytes]) -> list[pa.Array]:
-        rows = len(records)
-        is_small = rows < _PARALLEL_ROWS and sum(map(len, records)) < _PARALLEL_BYTES
+        is_small = len(records) < _PARALLEL_ROWS and sum(map(len, records)) < _PARALLEL_BYTES
         try:
             tensors, splits = self._in_this_thread(records) if is_small else self._in_pool(records)
         except OP_ERRORS:
@@ -78,24 +72,18 @@ class FeatureParser:
                 tensors, splits = self._in_pool(records)
             except OP_ERRORS as error:
                 raise DataError(f"TensorFlow cannot parse a record: {message_of(error)}") from None
-        buffers = list(map(pa.py_buffer, splits))
-        offsets = np.ndarray((len(buffers), rows + 1), np.int64, b"".join(buffers))
+        offsets = np.array(list(map(np.asarray, splits)))
         # The ops give no values both for no list and for an empty one.
         nulls = null_cells(records, self._names, offsets[:, 1:] == offsets[:, :-1])
-        has_nulls = [False] * len(buffers) if nulls is None else nulls.any(axis=1).tolist()
         columns = []
-        parts = zip(self._types, tensors, buffers, offsets[:, -1].tolist(), strict=True)
-        for place, ((list_type, number_type), tensor, buffer, count) in enumerate(parts):
-            if number_type is None:
+        for place, (kind, tensor) in enumerate(zip(self._kinds.values(), tensors, strict=True)):
+            list_type = COLUMN_TYPES[kind]
+            if kind == Kind.BYTES:
                 values = unwrap_strings(tensor).array
             else:
-                values = _from_buffers(number_type, count, [None, pa.py_buffer(tensor)], 0)
-            if nulls is not None and has_nulls[place]:
-                columns.append(
-                    large_list(list_type, np.asarray(splits[place]), values, nulls[place])
-                )
-            else:
-                columns.append(_from_buffers(list_type, rows, [None, buffer], 0, 0, [values]))
+                values = from_numpy(np.asarray(tensor), list_type.value_type)
+            own_nulls = nulls[place] if nulls is not None and nulls[place].any() else None
+            columns.append(large_list(list_type, np.asarray(splits[place]), values, own_nulls))
         return columns
 
     def _in_pool(self, records: Sequence[bytes]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:

@@ -8,6 +8,7 @@ with anything else in it, so what damage and odd encodings mean is decided in `f
 """
 
 import collections
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -54,10 +55,11 @@ _take = pc.get_function("array_take").call
 
 # By the two bytes after a field's tag: the size of its tag and length, and its whole size. A
 # record of over 16 KiB has a longer length, and gets the size 0.
-_second, _first = np.divmod(np.arange(1 << 16, dtype=np.int64), 256)
-_HEAD_SIZE = 2 + (_first >> 7)
-_FIELD_SIZE = np.select([_first < 128, _second < 128], [_first + 2, _first - 125 + (_second << 7)])
-del _first, _second
+_first, _second = np.arange(256), np.arange(256)[:, None]
+_HEAD_SIZE = np.tile(2 + (_first >> 7), 256)
+_FIELD_SIZE = np.select(
+    [_first < 128, _second < 128], [2 + _first, 3 + (_first & 127 | _second << 7)]
+).ravel()
 
 # The last sizes of each kind match nothing, since the negative sizes of the next kind land there.
 _SIZES = TWO_BYTES + len(_PADDING)
@@ -120,6 +122,7 @@ class _Names:
     """Finds the places of keys in a list of names, by a hash under which no two names collide."""
 
     def __init__(self, names: Sequence[bytes]) -> None:
+        require(0 < len(names) <= _MAX_FEATURES and max(map(len, names)) < 128)
         fields = [bytes([FIRST_FIELD, len(name), *name, _VALUE_FIELD]) for name in names]
         width = -(-max(map(len, fields)) // 8) * 8
         self._window = np.dtype(f"V{width}")
@@ -130,11 +133,13 @@ class _Names:
         bits = 2 * len(names).bit_length()
         self._shift = np.array(64 - bits, np.uint64)
         rng = np.random.default_rng(0)
-        while True:  # More than half of all draws will do.
-            self._factors = rng.integers(0, 2**64, width // 8, np.uint64)
+        for _ in range(100):  # About every second draw will do.
+            self._factors = rng.integers(0, 2**64, width // 8, np.uint64) | np.uint64(1)
             slots = self._slots(self._words[:-1])
             if len(set(slots.tolist())) == len(names):
                 break
+        else:
+            raise UnusualEncoding
         self._places = np.full(1 << bits, len(names))
         self._places[slots] = np.arange(len(names))
 
@@ -169,9 +174,9 @@ class FeatureScanner:
         self._places = [places.get(name, -1) for name in kinds]
         self._header_starts = np.array([*map(kinds.get, self._names), Kind.NONE]) * _SIZES
         self._max_bytes = _MAX_INTEGER_BYTES if set(self._counts) == {Kind.INT} else _MAX_BYTES
-        keys = [name.encode() for name in self._names]
-        is_suited = 0 < len(keys) <= _MAX_FEATURES and max(map(len, keys)) < 128
-        self._keys = _Names(keys) if is_suited else None
+        self._keys = None
+        with contextlib.suppress(UnusualEncoding):
+            self._keys = _Names([name.encode() for name in self._names])
 
     def scan(self, records: Sequence[bytes]) -> pa.RecordBatch | None:
         """Return what `FeatureParser` would, or None to leave the records to it."""
@@ -249,6 +254,7 @@ class FeatureScanner:
 
 
 def _entries(records: Sequence[bytes], max_entries: int, max_bytes: int) -> _Entries:
+    """Walk the records. One that is misread steps past its end, or never comes to it."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     record_ends = np.add.accumulate(sizes + _THREE) - _THREE
     require(record_ends.item(-1) < min(max_bytes, len(records) * TWO_BYTES))

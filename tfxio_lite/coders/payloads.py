@@ -29,7 +29,7 @@ _INT64, _FLOAT32 = pa.int64(), pa.float32()
 
 
 class UnusualEncoding(Exception):
-    """These bytes are damaged, or are not as protobuf writes them. A full parser must judge."""
+    """The input is damaged, or is not of the plain form that is read here. A parser must judge."""
 
 
 def require(is_usual: object) -> None:

@@ -49,14 +49,14 @@ class _Tape:
     def __init__(self, dtype: Any) -> None:
         self._dtype = np.dtype(dtype)
         self._ends, self._usual_size = [0], 0
-        self._view = memoryview(np.empty(0, dtype))
+        self._view = np.empty(0, dtype).data
 
     def add(self, vector: Any) -> None:
         start = self._ends[-1]
         end = start + len(vector)
         if end > len(self._view):
             room = pa.allocate_buffer(max(2 * end, self._usual_size) * self._dtype.itemsize)
-            view = memoryview(np.frombuffer(room, self._dtype))
+            view = np.frombuffer(room, self._dtype).data
             view[:start] = self._view[:start]
             self._view = view
         self._view[start:end] = vector  # This refuses any other dtype or rank.
@@ -73,7 +73,7 @@ class _Tape:
         """Forget all later rows. Keeping none also leaves the memory to whoever has taken it."""
         if not rows:
             self._usual_size = self._ends[-1] * 5 // 4 or self._usual_size
-            self._view = memoryview(np.empty(0, self._dtype))
+            self._view = np.empty(0, self._dtype).data
         del self._ends[rows + 1 :]
 
 
@@ -272,7 +272,7 @@ class Packing:
             packer.keep(rows)
 
     def example(self, row: int) -> Example:
-        """Return an example's cells, as views that last until the next `keep`."""
+        """Return an example's cells, with arrays as views."""
         cells = (cell for packer in self._packers for cell in packer.cells(row))
         return {codec.layout.name: cell for codec, cell in zip(self._codecs, cells, strict=True)}
 
