@@ -215,6 +215,15 @@ def test_data_frames(tmp_path, library):
     assert read_table(tmp_path).to_pydict() == {key: cells * 3 for key, cells in columns.items()}
 
 
+def test_a_frame_stores_its_index_unless_that_is_row_numbers(tmp_path):
+    frame = pytest.importorskip("pandas", reason="needs pandas").DataFrame({"x": [5, 1, 7, 6]})
+    filtered = frame[frame.x > 1]
+    tl.write_batches(tmp_path / "numbered", [filtered, frame, frame.sort_values("x")])
+    assert read_table(tmp_path / "numbered").to_pydict() == {"x": [5, 7, 6, 5, 1, 7, 6, 1, 5, 6, 7]}
+    tl.write_batches(tmp_path / "named", filtered.rename_axis("id"))
+    assert read_table(tmp_path / "named").to_pydict() == {"x": [5, 7, 6], "id": [0, 2, 3]}
+
+
 @pytest.mark.parametrize(
     ("given", "kind", "message"),
     [

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import empty_batch, size_of
+from tfxio_lite.arrow.tables import has_row_numbers
 from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.backends.frameworks import unwrap
 from tfxio_lite.conversion.cells import snapshot
@@ -48,6 +49,8 @@ def _parts(item: Any) -> Iterable[Any]:
 
 
 def _stream(data: Any) -> Iterator[pa.RecordBatch]:
+    if has_row_numbers(data):  # Once rows are filtered or sorted, pandas exports them as a column.
+        data = data.reset_index(drop=True)
     try:
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tfxio_lite.arrow.tables import as_table, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
-from tfxio_lite.formats.tables import as_table, is_table
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 

@@ -57,18 +57,20 @@ def _is_a(value: Any, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
+def has_row_numbers(data: Any) -> bool:
+    """Return whether this is a pandas frame whose index is unnamed integers, which are no data."""
+    if not _is_a(data, "pandas", "DataFrame") or list(data.index.names) != [None]:
+        return False
+    return data.index.dtype.kind in "iu" or data.index.empty
+
+
 def _from_pandas(frame: Any) -> pa.Table:
-    """NaN is pandas' missing value, so it becomes null. An index of row numbers is no data."""
+    """NaN is pandas' missing value, so it becomes null."""
     names = [".".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
     columns = [values for _, values in frame.items()]
-    for level, name in reversed(list(enumerate(frame.index.names))):
+    levels = [] if has_row_numbers(frame) else list(enumerate(frame.index.names))
+    for level, name in reversed(levels):
         values = frame.index.get_level_values(level)
-        if (
-            name is None
-            and frame.index.nlevels == 1
-            and (values.dtype.kind in "iu" or values.empty)
-        ):
-            continue
         name = ("index" if frame.index.nlevels == 1 else f"level_{level}") if name is None else name
         # `set_index(drop=False)` leaves the same values in both.
         if name not in frame.columns or not values.array.equals(frame[name].array):
