@@ -117,3 +117,12 @@ def test_fast_composites_work_in_ops_and_functions():
 
     for function in (total, tf.function(total, autograph=False)):
         assert function(**tensors).numpy().tolist() == [[3, 9], [4, 1]]
+
+
+@pytest.mark.parametrize("has_private_name", [True, False])
+def test_ops_run_at_once_inside_a_graph(monkeypatch, has_private_name):
+    if not has_private_name:
+        monkeypatch.delattr(tf.__internal__.eager_context, "eager_mode")
+    with tf.Graph().as_default() as graph:
+        assert tensorflow_internals.eagerly(tf.add, 1, 2).numpy() == 3
+    assert not graph.get_operations()

@@ -10,10 +10,24 @@ import importlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+
+def eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run TensorFlow ops now, even while a graph is being built."""
+    if tf.executing_eagerly():
+        return function(*arguments)
+    try:
+        eager_mode = tf.__internal__.eager_context.eager_mode()
+    except AttributeError:
+        with ThreadPoolExecutor(1) as thread:  # A graph is the default only in its own thread.
+            return thread.submit(function, *arguments).result()
+    with eager_mode:
+        return function(*arguments)
 
 
 def public_ragged(values: Any, row_splits: tf.Tensor) -> tf.RaggedTensor:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfxio_lite.arrow.access import from_numpy, large_list
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.backends.tensorflow_backend import unwrap_strings
+from tfxio_lite.backends.tensorflow_internals import eagerly
 from tfxio_lite.coders.entries import FEATURES, infer_kinds, null_cells, rewritten
 from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds, schema_of
 from tfxio_lite.errors import DataError
@@ -21,14 +22,6 @@ OP_ERRORS = (tf.errors.OpError, UnicodeDecodeError)
 _PARALLEL_ROWS, _PARALLEL_BYTES = 2048, 256 << 10
 
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
-
-
-def eagerly(function: Any, *arguments: Any) -> Any:
-    """Run TensorFlow ops now, even while a graph is being built."""
-    if tf.executing_eagerly():
-        return function(*arguments)
-    with tf.__internal__.eager_context.eager_mode():
-        return function(*arguments)
 
 
 def message_of(error: Any) -> str:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow import access
-from tfxio_lite.coders.feature_parser import OP_ERRORS, eagerly, message_of
+from tfxio_lite.backends.tensorflow_internals import eagerly
+from tfxio_lite.coders.feature_parser import OP_ERRORS, message_of
 from tfxio_lite.coders.graph_decoder import LoadedDecoder, load_decoder
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
