@@ -72,7 +72,8 @@ def before_each_operation(hook):
 
 @contextlib.contextmanager
 def before_each_line(hook):
-    files = ("commit", "dataset_writer", "locks", "replacing", "seal", "shards", "staging")
+    files = ("commit", "dataset_writer", "durability", "locks", "replacing", "seal", "shards")
+    files += ("staging",)
     suffixes = tuple(f"storage/{name}.py" for name in files)
     visits = collections.Counter()
 

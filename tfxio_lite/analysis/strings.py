@@ -29,7 +29,7 @@ class StringSummary:
     def add(self, values: pa.Array) -> None:
         for start in range(0, len(values), _PIECE):
             piece = values.slice(start, _PIECE)
-            self.sizes.add(_sizes(piece))
+            self.sizes.add(np.diff(access.string_offsets(piece)))
             distinct, counts = counted_strings(piece)
             self.invalid_utf8 += _count_invalid_utf8(distinct, counts)
             if self.sizes.high > MAX_KEPT_BYTES:
@@ -114,10 +114,6 @@ class _CountsWithDistinct(ByteCounts):
             import datasketches
 
             self._sketch = datasketches.hll_sketch.deserialize(self._sketch)
-
-
-def _sizes(values: pa.Array) -> np.ndarray:
-    return np.diff(np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, values.offset * 8))
 
 
 def _count_invalid_utf8(values: pa.Array, counts: np.ndarray) -> int:

@@ -182,6 +182,14 @@ def from_numpy(values: np.ndarray, data_type: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(data_type, count, [None, pa.py_buffer(values)], 0)
 
 
+def string_offsets(strings: pa.Array, dtype: type = np.int64) -> np.ndarray:
+    """Return where each string starts in the data buffer, and where the last one ends."""
+    if not len(strings):
+        return np.zeros(1, dtype)
+    first = strings.offset * np.dtype(dtype).itemsize
+    return np.frombuffer(strings.buffers()[1], dtype, len(strings) + 1, first)
+
+
 def list_parts(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Return int64 offsets that start at 0, and exactly the values that they index.
 

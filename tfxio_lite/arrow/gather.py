@@ -137,10 +137,7 @@ def _strings(
     """Gather each row's bytes in one piece, and the lengths of its strings in another."""
     byte_spans, lengths = [], []
     for offsets, strings in parts:
-        _, ends_buffer, data = strings.buffers()
-        ends = np.zeros(1, np.int64)
-        if len(strings):
-            ends = np.frombuffer(ends_buffer, np.int64, len(strings) + 1, strings.offset * 8)
+        ends, data = access.string_offsets(strings), strings.buffers()[2]
         byte_spans.append((ends[offsets], pa.py_buffer(b"") if data is None else data))
         lengths.append(_narrowed(np.diff(ends)))
     dtype = np.result_type(*lengths)

@@ -53,19 +53,13 @@ def as_mask(flags: pa.Array) -> np.ndarray:
 
 
 def text_lengths(texts: pa.Array) -> np.ndarray:
-    return np.diff(_offsets(texts))
+    return np.diff(access.string_offsets(texts))
 
 
 def joined(texts: pa.Array) -> pa.Buffer:
     """Return the bytes of large strings, end to end, without a copy."""
-    first, last = _offsets(texts)[[0, -1]].tolist()
+    first, last = access.string_offsets(texts)[[0, -1]].tolist()
     return texts.buffers()[2].slice(first, last - first) if last > first else pa.py_buffer(b"")
-
-
-def _offsets(texts: pa.Array) -> np.ndarray:
-    if not len(texts):
-        return np.zeros(1, np.int64)
-    return np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
 
 
 def line_error(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfxio_lite.arrow.access import string_offsets
 from tfxio_lite.errors import DataError
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import row_of, splits_of
@@ -27,7 +28,7 @@ class Pieces(NamedTuple):
     @classmethod
     def of(cls, strings: pa.Array) -> "Pieces":
         """Take a `large_binary` array without nulls."""
-        return cls((strings,), np.diff(offsets_of(strings)))
+        return cls((strings,), np.diff(string_offsets(strings)))
 
     @classmethod
     def of_rows(cls, matrix: np.ndarray) -> "Pieces":
@@ -52,7 +53,7 @@ class Pieces(NamedTuple):
     def grouped(self, offsets: np.ndarray) -> "Pieces":
         """Join the rows that lie between each two offsets."""
         joined = self.joined()
-        return Pieces.between(offsets_of(joined)[offsets], joined.buffers()[2] or b"")
+        return Pieces.between(string_offsets(joined)[offsets], joined.buffers()[2] or b"")
 
     def only(self, kept: np.ndarray) -> "Pieces":
         """Make all other rows empty."""
@@ -74,13 +75,6 @@ def map_entry(key: str, value: Pieces) -> Pieces:
 def in_row(error: DataError, offsets: np.ndarray) -> DataError:
     """Turn an error's position among a list column's values into its row."""
     return error if error.row is None else error.located(row=row_of(error.row, [offsets]))
-
-
-def offsets_of(strings: pa.Array) -> np.ndarray:
-    """Return where each item of a `large_binary` array starts in its data, and the last ends."""
-    if not len(strings):
-        return np.zeros(1, np.int64)
-    return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, strings.offset * 8)
 
 
 def varints(integers: np.ndarray) -> Pieces:

@@ -9,16 +9,17 @@ from tfxio_lite.datasets.publishing import COPY_THREADS, Build
 from tfxio_lite.datasets.split_writing import describe_split
 from tfxio_lite.datasets.stored_info import StoredInfo
 from tfxio_lite.errors import CorruptionError, NotFoundError
+from tfxio_lite.storage.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems import Location, resolve
-from tfxio_lite.storage.locks import make_durable_folder, sync
 from tfxio_lite.storage.manifest import MANIFEST_NAME
 from tfxio_lite.storage.verify import verify_dataset
 
+HOME_DATA_DIR = os.path.join("~", "tfxio_lite_datasets")
 _BLOCK_BYTES = 8 << 20
 
 
 def default_data_dir() -> str:
-    return os.environ.get("TFXIO_LITE_DATA_DIR") or os.path.join("~", "tfxio_lite_datasets")
+    return os.environ.get("TFXIO_LITE_DATA_DIR") or HOME_DATA_DIR
 
 
 def resolve_roots(data_dir: Any, mirror: Any, filesystem: Any) -> tuple[Location, Location | None]:

@@ -125,7 +125,7 @@ def _redescribed(builder: Any, found: StoredInfo) -> StoredInfo:
 
 
 def _download_manager(builder: Any, download_dir: Any, config: DownloadConfig) -> DownloadManager:
-    root = builder._root.path if builder._root.is_local else Path.home() / "tfxio_lite_datasets"
+    root = builder._root.path if builder._root.is_local else mirrors.HOME_DATA_DIR
     downloads = Path(download_dir or Path(root, "downloads")).expanduser()
     return DownloadManager(
         download_dir=downloads,

@@ -29,8 +29,9 @@ from tfxio_lite.errors import (
     NotFoundError,
     StorageError,
 )
+from tfxio_lite.storage.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems import Location, is_hidden
-from tfxio_lite.storage.locks import exclusive, make_durable_folder, sync
+from tfxio_lite.storage.locks import exclusive
 from tfxio_lite.storage.manifest import MANIFEST_NAME, write_id_of
 from tfxio_lite.storage.staging import Staging, stagings
 

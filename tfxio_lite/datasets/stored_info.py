@@ -19,8 +19,8 @@ from tfxio_lite.errors import ArgumentError, Error, LimitError, NotFoundError, U
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
 from tfxio_lite.storage import documents
 from tfxio_lite.storage.documents import FORMAT_VERSION, checksum_of, count, typed
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import sync
 from tfxio_lite.storage.manifest import write_id_of
 from tfxio_lite.storage.replacing import replace_file
 from tfxio_lite.storage.staging import STAGING_NAME

@@ -20,9 +20,10 @@ from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_n
 from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
 from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.partitions import Partition, partitions_of
+from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.columns import conformed, require_distinct_names, storable_type
+from tfxio_lite.storage.columns import conformed, storable_type
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.documents import damaged
 from tfxio_lite.storage.filesystems import read_range, resolve_all

@@ -21,8 +21,8 @@ from tfxio_lite.errors import (
 )
 from tfxio_lite.formats.tfrecord_framing import BLOCK_BYTES, length_checksums, record_checksums
 from tfxio_lite.storage.batch_inputs import batch_items, record_batches
+from tfxio_lite.storage.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems import Location, resolve
-from tfxio_lite.storage.locks import make_durable_folder, sync
 from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.progress import progress_bar
 

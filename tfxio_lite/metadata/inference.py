@@ -17,6 +17,12 @@ from tfxio_lite.tensors.dtypes import STRING, dtype_of_storage
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec
 
 
+def require_distinct_names(schema: pa.Schema) -> None:
+    for name, count in collections.Counter(schema.names).most_common(1):
+        if count > 1:
+            raise DataError(f"two columns are named {name!r}. Rename one of them.")
+
+
 def element_dtype(arrow_type: pa.DataType) -> np.dtype | None:
     """Return the dtype that holds every value of an element type, or None if there is none.
 
@@ -45,9 +51,7 @@ def infer_layouts(schema: pa.Schema, has_nulls: Callable[[str], bool]) -> Layout
     are left out.
     """
     names = schema.names
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise DataError(f"two columns are named {twice!r}. Rename one of them.")
+    require_distinct_names(schema)
     stamped = stamped_layouts(schema)
     taken = {column for layout in stamped for column in layout.columns}
     order = {name: position for position, name in enumerate(names)}

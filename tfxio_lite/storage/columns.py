@@ -1,7 +1,5 @@
 """The types in which columns are stored, and arrays brought into those types."""
 
-import collections
-
 import numpy as np
 import pyarrow as pa
 
@@ -9,7 +7,7 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import is_binary_like, is_list_like, list_levels, plain_type
 from tfxio_lite.errors import DataError, LimitError
 from tfxio_lite.limits import MAX_NESTING
-from tfxio_lite.metadata.inference import infer_layouts
+from tfxio_lite.metadata.inference import infer_layouts, require_distinct_names
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.tensors.values import row_of
 
@@ -36,12 +34,6 @@ def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
     stamped += infer_layouts(sized, lambda _: False).values()
     fields = [field.with_type(_column_type(field.type, file_format)) for field in schema]
     return stamp(pa.schema(fields, schema.metadata), stamped)
-
-
-def require_distinct_names(schema: pa.Schema) -> None:
-    for name, count in collections.Counter(schema.names).most_common(1):
-        if count > 1:
-            raise DataError(f"two columns are named {name!r}. Rename one of them.")
 
 
 def _column_type(data_type: pa.DataType, file_format: str) -> pa.DataType:

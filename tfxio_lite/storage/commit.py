@@ -15,8 +15,9 @@ from tfxio_lite.errors import (
     StorageError,
 )
 from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location, is_hidden
-from tfxio_lite.storage.locks import exclusive, sync
+from tfxio_lite.storage.locks import exclusive
 from tfxio_lite.storage.manifest import (
     MANIFEST_NAME,
     Manifest,

@@ -1,7 +1,6 @@
-"""Locks on a dataset's folder, and making local files durable."""
+"""Locks on a dataset's folder."""
 
 import contextlib
-import errno
 import os
 import random
 import re
@@ -11,12 +10,12 @@ import time
 from collections.abc import Iterator
 
 from tfxio_lite.errors import StorageError
+from tfxio_lite.storage.durability import UNSUPPORTED, make_durable_folder
 from tfxio_lite.storage.filesystems import Location
 
 # A commit takes a few requests. A claim this old was left by a writer that died in one.
 CLAIM_SECONDS = 120
 _CLAIM = re.compile(r"_commit-[0-9a-f]{16}")
-_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EINVAL, errno.EBADF)
 
 
 class FolderLock:
@@ -37,7 +36,7 @@ class FolderLock:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BaseException as error:
             os.close(descriptor)
-            if isinstance(error, OSError) and error.errno in _UNSUPPORTED:
+            if isinstance(error, OSError) and error.errno in UNSUPPORTED:
                 return None
             raise
         return cls(descriptor)
@@ -109,27 +108,3 @@ def _claim(claim: Location) -> str | None:
                 return rival.name
             rival.delete()
     return None
-
-
-def sync(location: Location) -> None:
-    """Force a local file or folder to disk."""
-    if not location.is_local or (sys.platform == "win32" and os.path.isdir(location.path)):
-        return
-    with location.errors("sync"):
-        descriptor = os.open(location.path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        except OSError as error:
-            if error.errno not in _UNSUPPORTED:
-                raise
-        finally:
-            os.close(descriptor)
-
-
-def make_durable_folder(folder: Location) -> None:
-    if not folder.is_local:
-        folder.make_folder()
-    elif not os.path.isdir(folder.path):
-        make_durable_folder(folder.parent)
-        folder.make_folder()
-        sync(folder.parent)

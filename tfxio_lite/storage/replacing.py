@@ -4,8 +4,8 @@ import contextlib
 import os
 import secrets
 
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import sync
 
 
 def replace_file(final: Location, data: bytes, draft: Location | None = None) -> None:

@@ -113,8 +113,8 @@ def _sizes(array: pa.Array) -> np.ndarray | int:
     if isinstance(data_type, pa.StructType):
         return sum(map(_sizes, array.flatten()))
     if data_type in (pa.large_binary(), pa.large_string(), pa.binary(), pa.string()) and len(array):
-        width = 4 if data_type in (pa.binary(), pa.string()) else 8
-        ends = np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, array.offset * width)
+        is_narrow = data_type in (pa.binary(), pa.string())
+        ends = access.string_offsets(array, np.int32 if is_narrow else np.int64)
         return np.diff(ends).astype(np.int64) + _OFFSET_BYTES
     try:
         return max(1, data_type.bit_width // 8)

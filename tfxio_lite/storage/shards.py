@@ -15,9 +15,9 @@ from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import DataError, Error
 from tfxio_lite.storage.agreement import Conformer
 from tfxio_lite.storage.documents import RowGroup
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.encoders import ENCODERS, Encoder, choose_options, require_encodable
 from tfxio_lite.storage.filesystems import Location, resolve
-from tfxio_lite.storage.locks import sync
 from tfxio_lite.storage.manifest import Shard
 from tfxio_lite.storage.row_groups import Group, RowGrouper
 from tfxio_lite.storage.seal import seal_file

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import pyarrow.fs as pafs
 
 from tfxio_lite.errors import NotFoundError
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import FolderLock, sync
+from tfxio_lite.storage.locks import FolderLock
 from tfxio_lite.storage.manifest import Manifest, write_id_of
 
 # A writer that holds no lock counts as dead once it has begun no shard for this long.

@@ -17,8 +17,9 @@ from tfxio_lite.datasets.download.checksums import UrlInfo
 from tfxio_lite.datasets.download.fetching import fetch
 from tfxio_lite.datasets.errors import ManualDownloadError, NonMatchingChecksumError
 from tfxio_lite.errors import ArgumentError, NotFoundError
+from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.locks import exclusive, sync
+from tfxio_lite.storage.locks import exclusive
 
 _THREADS = 8
 _RECORD_NAME, _DRAFT_NAME = "_download.json", "_incomplete"
