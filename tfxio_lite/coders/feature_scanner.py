@@ -40,7 +40,7 @@ _LARGE_BYTES = 2048
 # These bound the memory of the work arrays and of the table of names.
 _MAX_BYTES, _MAX_FEATURES = 16 << 20, 255
 # Past this, records of integers alone are read sooner by TensorFlow's threads.
-_MAX_INTEGER_BYTES = 1 << 20
+_MAX_INTEGER_BYTES = 256 << 10
 
 _VALUE_FIELD = 0x12
 _FIRST_TAG = bytes([FIRST_FIELD])
