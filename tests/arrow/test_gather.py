@@ -1,7 +1,11 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from tfxio_lite.arrow import gather
 from tfxio_lite.arrow.gather import Arrangement, RowPool
 
 ELEMENTS = {
@@ -44,6 +48,20 @@ def test_a_pool_gives_the_rows_of_its_sliced_parts(element, sizes, null_share):
         arranged = Arrangement(parts, rows).slice(len(rows) // 3, len(rows))
         arranged.validate(full=True)
         assert arranged.equals(taken.slice(len(rows) // 3))
+
+
+def test_threads_share_the_columns_of_an_arrangement(monkeypatch):
+    both_at_work, prepared = threading.Barrier(2, timeout=30), gather._prepared
+
+    def prepared_together(arrays):
+        both_at_work.wait()
+        return prepared(arrays)
+
+    monkeypatch.setattr(gather, "_prepared", prepared_together)
+    arranged = Arrangement([pa.record_batch({"x": [1, 2], "y": [3, 4]})], np.array([1, 0]))
+    with ThreadPoolExecutor(2) as pool:
+        rows = [batch.to_pydict() for batch in pool.map(arranged.slice, [0, 1], [1, 2])]
+    assert rows == [{"x": [2], "y": [4]}, {"x": [1], "y": [3]}]
 
 
 def test_strings_of_any_length_are_gathered():

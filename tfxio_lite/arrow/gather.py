@@ -1,5 +1,6 @@
 """Rows picked from batches. Unlike Arrow's `take`, this copies a list's values by the row."""
 
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ _LARGE_ROW_BYTES = 128
 _VIEW = np.dtype([("length", "<i4"), ("head", "<u4"), ("buffer", "<i4"), ("offset", "<i4")])
 _INLINE_BYTES = 12
 
+_Slicer = Callable[[int, int], pa.Array]
 _Take = Callable[[np.ndarray, pa.Array], pa.Array]
 # Each row's first byte, then the end of the last; and the bytes.
 _Spans = tuple[np.ndarray, pa.Buffer]
@@ -47,14 +49,29 @@ class Arrangement:
     def __init__(self, parts: Sequence[pa.RecordBatch], rows: np.ndarray) -> None:
         self.rows = np.ascontiguousarray(rows, np.int64)
         self._schema, self._indices = parts[0].schema, access.from_numpy(self.rows, pa.int64())
-        columns = zip(*(part.columns for part in parts), strict=True)
-        self._slicers = list(map(self._slicer, columns))
+        self._unprepared = dict(enumerate(zip(*(part.columns for part in parts), strict=True)))
+        self._locks = [threading.Lock() for _ in self._unprepared]
+        self._slicers: dict[int, _Slicer] = {}
 
     def slice(self, start: int, stop: int) -> pa.RecordBatch:
-        columns = [slicer(start, stop) for slicer in self._slicers]
+        """Threads that come for the first slices share the columns between them."""
+        if self._unprepared:
+            self._prepare(wait=False)
+            self._prepare(wait=True)
+        columns = [self._slicers[place](start, stop) for place in range(len(self._locks))]
         return make_batch(columns, self._schema, stop - start)
 
-    def _slicer(self, arrays: Sequence[pa.Array]) -> Callable[[int, int], pa.Array]:
+    def _prepare(self, wait: bool) -> None:
+        for place, lock in enumerate(self._locks):
+            if lock.acquire(wait):
+                try:
+                    if place in self._unprepared:
+                        self._slicers[place] = self._slicer(self._unprepared[place])
+                        del self._unprepared[place]
+                finally:
+                    lock.release()
+
+    def _slicer(self, arrays: Sequence[pa.Array]) -> _Slicer:
         rows, indices, take = self.rows, self._indices, _prepared(arrays)
         held_bytes = sum(array.get_total_buffer_size() for array in arrays)
         if held_bytes >= _LARGE_ROW_BYTES * sum(map(len, arrays)):
