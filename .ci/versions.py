@@ -23,7 +23,7 @@ OLDEST_INDIRECT = ["keras==3.9.0"]
 # The extras that each stage adds, and the folders or files under tests/ that it then runs.
 STAGES = [
     ([], "backends conversion storage formats loader cli/test_demo.py test_packaging.py"),
-    (["image", "sql"], "analysis datasets"),
+    (["image", "sql"], "analysis coders datasets compatibility/test_stored.py"),
     (["beam"], "beam tfxio"),
 ]
 

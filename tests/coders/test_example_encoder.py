@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
 from tests.coders.records import (
@@ -37,7 +38,8 @@ def ragged_schema(*lengths):
         "partition": [{"row_length": name} for name in lengths],
     }
     schema = schema_of()
-    tl.metadata.SetTensorRepresentationsInSchema(schema, {"x": {"ragged_tensor": ragged}})
+    representation = schema_pb2.TensorRepresentation(ragged_tensor=ragged)
+    tl.metadata.SetTensorRepresentationsInSchema(schema, {"x": representation})
     return schema
 
 
