@@ -14,7 +14,8 @@ from typing import Any
 from benchmarks import machine, tables
 from benchmarks.contest import Settings, hold
 from benchmarks.inputs import Inputs
-from benchmarks.jobs.growth import growth
+from benchmarks.jobs.growth import growth, growth_of_case
+from benchmarks.jobs.growth_cases import CASES
 from benchmarks.jobs.startup import startup
 from benchmarks.plan import JOB_NAMES, JOBS, USUAL_BATCH_SIZE
 from benchmarks.values import WrongValuesError
@@ -32,6 +33,7 @@ def main(argv: Sequence[str]) -> int:
         "machine": machine.describe(),
         "comparisons": [],
         "growth": [],
+        "growth_cases": [],
     }
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=options.cache) as scratch:
@@ -65,6 +67,9 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
         for workload, rows in sizes.items():
             for result in growth(workload, rows, options.batch_sizes[0], scratch):
                 yield "growth", result
+    if "growth-cases" in options.jobs:
+        for name in options.cases:
+            yield "growth_cases", growth_of_case(name, options.scale, scratch)
 
 
 def _compare(
@@ -104,8 +109,9 @@ def _parser() -> argparse.ArgumentParser:
         "python -m benchmarks.publish --help",
     )
     add = parser.add_argument
-    for flag, names in (("--jobs", JOB_NAMES), ("--workloads", list(USUAL_ROWS))):
-        listed = f"any of {', '.join(names)} (default: all)"
+    lists = {"--jobs": JOB_NAMES, "--workloads": list(USUAL_ROWS), "--cases": list(CASES)}
+    for flag, names in lists.items():
+        listed = f"any of {', '.join(map(shlex.quote, names))} (default: all)"
         add(flag, nargs="+", choices=names, default=names, metavar="NAME", help=listed)
     add(
         "--batch-sizes",

@@ -52,4 +52,4 @@ JOBS = {
     "workers": Job("beam_source.workers"),
     "limits": Job("reading.limits"),
 }
-JOB_NAMES = [*JOBS, "startup", "growth"]
+JOB_NAMES = [*JOBS, "startup", "growth", "growth-cases"]

@@ -33,6 +33,8 @@ def label(row: Result) -> str:
 
 def summary(row: Result) -> str:
     """Return one line about a result, for progress."""
+    if "case" in row:
+        return f"growth of {row['case']}: time {_times(row['time_ratio'])}"
     if "step" in row:
         ratios = f"time {_times(row['time_ratio'])}, memory {_times(row['memory_ratio'])}"
         return f"growth of {row['step']} {row['workload']}: {ratios}"
@@ -66,6 +68,7 @@ def _sections(results: Result) -> Iterator[tuple[str, str]]:
         ("Two Beam workers against one", _of(results, "workers"), _workers),
         ("Limits", _of(results, "limits"), _limits),
         ("Ten times the rows", results["growth"], _growth),
+        ("Ten times the size, in other ways", results.get("growth_cases"), _growth_cases),
         ("Start-up", _of(results, "startup"), _startup),
     ):
         if rows:
@@ -134,21 +137,22 @@ def _limits(rows: Sequence[Result]) -> str:
     )
 
 
-def _growth(rows: Sequence[Result]) -> str:
-    def against_target(row: Result, what: str) -> str:
-        ratio, target = row[f"{what}_ratio"], row[f"{what}_target"]
-        return _times(ratio) + (f" (over {target:g}x)" if ratio and ratio > target else "")
+def _against_target(row: Result, what: str) -> str:
+    ratio, target = row[f"{what}_ratio"], row[f"{what}_target"]
+    return _times(ratio) + (f" (over {target:g}x)" if ratio and ratio > target else "")
 
+
+def _growth(rows: Sequence[Result]) -> str:
     table = _table(
         {
             "Job": row["step"],
             "Workload": row["workload"],
             "Rows": _pair(row, "rows", 1, ("small", "large")),
             "Seconds": _pair(row, "seconds", 1, ("small", "large")),
-            "Time": against_target(row, "time"),
+            "Time": _against_target(row, "time"),
             "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
             "MB before the job": _number(row["small"]["resting_bytes"], 1e6),
-            "Memory": against_target(row, "memory"),
+            "Memory": _against_target(row, "memory"),
         }
         for row in rows
     )
@@ -156,6 +160,30 @@ def _growth(rows: Sequence[Result]) -> str:
         "One run of each, in a fresh process; peak is that whole process's. The targets are at "
         f"most {rows[0]['time_target']:g}x the time and {rows[0]['memory_target']:g}x the memory."
         f"\n\n{table}"
+    )
+
+
+def _growth_cases(rows: Sequence[Result]) -> str:
+    def peak_target(row: Result) -> str:
+        peak, most = row["large"]["peak_bytes"], row["most_bytes"]
+        if peak is None or most is None:
+            return "-"
+        return f"{_number(most, 1e6)} {'met' if peak <= most else 'MISSED'}"
+
+    table = _table(
+        {
+            "Input": row["case"],
+            "Size": f"{row['small']['size']:,} / {row['large']['size']:,} {row['unit']}",
+            "Milliseconds": _pair(row, "seconds", 1e-3, ("small", "large")),
+            "Time": _against_target(row, "time"),
+            "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
+            "Target MB": peak_target(row),
+        }
+        for row in rows
+    )
+    return (
+        "One run of each, in a fresh process that has done its imports; peak is that whole "
+        f"process's. The target is at most {rows[0]['time_target']:g}x the time.\n\n{table}"
     )
 
 

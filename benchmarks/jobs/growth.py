@@ -4,7 +4,7 @@ import multiprocessing
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import chain
@@ -15,12 +15,14 @@ import tfxio_lite as tl
 from benchmarks import memory, workloads
 from benchmarks.contest import seconds_of
 from benchmarks.jobs.builders import Builder
+from benchmarks.jobs.growth_cases import CASES
 from benchmarks.values import WrongValuesError
 
 FACTOR = 10
 TIME_TARGET = 11.0
 MEMORY_TARGET = 1.25
 _PIECES = 20  # At the smaller size. The larger has more pieces, and none bigger.
+_LEAST_SIZE = 2
 _STEPS = ("build (builder)", "write_batches", "read", "shuffle")
 
 
@@ -31,8 +33,7 @@ def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[dic
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             for step in _STEPS:
                 arguments = (step, workload, piece_rows, pieces, batch_size, Path(folder))
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    runs[step].append(process.submit(_measure, *arguments).result())
+                runs[step].append(_in_fresh_process(_measure, *arguments))
     return [
         {
             "step": step,
@@ -46,6 +47,45 @@ def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[dic
         }
         for step, (small, large) in runs.items()
     ]
+
+
+def growth_of_case(name: str, scale: float, scratch: Path) -> dict[str, Any]:
+    """Measure one of `CASES`. It holds a whole line or row, so its memory may grow with it."""
+    case = CASES[name]
+    size = max(_LEAST_SIZE, round(case.size * scale))
+    small, large = (
+        _in_fresh_process(_measure_case, name, each, scratch) for each in (size, size * FACTOR)
+    )
+    return {
+        "case": name,
+        "unit": case.unit,
+        "small": small,
+        "large": large,
+        "time_ratio": large["seconds"] / small["seconds"],
+        "time_target": TIME_TARGET,
+        "most_bytes": case.most_bytes,
+    }
+
+
+def _in_fresh_process(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, *arguments).result()
+
+
+def _measure_case(name: str, size: int, scratch: Path) -> dict[str, Any]:
+    prepare = CASES[name].prepare
+    # Imports take the same time at any size, which would hide growth. A tiny run does them.
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        prepare(_LEAST_SIZE, Path(folder))()
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        work = prepare(size, Path(folder))
+        memory.reset_peak()
+        start = time.perf_counter()
+        found = work()
+        seconds = time.perf_counter() - start
+    if found != size:
+        raise WrongValuesError(f"{name} gave {found:,} of {size:,} {CASES[name].unit}.")
+    return {"size": size, "seconds": seconds, "peak_bytes": memory.peak_bytes()}
 
 
 def _measure(

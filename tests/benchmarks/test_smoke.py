@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks.__main__ import main
+from benchmarks.jobs.growth_cases import CASES
 from benchmarks.plan import JOB_NAMES
 
 pytest.importorskip("tfx_bsl", reason="the benchmarks need the `peers` extra")
@@ -35,10 +36,17 @@ def test_results_are_printed_saved_and_published(tmp_path, capsys):
     assert "shuffle" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_growth_case_finds_the_size_that_it_made(tmp_path, name):
+    assert CASES[name].prepare(3, tmp_path)() == 3
+
+
 @pytest.mark.slow
 def test_every_job_runs(tmp_path):
     command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks"]
     subprocess.run([*command, "--cache", tmp_path], cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "results.json").read_text())
-    assert {row["job"] for row in results["comparisons"]} == set(JOB_NAMES) - {"growth"}
+    growth = {"growth", "growth-cases"}
+    assert {row["job"] for row in results["comparisons"]} == set(JOB_NAMES) - growth
+    assert [row["case"] for row in results["growth_cases"]] == list(CASES)
     assert [row["large"]["rows"] / row["small"]["rows"] for row in results["growth"]] == [10] * 4
