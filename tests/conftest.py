@@ -8,12 +8,16 @@ from hypothesis import HealthCheck, settings
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="true",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
     HF_HUB_OFFLINE="1",
     HF_DATASETS_OFFLINE="1",
     JAX_PLATFORMS="cpu",
     CUDA_VISIBLE_DEVICES="-1",
     TF_CPP_MIN_LOG_LEVEL="2",
 )
+
+pytest_plugins = ["tests.s3_server", "tests.stores.servers", "tests.stores.fixtures"]
 
 settings.register_profile(
     "seeded",
