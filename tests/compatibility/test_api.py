@@ -1,6 +1,7 @@
 """The public names, signatures and flags, which are supported for good.
 
-After adding any, run `python -m tests.compatibility.test_api`, and check that the diff only adds.
+`api.txt` holds every form that each has had. After adding a name, an argument or a flag, run
+`python -m tests.compatibility.test_api`, which adds its line and keeps all the others.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import tfxio_lite as tl
+from tests.compatibility.api_lines import breaks, subject_of
 from tfxio_lite.cli.main import COMMANDS
 
 PINNED = Path(__file__).with_name("api.txt")
@@ -81,12 +83,68 @@ def public_api():
     return sorted({line for lines in names for line in lines} | set(flags()))
 
 
-def test_the_public_api_is_the_pinned_one():
+def pinned_lines():
+    return PINNED.read_text().splitlines()
+
+
+@pytest.fixture(scope="module")
+def current_lines():
     pytest.importorskip("apache_beam", reason="Beam is not installed")
-    current, pinned = set(public_api()), set(PINNED.read_text().splitlines())
-    assert sorted(pinned - current) == [], "These were released, so they must keep working."
-    assert sorted(current - pinned) == [], "These are new. Pin them, or make them private."
+    return public_api()
+
+
+def test_every_released_call_still_binds(current_lines):
+    current = {subject_of(line): line for line in current_lines}
+    found = {line: breaks(line, current.get(subject_of(line))) for line in pinned_lines()}
+    assert {line: problems for line, problems in found.items() if problems} == {}
+
+
+def test_everything_public_is_pinned(current_lines):
+    new = sorted(set(current_lines) - set(pinned_lines()))
+    assert new == [], "These are new. Pin them, or make them private."
+
+
+@pytest.mark.parametrize(
+    ("released", "current"),
+    [
+        ("f(a, b=1)", "f(a, b=1, c=None, *, d=2)"),
+        ("f(a, b)", "f(a, b=1)"),
+        ("f(a, /)", "f(renamed)"),
+        ("f(*, a=1, b=2)", "f(b=2, *, a=1)"),
+        ("f(*rest, **options)", "f(*others, new=None, **settings)"),
+        ("E is a Error, OSError", "E is a Error, RuntimeError, OSError"),
+        ("Class", "Class(option=None)"),
+    ],
+)
+def test_an_addition_is_no_break(released, current):
+    assert breaks(released, current) == []
+
+
+@pytest.mark.parametrize(
+    ("released", "current"),
+    [
+        ("f(a)", None),
+        ("f(a)", "f"),
+        ("f(a)", "f(renamed)"),
+        ("f(a)", "f(a, /)"),
+        ("f(a)", "f(a, required)"),
+        ("f(a)", "f(a, *, required)"),
+        ("f(a, b=1)", "f(a)"),
+        ("f(a, b=1)", "f(a, b)"),
+        ("f(a, b=1)", "f(a, b=2)"),
+        ("f(a, b=1)", "f(a, *, b=1)"),
+        ("f(a, b=1)", "f(a, new=0, b=1)"),
+        ("f(*, a=1)", "f(**options)"),
+        ("f(*rest)", "f(new=None, *rest)"),
+        ("f(a, *rest)", "f(a)"),
+        ("f(a, **options)", "f(a)"),
+        ("E is a Error, OSError", "E is a Error"),
+        ("Class", "Class(required)"),
+    ],
+)
+def test_a_break_is_noticed(released, current):
+    assert breaks(released, current)
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in public_api()))
+    PINNED.write_text("".join(f"{line}\n" for line in sorted({*pinned_lines(), *public_api()})))
