@@ -2,18 +2,17 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tfxio_lite as tl
+from tests.compatibility.stored_sources import SOURCES, STORED, as_json, loader_of
 from tests.storage.datasets import FORMATS, read_tensors, shards_of
 from tests.strategies import assert_same_value, slice_rows
 from tfxio_lite.text import Vocabulary
 
-STORED = Path(__file__).parent / "version_1"
 TENSORS = {
     "dense": np.arange(12, dtype=np.float32).reshape(3, 2, 2),
     "nested": {"flag": np.array([True, False, True])},
@@ -57,6 +56,14 @@ def test_a_stored_loader_state_goes_on_in_the_same_order(name):
     assert [row for batch in loader for row in batch["id"].tolist()] == stored["remaining_ids"]
 
 
+@pytest.mark.parametrize("name", SOURCES)
+def test_a_stored_state_of_any_source_goes_on_with_the_stored_rows(name):
+    stored = json.loads((STORED / "sources.json").read_text())[name]
+    loader = loader_of(name)
+    loader.load_state_dict(stored["state"])
+    assert [*map(as_json, loader)] == stored["remaining"]
+
+
 @pytest.mark.parametrize(
     ("name", "folder", "batch_size", "settings"),
     [
@@ -68,8 +75,8 @@ def test_a_stored_iterator_goes_on_after_its_two_batches(name, folder, batch_siz
     loader = tl.Loader(tl.open_dataset(STORED / folder), batch_size, num_epochs=3, **settings)
     iterator = iter(loader.as_tf_dataset())
     tf.train.Checkpoint(rows=iterator).read(f"{STORED}/iterators/{name}").assert_consumed()
-    for got, expected in zip(iterator, list(loader)[2:], strict=True):
-        assert_same_value(got, expected)
+    stored = json.loads((STORED / "iterators" / "remaining.json").read_text())[name]
+    assert [*map(as_json, iterator)] == stored
 
 
 def test_a_stored_vocabulary_keeps_its_ids():
