@@ -22,6 +22,7 @@ __all__ = [
     "SpecMismatchError",
     "StorageError",
     "UnknownNameError",
+    "UnknownOutcomeError",
     "UnsupportedError",
 ]
 
@@ -100,6 +101,13 @@ class NotFoundError(StorageError, FileNotFoundError):
 
 class AlreadyExistsError(StorageError, FileExistsError):
     """A write would replace or mix with files that it must not touch."""
+
+
+class UnknownOutcomeError(StorageError):
+    """The store failed during a commit, and could not then be asked whether it took effect.
+
+    The data is whole, either old or new. Look which, before repeating an append.
+    """
 
 
 class CorruptionError(StorageError, ValueError):

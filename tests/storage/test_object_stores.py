@@ -51,7 +51,7 @@ def test_write_append_overwrite_verify_and_read(s3, store):
     assert read_ids(s3.uri("my data")) == [7]
     manifest, shard = s3.keys()
     assert manifest == "my data/_manifest.json"
-    assert not any(request.is_copy for request in s3.server.requests)
+    assert not any(request.is_copy and "part-" in request.path for request in s3.server.requests)
     resolve(s3.uri(shard)).write_bytes(b"other")
     with pytest.raises(CorruptionError, match=f"s3://{s3.name}/{shard}"):
         tl.verify(path, **options)
@@ -99,7 +99,7 @@ def test_a_lasting_503_changes_nothing(s3, name):
     write_ids(path, [1], **options)
     before = s3.keys()
     s3.server.refuse = lambda request: request.method == "PUT" and name in request.path
-    with pytest.raises(StorageError, match=f"Cannot write {path}/{name}"):
+    with pytest.raises(StorageError, match=f"Cannot write {path}/.*{name}"):
         write_ids(path, [2], "overwrite", **options)
     assert s3.keys() == before
     s3.server.refuse = lambda request: request.method == "GET" and "part-" in request.path

@@ -22,7 +22,7 @@ from tfxio_lite.storage.documents import FORMAT_VERSION, checksum_of, count, typ
 from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.manifest import write_id_of
-from tfxio_lite.storage.replacing import replace_file
+from tfxio_lite.storage.replacing import publish
 from tfxio_lite.storage.staging import STAGING_NAME
 
 INFO_NAME = "dataset_info.json"
@@ -96,7 +96,10 @@ def write_info(folder: Location, info: StoredInfo) -> None:
     final, data = folder / INFO_NAME, info.to_text().encode()
     if len(data) > MAX_MANIFEST_BYTES:
         raise _too_large(final)
-    replace_file(final, data, folder / f"_info-{secrets.token_hex(8)}.json")
+    draft = folder / f"_info-{secrets.token_hex(8)}.json"
+    draft.write_bytes(data)
+    publish(draft, final)
+    draft.delete()
     sync(folder)
 
 

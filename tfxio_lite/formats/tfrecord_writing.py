@@ -1,7 +1,7 @@
 """Write rows as one TFRecord file: all of them, or none."""
 
 import contextlib
-import secrets
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,21 +13,18 @@ from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.coders.example_encoder import RaggedNames, encode_rows, ragged_names
 from tfxio_lite.coders.features import SEQUENCE_COLUMN
 from tfxio_lite.coders.wire import Pieces
-from tfxio_lite.errors import (
-    AlreadyExistsError,
-    DataError,
-    StorageError,
-    unknown_name,
-)
+from tfxio_lite.errors import AlreadyExistsError, DataError, unknown_name
 from tfxio_lite.formats.tfrecord_framing import BLOCK_BYTES, length_checksums, record_checksums
 from tfxio_lite.storage.batch_inputs import batch_items, record_batches
-from tfxio_lite.storage.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.progress import progress_bar
+from tfxio_lite.storage.replacing import atomic_file
 
 _MODES = ("error", "overwrite")
 _COMPRESSIONS = ("none", "gzip")
+_GZIP_LEVEL = 9
+_GZIP_WBITS = 31  # The largest window, inside gzip's header and trailer.
 
 
 def write_tfrecord(
@@ -68,25 +65,26 @@ def write_tfrecord(
     _require_free(location, mode)
     items, total = batch_items(batches)
     rows, bar = 0, progress_bar(progress, f"Writing {location.name}", total)
-    with contextlib.ExitStack() as stack:
-        if bar is not None:
-            stack.callback(bar.close)
-        draft = stack.enter_context(_published(location, mode))
-        with location.errors("write"):
-            file = draft.open_output()
-            file = pa.CompressedOutputStream(file, "gzip") if compression == "gzip" else file
-        stack.enter_context(_closed(file, location))
+    compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS) if compression == "gzip" else None
+    with (
+        contextlib.nullcontext() if bar is None else contextlib.closing(bar),
+        atomic_file(location, replace=mode == "overwrite") as file,
+    ):
         for batch in _in_blocks(record_batches(items, None)):
             try:
                 frames = framed(_encode(batch, names, round_floats))
             except DataError as error:
                 raise error.located(row=None if error.row is None else rows + error.row) from None
             with location.errors("write"):
-                file.write(frames)
+                file.write(compressor.compress(frames) if compressor else frames)
             rows += batch.num_rows
             if bar is not None:
                 bar.update(batch.num_rows)
-    return Summary(rows, 1, location.info().size)
+        with location.errors("write"):
+            if compressor:
+                file.write(compressor.flush())
+            size = file.tell()
+    return Summary(rows, 1, size)
 
 
 def framed(records: pa.Array) -> pa.Buffer:
@@ -125,33 +123,3 @@ def _require_free(location: Location, mode: str) -> None:
         raise AlreadyExistsError(f"{location} is a folder. Name the TFRecord file to write.")
     if mode == "error" and location.exists():
         raise AlreadyExistsError(f'{location} exists. Pass mode="overwrite" to replace it.')
-
-
-@contextlib.contextmanager
-def _closed(file: pa.NativeFile, location: Location) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        with contextlib.suppress(OSError):  # The first error is the one to report.
-            file.close()
-        raise
-    with location.errors("write"):
-        file.close()
-
-
-@contextlib.contextmanager
-def _published(location: Location, mode: str) -> Iterator[Location]:
-    """Give a hidden name to write under: a file cut between two records would look whole."""
-    make_durable_folder(location.parent)
-    draft = location.parent / f".draft-{secrets.token_hex(8)}"
-    try:
-        yield draft
-        sync(draft)
-        _require_free(location, mode)
-        with location.errors("write"):
-            location.filesystem.move(draft.path, location.path)
-    except BaseException:
-        with contextlib.suppress(StorageError):
-            draft.delete()
-        raise
-    sync(location.parent)

@@ -26,7 +26,7 @@ from tfxio_lite.storage.manifest import (
     shard_name,
     write_id_of,
 )
-from tfxio_lite.storage.replacing import replace_file
+from tfxio_lite.storage.replacing import publish
 from tfxio_lite.storage.staging import Staging, stagings
 
 
@@ -159,8 +159,5 @@ def _move_in(
 
 def _replace_manifest(staging: Staging, manifest: Manifest) -> None:
     final, draft = staging.dataset / MANIFEST_NAME, staging.folder / MANIFEST_NAME
-    try:
-        replace_file(final, manifest.to_bytes(), draft)
-    except StorageError:
-        if not committed_shards(staging):  # Otherwise only the store's answer was lost.
-            raise
+    draft.write_bytes(manifest.to_bytes())
+    publish(draft, final)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError, UnsupportedError
 from tfxio_lite.storage.commit import clear_dead_writes
-from tfxio_lite.storage.locks import FolderLock, exclusive
+from tfxio_lite.storage.locks import LocalLock, exclusive
 from tfxio_lite.storage.manifest import Summary, find_manifest
 from tfxio_lite.storage.plan import StagedShard, plan_write
 from tfxio_lite.storage.progress import progress_bar
@@ -34,7 +34,7 @@ class DatasetWriter:
         self._plan = plan_write(path, schema, mode, **options)
         self._progress = (progress, f"Writing {self._plan.staging.dataset.name}", total_rows)
         self._bar: Any = None
-        self._lock: FolderLock | None = None
+        self._lock: LocalLock | None = None
         self._shards: ShardWriter | None = None
         self._is_new, self._accepts_rows = True, False
         self.summary = Summary(0, 0, 0)

@@ -1,72 +1,135 @@
-"""Locks on a dataset's folder."""
+"""Locks that make writers take turns: an flock where there is one, and otherwise a claim."""
 
 import contextlib
+import logging
 import os
 import random
 import re
 import secrets
 import sys
+import threading
 import time
 from collections.abc import Iterator
 
 from tfxio_lite.errors import StorageError
 from tfxio_lite.storage.durability import UNSUPPORTED, make_durable_folder
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.outcome import interrupt_deferred
 
-# A commit takes a few requests. A claim this old was left by a writer that died in one.
+# A claim that has not been renewed for this long was left by a writer that died.
 CLAIM_SECONDS = 120
-_CLAIM = re.compile(r"_commit-[0-9a-f]{16}")
+RENEWAL_SECONDS = 30
+# Where a store tells no file's age, a dead writer's claim never expires.
+_PATIENCE_SECONDS = 3600
+# Writers that commit at the same moment wait for less, which is no cause for a warning.
+QUIET_WAIT_SECONDS = 5.0
+
+_LOG = logging.getLogger("tfxio_lite.storage")
 
 
-class FolderLock:
-    """An flock on a local folder. The system lifts it when its holder dies."""
+class BusyError(StorageError):
+    """Someone else holds a lock for which the caller would not wait."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+
+class LocalLock:
+    """An flock on a local file or folder. The system lifts it when its holder dies."""
+
+    def __init__(self, location: Location) -> None:
+        with _no_fork:
+            self._descriptor = os.open(location.path, os.O_RDONLY)
+            _open_locks.add(self)
 
     @classmethod
-    def acquire(cls, folder: Location, wait: bool) -> "FolderLock | None":
-        """Return None where such locks do not exist. BlockingIOError says that it is taken."""
-        if sys.platform == "win32" or not folder.is_local:
+    def acquire(cls, location: Location, wait: bool) -> "LocalLock | None":
+        """Return None where such locks do not exist. Raise BusyError unless it is to `wait`."""
+        if sys.platform == "win32" or not location.is_local:
             return None
+        with location.errors("lock"):
+            lock = cls(location)
+            try:
+                lock._take(location, wait)
+            except BaseException as error:
+                lock._close()
+                if isinstance(error, OSError) and error.errno in UNSUPPORTED:
+                    return None
+                raise
+        return lock
+
+    def _take(self, location: Location, wait: bool) -> None:
         import fcntl
 
-        descriptor = os.open(folder.path, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BaseException as error:
-            os.close(descriptor)
-            if isinstance(error, OSError) and error.errno in UNSUPPORTED:
-                return None
-            raise
-        return cls(descriptor)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not wait:
+                raise BusyError(f"Another writer holds the lock on {location}.") from None
+            with logged_wait(f"another writer's lock on {location}"):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
 
-    def is_on(self, folder: Location) -> bool:
+    def is_on(self, location: Location) -> bool:
         with contextlib.suppress(FileNotFoundError):
-            return os.path.samestat(os.fstat(self._descriptor), os.stat(folder.path))
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(location.path))
         return False
 
     def release(self) -> None:
         import fcntl
 
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # A forked child may hold a copy.
+            if self in _open_locks:  # A child that was forked outside Python may hold a copy.
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         finally:
-            os.close(self._descriptor)
+            self._close()
+
+    def _close(self) -> None:
+        with _no_fork:
+            if self in _open_locks:
+                _open_locks.remove(self)
+                os.close(self._descriptor)
+
+
+_open_locks: set[LocalLock] = set()
+_no_fork = threading.RLock()
+
+
+def _close_inherited_locks() -> None:
+    """A forked child shares its parent's flocks, and would keep them if the parent were killed."""
+    for lock in list(_open_locks):
+        lock._close()
+    _no_fork.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_no_fork.acquire,
+        after_in_parent=_no_fork.release,
+        after_in_child=_close_inherited_locks,
+    )
 
 
 @contextlib.contextmanager
-def exclusive(folder: Location) -> Iterator[None]:
+def logged_wait(awaited: str) -> Iterator[None]:
+    """Log a wait at once, and again as a warning, which shows by default, if it lasts."""
+    _LOG.info("Waiting for %s", awaited)
+    reminder = threading.Timer(QUIET_WAIT_SECONDS, _LOG.warning, ["Still waiting for %s", awaited])
+    reminder.daemon = True
+    reminder.start()
+    try:
+        yield
+    finally:
+        reminder.cancel()
+
+
+@contextlib.contextmanager
+def exclusive(folder: Location, wait: bool = True) -> Iterator[None]:
     """Create the folder, and keep other writers from committing to it during the block."""
     while True:
         make_durable_folder(folder)
         try:
-            with folder.errors("lock"):
-                lock = FolderLock.acquire(folder, wait=True)
+            lock = LocalLock.acquire(folder, wait)
         except FileNotFoundError:  # A failed first write has just removed the empty folder.
             continue
         if lock is None:
-            with _claimed(folder):
+            with claimed(folder, "_commit-", wait):
                 yield
             return
         try:
@@ -78,33 +141,81 @@ def exclusive(folder: Location) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _claimed(folder: Location) -> Iterator[None]:
+def claimed(folder: Location, prefix: str, wait: bool = True) -> Iterator[None]:
     """Lock with files alone: put a claim, list the folder, and step back if there is another.
 
     Of two writers, at least one sees the other's claim, if listings show every finished write.
+    Only claims with the same prefix exclude each other.
     """
-    claim = folder / f"_commit-{secrets.token_hex(8)}"
-    deadline, pause = time.monotonic() + 3 * CLAIM_SECONDS, 0.05
+    claim = _Claim(folder, prefix)
     try:
-        while rival := _claim(claim):
-            claim.delete()
-            if time.monotonic() > deadline:
-                raise StorageError(f"Other writers keep {folder} busy ({rival}). Try again later.")
-            time.sleep(random.SystemRandom().uniform(0, pause))
-            pause = min(2 * pause, 5)
-        yield
+        if rival := claim.attempt():
+            if not wait:
+                raise BusyError(f"Another writer holds the lock on {folder}.")
+            with logged_wait(f"{rival}, which expires in {CLAIM_SECONDS} s if its writer is dead"):
+                claim.keep_trying()
+        with claim.renewed():
+            yield
     finally:
-        with contextlib.suppress(StorageError):  # It expires.
-            claim.delete()
+        claim.give_up()
 
 
-def _claim(claim: Location) -> str | None:
-    claim.write_bytes(b"")
-    for info in claim.parent.children():
-        if _CLAIM.fullmatch(info.base_name) and info.base_name != claim.name:
-            rival = claim.at(info.path)
-            made, now = rival.modified(), claim.modified()  # By the store's clock, not by ours.
-            if now is None or (made is not None and now - made < CLAIM_SECONDS):
-                return rival.name
-            rival.delete()
-    return None
+class _Claim:
+    def __init__(self, folder: Location, prefix: str) -> None:
+        self._folder, self._prefix = folder, prefix
+        self._file: Location | None = None
+
+    def attempt(self) -> Location | None:
+        """Take the lock, or return the claim that is in the way."""
+        # Each attempt has a new name, because GCS takes about one write a second to one name.
+        self._file = own = self._folder / f"{self._prefix}{secrets.token_hex(8)}"
+        with interrupt_deferred():
+            own.write_bytes(b"")
+        pattern = re.compile(f"{re.escape(self._prefix)}[0-9a-f]{{16}}")
+        for info in self._folder.children():
+            if pattern.fullmatch(info.base_name) and info.base_name != own.name:
+                rival = own.at(info.path)
+                made, now = rival.modified(), own.modified()  # By the store's clock, not by ours.
+                if now is None or (made is not None and now - made < CLAIM_SECONDS):
+                    self.give_up()
+                    return rival
+                rival.delete()
+        return None
+
+    def keep_trying(self) -> None:
+        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.05
+        while True:
+            time.sleep(random.SystemRandom().uniform(0, pause))
+            if (rival := self.attempt()) is None:
+                return
+            if time.monotonic() > deadline:
+                raise StorageError(
+                    f"Other writers keep {self._folder} busy. If there are none, delete {rival}."
+                )
+            pause = min(2 * pause, 5)
+
+    @contextlib.contextmanager
+    def renewed(self) -> Iterator[None]:
+        """Keep the claim from expiring. A commit that copies shards can take long."""
+        file, is_over = self._file, threading.Event()
+
+        def renew() -> None:
+            while file is not None and not is_over.wait(RENEWAL_SECONDS):
+                with contextlib.suppress(StorageError):  # There are more tries before it expires.
+                    file.write_bytes(b"")
+
+        thread = threading.Thread(target=renew, name="tfxio_lite-claim", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
+    def give_up(self) -> None:
+        """A claim that stays makes the next writer wait until it expires, so try twice."""
+        for _ in range(2):
+            if self._file is not None:
+                with interrupt_deferred(), contextlib.suppress(StorageError):
+                    self._file.delete()
+                    self._file = None

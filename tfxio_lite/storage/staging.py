@@ -16,7 +16,7 @@ import pyarrow.fs as pafs
 from tfxio_lite.errors import NotFoundError
 from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import FolderLock
+from tfxio_lite.storage.locks import BusyError, LocalLock
 from tfxio_lite.storage.manifest import Manifest, write_id_of
 
 # A writer that holds no lock counts as dead once it has begun no shard for this long.
@@ -37,11 +37,10 @@ class Staging(NamedTuple):
         """Off a local disk a rename may be a copy, so shards go straight to their last place."""
         return self.folder if self.dataset.is_local else self.dataset
 
-    def lock(self) -> FolderLock | None:
+    def lock(self) -> LocalLock | None:
         """Begin a write that lives as long as the lock. The caller holds the dataset's lock."""
         self.folder.make_folder()
-        with self.folder.errors("lock"):
-            lock = FolderLock.acquire(self.folder, wait=False)
+        lock = LocalLock.acquire(self.folder, wait=False)
         if lock is None:
             self.renew_lease()
         return lock
@@ -53,11 +52,10 @@ class Staging(NamedTuple):
     def is_dead(self) -> bool:
         if (renewed := (self.folder / "lease").modified()) is not None:
             return time.time() - renewed > LEASE_SECONDS
-        with self.folder.errors("lock"):
-            try:
-                lock = FolderLock.acquire(self.folder, wait=False)
-            except BlockingIOError:
-                return False
+        try:
+            lock = LocalLock.acquire(self.folder, wait=False)
+        except BusyError:
+            return False
         if lock is not None:
             lock.release()
         return True
