@@ -18,23 +18,24 @@ from tfxio_lite.metadata.tfmd_schema import column_type, declared_representation
 def declared_source(format: Format, schema: Any, columns: Sequence[str] | None = None) -> Source:
     """Return the features, or those of them that are in `columns`, with their declared tensors."""
     features = {feature.name: feature for feature in schema.feature}
-    for name in columns or ():
-        if name not in format.schema.names:
-            raise unknown_name("column", name, format.schema.names)
+    stored = dict.fromkeys(format.schema.names)
+    if unknown := [name for name in columns or () if name not in stored]:
+        raise unknown_name("column", unknown[0], stored)
     names = features if columns is None else [name for name in columns if name in features]
+    if absent := [name for name in names if name not in stored]:
+        raise unknown_name(f"column (in {format.description})", absent[0], stored)
+    chosen = set(columns or ())
     fields = [_declared_field(format, features[name]) for name in names]
     retyped = _Retyped(format, pa.schema(fields))
     representations = {
         name: representation
         for name, representation in declared_representations(schema).items()
-        if columns is None or value_path(representation)[0] in columns
+        if columns is None or value_path(representation)[0] in chosen
     }
     return Source.represented(retyped, representations)
 
 
 def _declared_field(format: Format, feature: Any) -> pa.Field:
-    if feature.name not in format.schema.names:
-        raise unknown_name(f"column (in {format.description})", feature.name, format.schema.names)
     stored = format.schema.field(feature.name)
     sizes, element = list_levels(stored.type)
     _, declared = list_levels(column_type(feature))

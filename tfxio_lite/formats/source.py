@@ -108,8 +108,9 @@ class Source:
     def choose(self, names: Iterable[str]) -> "Source":
         """Keep these tensors or columns, in this order."""
         columns: dict[str, None] = {}
+        own = set(self.columns)
         for name in self._with_tensor_forms(names):
-            if name in self.columns and name not in self.layouts:
+            if name in own and name not in self.layouts:
                 columns[name] = None
                 continue
             try:
@@ -132,8 +133,9 @@ class Source:
             raise ArgumentError(f"Expected a list of names, not {names!r:.60}.")
         names = list(names)
         used = {column for layout in self.layouts.values() for column in layout.columns}
+        formless = set(self.columns).difference(used, self.layouts)
         for name in names:
-            if name in self.columns and name not in used and name not in self.layouts:
+            if name in formless:
                 raise DataError(
                     f"column {name!r} holds {self.schema.field(name).type}, and has no tensor "
                     "form. Leave it out, or cast it first.",

@@ -24,10 +24,10 @@ def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
             raise LimitError(
                 f"column {field.name!r} is nested more than {MAX_NESTING} deep; flatten it."
             )
-    stamped = stamped_layouts(schema)
+    stamped, present = stamped_layouts(schema), set(schema.names)
     for layout in stamped:
-        for column in set(layout.columns).difference(schema.names):
-            problem = f"its column {column!r} is missing. Keep all its columns, or none."
+        if missing := [column for column in layout.columns if column not in present]:
+            problem = f"its column {missing[0]!r} is missing. Keep all its columns, or none."
             raise DataError(problem, layout.name)
     taken = {column for layout in stamped for column in layout.columns}
     sized = pa.schema(f for f in schema if f.name not in taken and _has_fixed_size(f.type))
