@@ -9,11 +9,15 @@ WORKERS ?= 2
 ARGS ?=
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# uv links packages from a cache in the user's home, so only the first environment downloads them.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
+# uv compiles no bytecode. If Python kept none either, each import of TensorFlow would take three
+# times as long.
+unexport PYTHONDONTWRITEBYTECODE
 # An empty file records that an extra is installed.
 installed = $(addprefix $(VENV)/.installed-,$(1))
 
-.PHONY: help demo test test-slow test-versions lint format bench install-all clean
+.PHONY: help demo test test-promises test-slow test-versions lint format bench install-all clean
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
@@ -24,10 +28,13 @@ demo: $(VENV)/.installed ## Write a sample dataset, read it back and check it.
 test: $(call installed,test) ## Run the tests.
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
-test-slow: $(call installed,test) ## Run the tests that take minutes or gigabytes.
+test-promises: $(call installed,test) ## Run the slow tests that guard what the manual promises.
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) -m promise --timeout 900 $(ARGS)
+
+test-slow: $(call installed,test) ## Run all the tests that take minutes or gigabytes.
 	$(BIN)/python -m pytest -m slow --timeout 1800 $(ARGS)
 
-test-versions: | $(BIN)/pip ## Test the oldest and newest dependencies, with and without extras.
+test-versions: | $(BIN)/uv ## Test the oldest and newest dependencies, with and without extras.
 	$(BIN)/python .ci/versions.py $(ARGS)
 
 lint: $(call installed,all lint) ## Check style, types and layers.
@@ -48,18 +55,19 @@ install-all: $(call installed,test lint frameworks peers) ## Add PyTorch, JAX an
 clean: ## Remove the environment and the benchmarks' files.
 	rm -rf .venv .benchmarks
 
-$(BIN)/pip:
+$(BIN)/uv:
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 was not found. Run make PYTHON=/path/to/python)) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing tfxio-lite into $(VENV). The first time takes a few minutes."
 	$(INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing tfxio-lite[$*] into $(VENV). The first time takes a few minutes."
 	$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.installed
 
-# Two pips must not write to one environment at once.
+# Two installs must not write to one environment at once.
 .NOTPARALLEL:

@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+UV = Path(sys.executable).with_name("uv")
 TEST_TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout", "pytest-xdist"]
 
 # TensorFlow admits any later Keras, but recent ones need NumPy 2 without saying so.
@@ -41,9 +41,9 @@ def at_lower_bound(requirement: str) -> str:
 
 
 def passes(end: str, folder: str) -> bool:
-    venv.create(folder, with_pip=True)
+    subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder], check=True)
     python = str(Path(folder, "bin", "python"))
-    install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
+    install = [UV, "pip", "install", "--quiet", "--python", python]
     codes = []
     for extras, tests in STAGES:
         print(f"--- The {end} dependencies, adding the extras {extras}", flush=True)
@@ -60,7 +60,9 @@ def passes(end: str, folder: str) -> bool:
 
 def print_versions(python: str, wanted: list[str]) -> None:
     names = {re.split(r"[<>=]", line)[0] for line in wanted}
-    frozen = subprocess.check_output([python, "-m", "pip", "freeze"], text=True).replace("_", "-")
+    frozen = subprocess.check_output(
+        [UV, "pip", "freeze", "--quiet", "--python", python], text=True
+    )
     print(*(line for line in frozen.lower().split() if line.split("==")[0] in names), flush=True)
 
 
