@@ -92,6 +92,7 @@ for use in {uses}:
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_runs_from_an_installed_copy(origin, tmp_path):
     pytest.importorskip("hatchling", reason="builds the package without a download")
