@@ -1,14 +1,17 @@
 import json
+import warnings
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfxio_lite as tl
+from tfxio_lite import datasets as tfds
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.text import TextDataset, Vocabulary
 
@@ -190,3 +193,71 @@ def test_an_empty_csv_cell_is_a_sentence_once_it_has_a_default(tmp_path):
     assert token_lists(dataset) == [[b"a", b"film"], []]
     with pytest.raises(ValueError, match="bucket_size must be"):
         dataset.get_bucketed_batches(2, 0, 9)
+
+
+def id_lists(dataset):
+    return pa.table(dataset.source)["token_ids"].to_pylist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_marker_that_a_sentence_spells_out_is_no_control_id():
+    dataset = TextDataset(labelled(["a <s> b </s> a", "", "<pad> <s> <s>"]))
+    assert list(dataset.vocabulary)[4:] == [b"a", b"b"]
+    assert id_lists(dataset) == [[2, 4, 1, 5, 1, 4, 3], [2, 3], [2, 1, 1, 1, 3]]
+    assert dataset.vocabulary["<s>"] == dataset.vocabulary.bos_id
+
+
+def test_markers_that_a_tokenizer_adds_stay_markers():
+    def marked(sentences):
+        tokenizer = lambda text: ["<s>", *text.lower().split(), "</s>", "<pad>"]  # noqa: E731
+        return id_lists(TextDataset(labelled(sentences), tokenizer=tokenizer, add_markers=False))
+
+    with warnings.catch_warnings(action="error"):
+        assert marked(["a", ""]) == [[2, 4, 3, 0], [2, 3, 0]]
+    with pytest.warns(UserWarning, match="add_markers=True"):
+        assert marked(["a", "<S> a </s> <pad>"]) == [[2, 4, 3, 0], [2, 1, 4, 1, 1, 3, 0]]
+
+
+@pytest.mark.parametrize("name", ["test.parquet", "sst_dev.parquet", "validation", "split=test"])
+def test_held_out_files_need_the_training_vocabulary(tmp_path, name):
+    def saved(name, sentence):
+        (path := tmp_path / "dev" / name).parent.mkdir(exist_ok=True)
+        if path.suffix:
+            pq.write_table(labelled([sentence]), path)
+        else:
+            tl.write_batches(path, labelled([sentence]))
+        return path
+
+    held_out = saved(name, "b")
+    with pytest.warns(UserWarning, match="vocab_path"):
+        TextDataset(held_out)
+    with warnings.catch_warnings(action="error"):
+        for other in ("latest.parquet", "test_run", "train_val.parquet"):
+            train = TextDataset(saved(other, "a a b"))
+        assert id_lists(TextDataset(held_out, train.vocabulary)) == [[2, 5, 3]]
+
+
+class Remarks(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        return tfds.core.DatasetInfo(builder=self, features={"sentence": tfds.features.Text()})
+
+    def _split_generators(self, dl_manager):
+        return {name: self._generate_examples() for name in ("train", "test")}
+
+    def _generate_examples(self):
+        yield from enumerate([{"sentence": "a"}] * 10)
+
+
+def test_a_held_out_split_needs_the_training_vocabulary(tmp_path):
+    options = {"label_key": None, "data_dir": tmp_path}
+    for split in ("test", tfds.Split.TEST, "test[:5]", "train[80%:]", "train[-2:]"):
+        with pytest.warns(UserWarning, match="vocab_path"):
+            TextDataset("remarks", split=split, **options)
+    with pytest.warns(UserWarning, match="vocab_path"):
+        TextDataset(Remarks(data_dir=tmp_path).as_source("test"), label_key=None)
+    with warnings.catch_warnings(action="error"):
+        for split in ("train", "train[:80%]", "train[10%:]", "train+test", "all"):
+            train = TextDataset("remarks", split=split, **options)
+        TextDataset("remarks", train.vocabulary, split="test", **options)

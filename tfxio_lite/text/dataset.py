@@ -10,6 +10,7 @@ from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.loader import Loader
 from tfxio_lite.loader.padding import Pad
+from tfxio_lite.text.held_out import warn_if_held_out
 from tfxio_lite.text.tokenizing import Sentences, TokenIds
 from tfxio_lite.text.vocabulary import Vocabulary
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
@@ -23,11 +24,13 @@ class TextDataset:
 
     Args:
         source: anything that `open_dataset` takes or, with `split`, a builder's name.
-        vocab_path: a saved vocabulary, or the object. Without one, it is built from this source.
+        vocab_path: a saved vocabulary, or the object. Without one, it is built from this source,
+            with a warning if its name is that of held-out data, which needs the ids of training.
         label_key: None gives no label.
         tokenizer: splits one `str` into tokens, in place of splitting on whitespace.
         batch_tokenizer: the same in bulk, from an Arrow array of strings to one of lists.
-        add_markers: put the begin and end ids around each sentence. `length` counts them.
+        add_markers: put the begin and end ids around each sentence. `length` counts them. A
+            `<s>`, `</s>` or `<pad>` that a sentence spells out is an unknown word.
         min_freq: for a vocabulary that is built from this source.
 
     Attributes:
@@ -57,6 +60,7 @@ class TextDataset:
         opened = source_of(_open(source, split, data_dir))
         sentences = Sentences(opened, text_key, label_key, tokenizer, batch_tokenizer)
         if vocab_path is None:
+            warn_if_held_out(opened.format.description)
             self.vocabulary = Vocabulary._of_counts(sentences.count_tokens(), min_freq)
         elif isinstance(vocab_path, Vocabulary):
             self.vocabulary = vocab_path

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, RaggedArray, splits_of
+from tfxio_lite.text.markers import spelled_markers
 from tfxio_lite.text.vocabulary import Vocabulary, digest_of
 
 
@@ -59,17 +61,18 @@ class Sentences:
         except DataError as error:
             raise self._located(error, fragment, name) from None
 
-    def tokens(self, fragment: Fragment) -> tuple[np.ndarray, pa.Array]:
-        """Return the row splits and the tokens of a fragment."""
+    def tokens(self, fragment: Fragment) -> tuple[pa.Array, np.ndarray, pa.Array]:
+        """Return the texts of a fragment, and the row splits and values of their tokens."""
         strings = cast(ByteStrings, self.scalars(fragment, self.text_key))
         try:
-            return self._split(_as_text(strings))
+            texts = _as_text(strings)
+            return texts, *self._split(texts)
         except DataError as error:
             raise self._located(error, fragment, self.text_key) from None
 
     def count_tokens(self) -> collections.Counter[bytes]:
         def count(fragment: Fragment) -> dict[bytes, int]:
-            tokens, counts = pc.value_counts(self.tokens(fragment)[1]).flatten()
+            tokens, counts = pc.value_counts(self.tokens(fragment)[2]).flatten()
             return dict(zip(tokens.to_pylist(), counts.to_pylist(), strict=True))
 
         total: collections.Counter[bytes] = collections.Counter()
@@ -175,9 +178,17 @@ class TokenIds(Format):
     def _value(self, fragment: Fragment, name: str) -> Any:
         if name == "label":
             return self._sentences.scalars(fragment, str(self._sentences.label_key))
-        splits, tokens = self._sentences.tokens(fragment)
+        texts, splits, tokens = self._sentences.tokens(fragment)
         ids = self._vocabulary.encode(tokens)
+        spelled = spelled_markers(texts, splits, ids)
+        ids[spelled] = self._vocabulary.unk_id  # No vocabulary has an id for them as words.
         if not self._add_markers:
+            if len(spelled):
+                warnings.warn(
+                    "A sentence spells out <s>, </s> or <pad>, which is read as an unknown word. "
+                    "If they mark the ends of sentences, remove them and pass add_markers=True.",
+                    stacklevel=2,
+                )
             return RaggedArray(ids, splits)
         ends = np.stack([splits[:-1], splits[1:]], axis=1).reshape(-1)
         markers = np.tile([self._vocabulary.bos_id, self._vocabulary.eos_id], len(splits) - 1)
