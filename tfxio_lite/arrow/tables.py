@@ -1,40 +1,44 @@
 """Data frames, readers and dicts of columns as Arrow tables."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import joinable
+from tfxio_lite.arrow.pandas_index import warn_of_described_index
+from tfxio_lite.arrow.python_values import exact_column
+from tfxio_lite.arrow.types import holds
 from tfxio_lite.errors import DataError
 
 
 def is_table(data: Any) -> bool:
     """Return whether `as_table` takes this, as opposed to a path."""
-    is_lazy = _is_a(data, "polars", "LazyFrame") or _is_a(data, "pyarrow.dataset", "Dataset")
-    is_frame = _is_a(data, "pandas", "DataFrame", "Series") or isinstance(data, Mapping)
+    is_lazy = is_a(data, "polars", "LazyFrame") or is_a(data, "pyarrow.dataset", "Dataset")
+    is_frame = is_a(data, "pandas", "DataFrame", "Series") or isinstance(data, Mapping)
     return is_lazy or is_frame or hasattr(data, "__arrow_c_stream__")
 
 
 def as_table(data: Any) -> pa.Table:
     """Return all rows of a table, frame, reader or dict of columns. What is lazy is run now."""
     kind = type(data).__name__
-    if _is_a(data, "pandas", "Series") or _is_a(data, "polars", "Series"):
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
         data = data.to_frame()
-    if _is_a(data, "polars", "LazyFrame"):
+    if is_a(data, "polars", "LazyFrame"):
         data = data.collect()
-    elif _is_a(data, "pyarrow.dataset", "Dataset"):
+    elif is_a(data, "pyarrow.dataset", "Dataset"):
         data = data.to_table()
     try:
-        if _is_a(data, "pandas", "DataFrame"):
+        if is_a(data, "pandas", "DataFrame"):
             data = _from_pandas(data)
         elif isinstance(data, Mapping):
             data = pa.table({name: _column(name, values) for name, values in data.items()})
         elif isinstance(data, pa.RecordBatchReader):
             data = data.read_all()
         table = data if isinstance(data, pa.Table) else pa.table(data)
+        warn_of_described_index(table.schema)
         return _with_one_dictionary(table)
     except DataError:
         raise
@@ -51,29 +55,47 @@ def _with_one_dictionary(table: pa.Table) -> pa.Table:
         return pa.Table.from_batches(batches, table.schema).unify_dictionaries()
 
 
-def _is_a(value: Any, module: str, *classes: str) -> bool:
+def is_a(value: Any, module: str, *classes: str) -> bool:
     """Recognize a library's object without importing the library."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
-def has_row_numbers(data: Any) -> bool:
-    """Return whether this is a pandas frame whose index is unnamed integers, which are no data."""
-    if not _is_a(data, "pandas", "DataFrame") or list(data.index.names) != [None]:
-        return False
-    return data.index.dtype.kind in "iu" or data.index.empty
+def _has_row_numbers(frame: Any) -> bool:
+    """Return whether a pandas frame's index is unnamed integers, which are no data."""
+    index = frame.index
+    return list(index.names) == [None] and (index.dtype.kind in "iu" or index.empty)
+
+
+def _repeats_a_column(frame: Any, name: Any, level: Any) -> bool:
+    """`set_index(drop=False)` leaves the same values in both."""
+    return name in frame.columns and level.array.equals(frame[name].array)
+
+
+def stored_frame(frame: Any) -> pa.Table:
+    """Return a pandas frame under pyarrow's names and metadata, which `read_parquet` undoes."""
+    if _has_row_numbers(frame):  # Once rows are filtered or sorted, they would become a column.
+        frame = frame.reset_index(drop=True)
+    index = frame.index
+    is_data = index.name is not None and not _repeats_a_column(frame, index.name, index)
+    table = pa.Table.from_pandas(frame, preserve_index=is_data or None)
+    levels = map(index.get_level_values, range(index.nlevels))
+    originals = [*(values for _, values in frame.items()), *levels]
+    # The last of the originals has no column if it is only row numbers.
+    columns = list(map(exact_column, table.column_names, table.columns, originals))
+    fields = [field.with_type(new.type) for field, new in zip(table.schema, columns, strict=True)]
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """NaN is pandas' missing value, so it becomes null."""
+    """NaN is pandas' missing value, so it becomes null, except inside a vector."""
     names = [".".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
     columns = [values for _, values in frame.items()]
-    levels = [] if has_row_numbers(frame) else list(enumerate(frame.index.names))
+    levels = [] if _has_row_numbers(frame) else list(enumerate(frame.index.names))
     for level, name in reversed(levels):
         values = frame.index.get_level_values(level)
         name = ("index" if frame.index.nlevels == 1 else f"level_{level}") if name is None else name
-        # `set_index(drop=False)` leaves the same values in both.
-        if name not in frame.columns or not values.array.equals(frame[name].array):
+        if not _repeats_a_column(frame, name, values):
             names, columns = [str(name), *names], [values, *columns]
     return pa.Table.from_arrays(
         [_column(*pair) for pair in zip(names, columns, strict=True)], names
@@ -84,7 +106,7 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, (pa.Array, pa.ChunkedArray)):
         return values
     # Arrow would take a string's letters, a dict's keys, a frame's names or a set in any order.
-    if isinstance(values, (str, bytes, Mapping, set, frozenset)) or _is_a(
+    if isinstance(values, (str, bytes, Mapping, set, frozenset)) or is_a(
         values, "pandas", "DataFrame"
     ):
         raise DataError(
@@ -96,14 +118,37 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
             values = values.astype(object)  # Arrow would cut each at its first NUL.
         if isinstance(values, np.ndarray) and not values.dtype.isnative:
             values = values.astype(values.dtype.newbyteorder("="))
+        if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
+            unit, step = np.datetime_data(values.dtype)
+            if step != 1:  # Arrow would count steps of ten seconds as seconds.
+                values = values.astype(f"{values.dtype.kind}8[{unit}]")
         if isinstance(values, np.ndarray) and values.ndim > 1:
             column = _column(name, values.reshape(-1))
             for size in reversed(values.shape[1:]):
                 column = pa.FixedSizeListArray.from_arrays(column, size)
             return column
+        if isinstance(values, Iterator):
+            values = list(values)
         # Arrow would share the caller's memory, which may change later.
-        return pa.array(values.copy() if hasattr(values, "copy") else values)
+        column = pa.array(values.copy() if hasattr(values, "copy") else values)
+        if is_a(values, "polars", "Series"):
+            return _with_nanoseconds(column, values)
+        return exact_column(name, column, values)
+    except DataError:
+        raise
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise DataError(
             f"column {name!r} has no Arrow form ({error}). Give its values one type, or drop it."
         ) from error
+
+
+def _with_nanoseconds(column: pa.Array, series: Any) -> pa.Array:
+    """Arrow reads a Polars series through Python's values, which end at microseconds."""
+    if not holds(column.type, pa.types.is_temporal):
+        return column
+    own = series.to_arrow()
+    try:
+        own.cast(column.type)
+    except pa.ArrowInvalid:
+        return own
+    return column

@@ -251,7 +251,10 @@ def batch_specs(batches: Sequence[Any]) -> Inferred:
 def _tensor_spec(tensor: Any) -> Spec:
     value = unwrap(tensor)
     if not value.shape:
-        raise SpecMismatchError("it is a scalar, so it has no rows. Add a batch dimension.")
+        raise SpecMismatchError(
+            "it is a scalar, so it has no rows. Add a batch dimension, or give single examples to "
+            "write_examples."
+        )
     evidence = _Evidence()
     evidence.see_elements(getattr(value, "flat_values", getattr(value, "values", value)))
     return dataclasses.replace(spec_of(value), dtype=evidence.dtype())

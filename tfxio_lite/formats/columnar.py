@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -15,9 +16,10 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.pandas_index import described_index
 from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
-from tfxio_lite.formats.columnar_files import FileReader, Outline, decoding
+from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, decoding
 from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.metadata.inference import require_distinct_names
@@ -114,8 +116,10 @@ class ColumnarFormat(Format):
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         index, number = fragment.locator
         schema = self._chosen_schema(tuple(columns))
-        stored = [name for name in columns if name not in self._partitions]
         arrays: dict[str, pa.Array] = {}
+        if (described := self._outlines[index].range_index) is not None:
+            arrays[described.name] = described.column(fragment.first_row, fragment.num_rows)
+        stored = [name for name in columns if name not in self._partitions and name not in arrays]
         if stored and fragment.num_rows:
             with self._reading(index) as (opened, reader):
                 batch = reader.read(opened, number, stored)
@@ -193,6 +197,8 @@ class ColumnarFormat(Format):
                 return Outline(file.manifest.schema, shard.row_groups, shard.footer_sha256, nulls)
             with self._reading(index) as (opened, reader):
                 outline = reader.outline(opened)
+                if not isinstance(reader, SealedShard):
+                    outline = self._with_range_index(outline)
             for schema in latest[-1:]:  # Thousands of files share one schema object.
                 if schema.equals(outline.schema, check_metadata=True):
                     return outline._replace(schema=schema)
@@ -200,6 +206,22 @@ class ColumnarFormat(Format):
             return outline
 
         return self._for_each_file(outline_of)
+
+    def _with_range_index(self, outline: Outline) -> Outline:
+        """Make a column of the named index that pandas kept in a file's metadata."""
+        described = described_index(outline.schema)
+        if described is None:
+            return outline
+        if len(described.values) == sum(group.rows for group in outline.row_groups):
+            schema = described.added_to(outline.schema)
+            return outline._replace(schema=schema, range_index=described)
+        warnings.warn(
+            f"{self._description}: the pandas index {described.name!r} is left out. It is only in "
+            "a file's metadata, which describes other rows than the file has. Write the data "
+            "again with index=True, or with pyarrow's preserve_index=True.",
+            stacklevel=2,
+        )
+        return outline
 
     def _identity(self, index: int) -> Any:
         file, outline = self._files[index], self._outlines[index]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from tfxio_lite.arrow.pandas_index import RangeIndex
 from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError
 from tfxio_lite.storage import documents, seal
 from tfxio_lite.storage.discovery import DataFile
@@ -21,6 +22,7 @@ class Outline(NamedTuple):
         digest: of its footer, which covers the data too if it holds their checksums.
         with_nulls: the columns known to have null rows.
         unsure_of_nulls: the columns of which only their values can tell.
+        range_index: a column of `schema` that the file describes, and does not store.
     """
 
     schema: pa.Schema
@@ -29,6 +31,7 @@ class Outline(NamedTuple):
     with_nulls: frozenset[str] = frozenset()
     unsure_of_nulls: frozenset[str] = frozenset()
     digest_covers_data: bool = True
+    range_index: RangeIndex | None = None
 
 
 class FileReader(Protocol):

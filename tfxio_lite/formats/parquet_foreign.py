@@ -1,13 +1,16 @@
 """A Parquet file from any other writer."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
-from tfxio_lite.arrow.types import plain_type
+from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.formats.columnar_files import Outline
 from tfxio_lite.storage.documents import RowGroup, damaged
 from tfxio_lite.storage.encoders import leaves_by_column
@@ -50,6 +53,17 @@ class ForeignParquet:
         for position, field in enumerate(self._schema):
             if field.type in _LARGE_TYPES and self._may_be_large(field.name):
                 self._schema = self._schema.set(position, field.with_type(_LARGE_TYPES[field.type]))
+        self._int96_columns = self._columns_with_int96()
+
+    def _columns_with_int96(self) -> set[str]:
+        if b"org.apache.spark.version" in (self._metadata.metadata or {}):
+            return set()  # Spark's timestamps end at microseconds, so there is nothing to check.
+        leaf_of = self._metadata.schema.column
+        return {
+            name
+            for name, leaves in self._leaves.items()
+            if any(leaf_of(leaf).physical_type == "INT96" for leaf in leaves)
+        }
 
     def _may_be_large(self, column: str) -> bool:
         return self._has_sound_chunks and any(
@@ -105,7 +119,43 @@ class ForeignParquet:
         table = reader.read_row_group(group, leaves, use_threads=False)
         schema = pa.schema(map(self._schema.field, columns))
         arrays = [_joined(table.column(field.name), field.type) for field in schema]
+        for name, array in zip(columns, arrays, strict=True):
+            if name in self._int96_columns:
+                self._warn_of_nanoseconds(opened, group, name, array)
         return make_batch(arrays, schema, table.num_rows)
+
+    def _warn_of_nanoseconds(
+        self, opened: pa.NativeFile, group: int, name: str, array: pa.Array
+    ) -> None:
+        """Read a column of INT96 timestamps again, to see whether microseconds held them."""
+        reader = open_reader(opened, self._metadata, coerce_int96_timestamp_unit="ns")
+        fine = reader.read_row_group(group, self._leaves[name], use_threads=False).column(0)
+        for micros, nanos in zip(_timestamps(array), _timestamps(fine), strict=True):
+            # Past the year 2262, both sides wrap around alike.
+            if micros.type != nanos.type and (_counts(micros) * 1000 != _counts(nanos)).any():
+                warnings.warn(
+                    f"{self._location}: column {name!r} holds INT96 timestamps with nanoseconds, "
+                    "which are cut to microseconds. To keep them, open "
+                    "pyarrow.parquet.read_table(path), or write that table to a new file.",
+                    stacklevel=2,
+                )
+                return
+
+
+def _timestamps(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array]:
+    """Yield the timestamps of each leaf."""
+    array = access.plain_array(column)
+    if pa.types.is_timestamp(array.type):
+        yield array
+    elif is_list_like(array.type):
+        yield from _timestamps(array.flatten())
+    elif pa.types.is_struct(array.type):
+        for child in array.flatten():
+            yield from _timestamps(child)
+
+
+def _counts(timestamps: pa.Array) -> np.ndarray:
+    return access.to_numpy(timestamps, np.dtype(np.int64))[~access.null_mask(timestamps)]
 
 
 def _joined(column: pa.ChunkedArray, data_type: pa.DataType) -> pa.Array:

@@ -1,10 +1,13 @@
 """Whether batches or files belong in one dataset."""
 
 import dataclasses
+import warnings
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
 from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
 from tfxio_lite.errors import DataError, SpecMismatchError
@@ -12,6 +15,7 @@ from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
+from tfxio_lite.storage.manifest import Manifest, Shard
 
 
 def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
@@ -57,6 +61,24 @@ def _other_tensor(found: Layout, expected: Layout) -> str:
     )
 
 
+def warn_of_first_nulls(dataset: Manifest, appended: Iterable[Shard]) -> None:
+    """A plain column of scalars is dense only for as long as none of its rows is null."""
+    had_nulls = {column for shard in dataset.shards for column in shard.columns_with_nulls}
+    has_nulls = had_nulls.union(*(shard.columns_with_nulls for shard in appended))
+    if has_nulls == had_nulls:
+        return
+    before = infer_layouts(dataset.schema, had_nulls.__contains__)
+    after = infer_layouts(dataset.schema, has_nulls.__contains__)
+    changed = [name for name in before if before[name] != after[name]]
+    if changed:
+        warnings.warn(
+            f"This append brings the first nulls to {', '.join(map(repr, changed))}, so readers "
+            "will get a sparse tensor where they got a dense one. To keep it dense, fill the nulls "
+            f"before appending, or open the dataset with defaults={{{changed[0]!r}: ...}}.",
+            stacklevel=2,
+        )
+
+
 class Conformer:
     """Brings batches into the types that a dataset has on disk, or says why they do not fit."""
 
@@ -88,6 +110,7 @@ class Conformer:
         layouts = stamped_layouts(self._schema)
         self._to_try = [codec_for(layout) for layout in layouts if layout.name not in vouched]
         self._accepted = given
+        warn_of_described_index(given)
 
     def _problem(
         self, given: pa.Schema, ours: dict[str, Layout], theirs: dict[str, Layout]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import empty_batch, size_of
-from tfxio_lite.arrow.tables import has_row_numbers
+from tfxio_lite.arrow.tables import is_a, stored_frame
 from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.backends.frameworks import unwrap
 from tfxio_lite.conversion.cells import snapshot
@@ -16,11 +16,16 @@ from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.conversion.spec_inference import batch_specs
 from tfxio_lite.errors import ArgumentError, DataError, Error
+from tfxio_lite.storage.mistaken_examples import check_for_examples
 from tfxio_lite.tensors.nesting import flatten, nest
 from tfxio_lite.tensors.strings import ByteStrings
 
 _INFERENCE_BATCHES, _INFERENCE_BYTES = 8, 64 << 20
 _ARROW_TYPES = (pa.RecordBatch, pa.Table)
+
+
+class _DatasetRows(itertools.chain[Any]):
+    """What a Hugging Face dataset yields: examples, unless its `batch` method made it."""
 
 
 def batch_items(batches: Any) -> tuple[Iterator[Any], int | None]:
@@ -40,7 +45,15 @@ def batch_items(batches: Any) -> tuple[Iterator[Any], int | None]:
             "batches must yield dicts of tensors, RecordBatches or Tables, but is a "
             f"{type(batches).__name__}.{remedy}"
         )
-    return itertools.chain.from_iterable(map(_parts, batches)), None
+    chain = _DatasetRows if _is_hugging_face(batches) else itertools.chain
+    return chain.from_iterable(map(_parts, batches)), None
+
+
+def _is_hugging_face(data: Any) -> bool:
+    """Go by the class's module, because many projects have a `datasets` package of their own."""
+    return is_a(data, "datasets.arrow_dataset", "Dataset") or is_a(
+        data, "datasets.iterable_dataset", "IterableDataset"
+    )
 
 
 def _parts(item: Any) -> Iterable[Any]:
@@ -49,9 +62,9 @@ def _parts(item: Any) -> Iterable[Any]:
 
 
 def _stream(data: Any) -> Iterator[pa.RecordBatch]:
-    if has_row_numbers(data):  # Once rows are filtered or sorted, pandas exports them as a column.
-        data = data.reset_index(drop=True)
     try:
+        if is_a(data, "pandas", "DataFrame"):
+            data = stored_frame(data).to_reader()
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
@@ -69,6 +82,7 @@ def record_batches(
         if held and all(isinstance(item, _ARROW_TYPES) for item in held):
             yield empty_batch(_first_known_types([item.schema for item in held]))
         elif dicts := [item for item in held if isinstance(item, Mapping)]:
+            check_for_examples(dicts, isinstance(items, _DatasetRows))
             converter, inferred_from = inferred_converter(*batch_specs(dicts)), len(dicts)
         items = itertools.chain(held, items)
         del held

@@ -14,7 +14,7 @@ from tfxio_lite.errors import (
     SpecMismatchError,
     StorageError,
 )
-from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.agreement import schema_difference, warn_of_first_nulls
 from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location, is_hidden
 from tfxio_lite.storage.locks import exclusive
@@ -89,6 +89,7 @@ def commit(
                         f"{problem}. Append with the dataset's specs.", origin=str(folder)
                     )
                 schema, shards = old.schema, [shard for shard in shards if shard.rows]
+                warn_of_first_nulls(old, shards)
             clear_dead_writes(folder, old, staging.write_id)
             _require_staged(staging, shards)
             staging.write_journal([s.name for s in old.shards] if old and not kept else [])
