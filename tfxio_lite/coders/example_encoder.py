@@ -1,29 +1,22 @@
 """RecordBatches to serialized tf.Examples and SequenceExamples, a column at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import as_batch
-from tfxio_lite.arrow.types import is_list_like, list_levels
+from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.coders.features import SEQUENCE_COLUMN, Kind
+from tfxio_lite.coders.ragged_features import Level, RaggedFeature, declared_features, levels_of
 from tfxio_lite.coders.wire import Pieces, in_row, map_entry, varints
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.inference import element_dtype
-from tfxio_lite.metadata.tfmd_schema import checked_schema, explicit_representations
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.dtypes import STRING
-
-
-class RaggedNames(NamedTuple):
-    """The features that hold a column's values, and the lengths of its inner lists."""
-
-    values: str
-    lengths: Sequence[str] = ()
 
 
 class RecordBatchToExamplesEncoder:
@@ -33,7 +26,8 @@ class RecordBatchToExamplesEncoder:
 
     Args:
         schema: a TFMD Schema. Its ragged TensorRepresentations name the features that hold a
-            column's values and, for nested lists, its row lengths.
+            column's values and, for nested lists, its row lengths. A uniform partition may be a
+            list level of the column, or be flattened.
         round_floats: let a float64 take the nearest float32.
 
     >>> batch = pa.record_batch({"x": [[1, 2], []]})
@@ -42,30 +36,19 @@ class RecordBatchToExamplesEncoder:
     """
 
     def __init__(self, schema: Any = None, *, round_floats: bool = False) -> None:
-        self._names = ragged_names(schema)
+        self._ragged = declared_features(schema)
         self._round_floats = round_floats
 
     def encode(self, record_batch: pa.RecordBatch) -> list[bytes]:
         """Return one serialized Example for each row."""
         if not isinstance(record_batch, (pa.RecordBatch, pa.Table)):
             raise ArgumentError(f"Expected a RecordBatch, not {type(record_batch).__name__}.")
-        return encode_rows(as_batch(record_batch), self._names, self._round_floats).to_pylist()
-
-
-def ragged_names(schema: Any) -> dict[str, RaggedNames]:
-    representations = None if schema is None else explicit_representations(checked_schema(schema))
-    names = {}
-    for column, representation in (representations or {}).items():
-        ragged = representation.ragged_tensor
-        if len(ragged.feature_path.step) == 1:
-            lengths = [part.row_length for part in ragged.partition if part.HasField("row_length")]
-            names[column] = RaggedNames(ragged.feature_path.step[0], lengths)
-    return names
+        return encode_rows(as_batch(record_batch), self._ragged, self._round_floats).to_pylist()
 
 
 def encode_rows(
     batch: pa.RecordBatch,
-    names: Mapping[str, RaggedNames],
+    ragged: Mapping[str, RaggedFeature],
     round_floats: bool,
     sequence_column: str | None = None,
 ) -> pa.Array:
@@ -78,7 +61,7 @@ def encode_rows(
             feature_lists.append(_feature_lists(column, round_floats).as_field(2))
             continue
         try:
-            for key, feature in _features(column, names.get(name, RaggedNames(name)), round_floats):
+            for key, feature in _features(column, _form_of(name, batch, ragged), round_floats):
                 if key in features:
                     raise DataError(f"another column also gives the feature {key!r}. Rename one.")
                 features[key] = feature
@@ -94,13 +77,24 @@ def encode_rows(
     return records.joined()
 
 
+def _form_of(
+    name: str, batch: pa.RecordBatch, ragged: Mapping[str, RaggedFeature]
+) -> RaggedFeature:
+    """A decoded batch has a tensor's values and row lengths in flat columns, which stay so."""
+    form = ragged.get(name, RaggedFeature(name))
+    if form.values != name or not form.lengths or not set(form.lengths) <= set(batch.schema.names):
+        return form
+    is_flat = len(list_levels(batch.schema.types[batch.schema.names.index(name)])[0]) < 2
+    return RaggedFeature(name) if is_flat else form
+
+
 def _feature_lists(struct: pa.Array, round_floats: bool) -> Pieces:
     entries = []
     for field in struct.type:
         column = access.plain_array(access.struct_field(struct, field.name))
         offsets, steps = access.list_parts(column)
         try:
-            ((_, feature),) = _features(steps, RaggedNames(field.name), round_floats)
+            ((_, feature),) = _features(steps, RaggedFeature(field.name), round_floats)
         except DataError as error:
             located = in_row(error, offsets).located(tensor=f"{SEQUENCE_COLUMN}.{field.name}")
             raise located from None
@@ -110,40 +104,42 @@ def _feature_lists(struct: pa.Array, round_floats: bool) -> Pieces:
 
 
 def _features(
-    column: pa.Array, names: RaggedNames, round_floats: bool
+    column: pa.Array, form: RaggedFeature, round_floats: bool
 ) -> Iterator[tuple[str, Pieces]]:
     """Yield the `tf.train.Feature`s of one column, under their names."""
     column = access.plain_array(column)
     if pa.types.is_null(column.type):
-        yield names.values, Pieces.between(np.zeros(len(column) + 1, np.int64), b"")
+        yield form.values, Pieces.between(np.zeros(len(column) + 1, np.int64), b"")
         return
-    inner_sizes = list_levels(column.type)[0][1:]
-    if inner_sizes.count(None) != len(names.lengths):
-        raise SpecMismatchError(
-            f"{column.type} needs {inner_sizes.count(None)} features of row lengths, but has "
-            f"{len(names.lengths)}. Give it a ragged TensorRepresentation in the schema, with one "
-            "row_length partition for each inner list."
-        )
-    is_present, length_names = ~access.null_mask(column), iter(names.lengths)
-    offsets, values = access.list_parts(column)
-    while True:
-        values = access.plain_array(values)
-        if values.null_count:
-            problem = "a list holds a null, which a tf.Example cannot. Fill it, or drop it."
-            raise in_row(DataError(problem, row=int(access.null_mask(values).argmax())), offsets)
-        if not is_list_like(values.type):
-            break
-        is_uniform = isinstance(values, pa.FixedSizeListArray)
-        inner, values = access.list_parts(values)
-        if not is_uniform:
-            lengths = _packed(varints(np.diff(inner)).grouped(offsets))
-            yield next(length_names), lengths.as_field(Kind.INT).only(is_present)
-        offsets = inner[offsets]
+    own_level, *inner_levels = levels_of(column.type, form)
+    is_present = ~access.null_mask(column)
+    offsets, values = access.list_parts(column)  # `offsets` always cuts `values` into rows.
+    if own_level != Level():
+        own_level.row_lengths(offsets)
     try:
+        for level in inner_levels:
+            name = level.partition if isinstance(level.partition, str) else None
+            if not (name and form.is_declared):
+                _require_no_nulls(values)
+            inner, values = access.list_parts(values)
+            lengths = level.row_lengths(inner)
+            if name is not None:
+                feature = _packed(varints(lengths).grouped(offsets)).as_field(Kind.INT)
+                yield name, feature.only(is_present)
+            offsets = inner[offsets]
+        values = access.plain_array(values)
+        _require_no_nulls(values)
         kind, lists = _lists(offsets, values, round_floats)
     except DataError as error:
         raise in_row(error, offsets) from None
-    yield names.values, lists.as_field(kind).only(is_present)
+    yield form.values, lists.as_field(kind).only(is_present)
+
+
+def _require_no_nulls(values: pa.Array) -> None:
+    values = access.plain_array(values)
+    if values.null_count:
+        problem = "a list holds a null, which a tf.Example cannot. Fill it, or drop it."
+        raise DataError(problem, row=int(access.null_mask(values).argmax()))
 
 
 def _lists(offsets: np.ndarray, values: pa.Array, round_floats: bool) -> tuple[Kind, Pieces]:

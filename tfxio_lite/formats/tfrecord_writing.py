@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import rebatch, size_of
-from tfxio_lite.arrow.types import list_levels
-from tfxio_lite.coders.example_encoder import RaggedNames, encode_rows, ragged_names
+from tfxio_lite.coders.example_encoder import encode_rows
 from tfxio_lite.coders.features import SEQUENCE_COLUMN
+from tfxio_lite.coders.ragged_features import RaggedFeature, declared_features, implied_features
 from tfxio_lite.coders.wire import Pieces
 from tfxio_lite.errors import AlreadyExistsError, DataError, unknown_name
 from tfxio_lite.formats.tfrecord_framing import BLOCK_BYTES, length_checksums, record_checksums
@@ -61,7 +61,7 @@ def write_tfrecord(
         compression = "gzip" if location.name.endswith(".gz") else "none"
     if compression not in _COMPRESSIONS:
         raise unknown_name("compression for a TFRecord file", compression, _COMPRESSIONS)
-    names = ragged_names(schema)
+    declared = declared_features(schema)
     _require_free(location, mode)
     items, total = batch_items(batches)
     rows, bar = 0, progress_bar(progress, f"Writing {location.name}", total)
@@ -72,7 +72,7 @@ def write_tfrecord(
     ):
         for batch in _in_blocks(record_batches(items, None)):
             try:
-                frames = framed(_encode(batch, names, round_floats))
+                frames = framed(_encode(batch, declared, round_floats))
             except DataError as error:
                 raise error.located(row=None if error.row is None else rows + error.row) from None
             with location.errors("write"):
@@ -106,16 +106,13 @@ def _in_blocks(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Reco
 
 
 def _encode(
-    batch: pa.RecordBatch, declared: dict[str, RaggedNames], round_floats: bool
+    batch: pa.RecordBatch, declared: dict[str, RaggedFeature], round_floats: bool
 ) -> pa.Array:
-    names, sequence_column = {}, None
-    for field in batch.schema:
-        depth = list_levels(field.type)[0][1:].count(None)
-        lengths = [f"{field.name}$row_lengths{level}" for level in range(depth)]
-        names[field.name] = RaggedNames(field.name, lengths)
-        if field.name == SEQUENCE_COLUMN and pa.types.is_struct(field.type):
-            sequence_column = field.name
-    return encode_rows(batch, names | declared, round_floats, sequence_column)
+    has_steps = any(
+        field.name == SEQUENCE_COLUMN and pa.types.is_struct(field.type) for field in batch.schema
+    )
+    ragged = implied_features(batch.schema) | declared
+    return encode_rows(batch, ragged, round_floats, SEQUENCE_COLUMN if has_steps else None)
 
 
 def _require_free(location: Location, mode: str) -> None:
