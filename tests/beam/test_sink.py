@@ -253,3 +253,13 @@ def test_bad_options_fail_before_the_pipeline_runs(tmp_path, options):
     with pytest.raises(tl.Error):
         make_pipeline() | beam.Create([1]) | WriteDataset(tmp_path / "data", **options)
     assert not (tmp_path / "data").exists()
+
+
+def test_an_appended_null_and_an_index_in_metadata_are_announced(tmp_path):
+    tl.write_batches(tmp_path, numbers(1))
+    with pytest.warns(UserWarning, match="first nulls to 'id'"):
+        write(WriteDataset(tmp_path, mode="append"), [numbers(2, None)])
+    pd = pytest.importorskip("pandas", reason="pandas is not installed")
+    table = pa.table(pd.DataFrame({"id": [3]}).rename_axis("user"))
+    with pytest.warns(UserWarning, match="index 'user'"):
+        write(WriteDataset(tmp_path, mode="append"), [table])

@@ -30,6 +30,13 @@ def test_the_first_null_in_a_dense_column_is_announced_before_the_commit(tmp_pat
     assert tl.from_arrow(filled.take([0, 3]), "numpy")["p"].tolist() == [1, 0]
 
 
+def test_the_first_null_vector_is_announced(tmp_path):
+    vectors = pa.table({"v": pa.array([[1, 2], None], pa.list_(pa.int64(), 2))})
+    tl.write_batches(tmp_path, vectors[:1])
+    with pytest.warns(UserWarning, match="first nulls to 'v'"):
+        tl.write_batches(tmp_path, vectors, mode="append")
+
+
 def test_examples_given_as_batches(tmp_path):
     with pytest.warns(UserWarning, match="write_examples"):
         tl.write_batches(tmp_path / "tokens", ({"ids": ids} for ids in TOKENS))

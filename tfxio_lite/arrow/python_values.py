@@ -31,7 +31,7 @@ _TIME_KINDS = {
 
 def exact_column(name: str, converted: Any, values: Any) -> pa.Array | pa.ChunkedArray:
     """Return `converted`, which Arrow made of `values`, or what it should have been."""
-    dtype = getattr(values, "dtype", None)
+    dtype: Any = getattr(values, "dtype", None)
     if hasattr(dtype, "categories"):  # A pandas Categorical.
         categories = exact_column(name, (codes := _whole(converted)).dictionary, dtype.categories)
         if categories.type == codes.dictionary.type:

@@ -62,19 +62,21 @@ def _other_tensor(found: Layout, expected: Layout) -> str:
 
 
 def warn_of_first_nulls(dataset: Manifest, appended: Iterable[Shard]) -> None:
-    """A plain column of scalars is dense only for as long as none of its rows is null."""
+    """A plain column is a dense tensor only for as long as none of its rows is null."""
     had_nulls = {column for shard in dataset.shards for column in shard.columns_with_nulls}
-    has_nulls = had_nulls.union(*(shard.columns_with_nulls for shard in appended))
-    if has_nulls == had_nulls:
+    gains_nulls = {column for shard in appended for column in shard.columns_with_nulls} - had_nulls
+    if not gains_nulls:
         return
-    before = infer_layouts(dataset.schema, had_nulls.__contains__)
-    after = infer_layouts(dataset.schema, has_nulls.__contains__)
-    changed = [name for name in before if before[name] != after[name]]
+    changed = [
+        name
+        for name, layout in infer_layouts(dataset.schema, had_nulls.__contains__).items()
+        if layout.kind == "dense" and layout.default is None and layout.values[0] in gains_nulls
+    ]
     if changed:
         warnings.warn(
-            f"This append brings the first nulls to {', '.join(map(repr, changed))}, so readers "
-            "will get a sparse tensor where they got a dense one. To keep it dense, fill the nulls "
-            f"before appending, or open the dataset with defaults={{{changed[0]!r}: ...}}.",
+            f"This append brings the first nulls to {', '.join(map(repr, changed))}, which readers "
+            "will no longer get as dense: scalars turn sparse, and a null vector is an error. Fill "
+            f"the nulls first, or open the dataset with defaults={{{changed[0]!r}: ...}}.",
             stacklevel=2,
         )
 
