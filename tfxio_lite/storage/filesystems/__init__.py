@@ -1,0 +1,19 @@
+"""Files on any filesystem: local disks, object stores, pyarrow's and fsspec's.
+
+Only "not found" means absent. Any other failure of a store or its client is a `StorageError`.
+"""
+
+from tfxio_lite.storage.filesystems.failures import without_secrets
+from tfxio_lite.storage.filesystems.location import Location, is_hidden, read_range
+from tfxio_lite.storage.filesystems.remote_files import RemoteInput
+from tfxio_lite.storage.filesystems.resolving import resolve, resolve_all
+
+__all__ = [
+    "Location",
+    "RemoteInput",
+    "is_hidden",
+    "read_range",
+    "resolve",
+    "resolve_all",
+    "without_secrets",
+]
