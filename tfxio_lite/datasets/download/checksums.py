@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tfxio_lite.datasets.download import addresses
+from tfxio_lite.datasets.errors import NonMatchingChecksumError
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.replacing import replace_file
@@ -25,6 +27,15 @@ def info_of(path: Path, filename: str | None = None) -> UrlInfo:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return UrlInfo(path.stat().st_size, digest, filename or path.name)
+
+
+def require_match(url: str, found: UrlInfo, expected: UrlInfo | None) -> None:
+    if expected is not None and found[:2] != (expected.size, expected.checksum):
+        raise NonMatchingChecksumError(
+            f"{addresses.shown(url)} has the wrong checksum: {found.size:,} bytes with SHA-256 "
+            f"{found.checksum}, where {expected.size:,} bytes with {expected.checksum} are "
+            "expected. If the file has rightly changed, build with register_checksums=True."
+        )
 
 
 def read_checksums(path: Path | None) -> dict[str, UrlInfo]:

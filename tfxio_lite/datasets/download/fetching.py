@@ -1,98 +1,213 @@
 """Fetch one URL to one file, trying again after a passing failure."""
 
 import contextlib
-import http.client
-import re
-import shutil
+import email.message
+import errno
+import ftplib
+import gzip
+import io
+import os
 import ssl
-import time
-import urllib.error
 import urllib.parse
-import urllib.request
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any, Self
+
+import requests
+import urllib3
 
 from tfxio_lite import __version__
 from tfxio_lite.datasets import progress
+from tfxio_lite.datasets.download import addresses, pages, stopping
+from tfxio_lite.datasets.download.ftp import FtpAdapter
 from tfxio_lite.datasets.errors import DownloadError
-from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.progress import progress_bar
 
 # The pause before each further attempt, in seconds.
 PAUSES = (0.25, 1, 4, 10)
+# A build that waited longer for a Retry-After would seem to hang.
+_LONGEST_PAUSE_SECONDS = 600
 _TIMEOUT_SECONDS = 60
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-_BLOCK_BYTES = 1 << 20
-_NETWORK_ERRORS = (
-    urllib.error.URLError,
-    http.client.HTTPException,
+_BLOCK_BYTES = 1 << 18
+_GZIP_MAGIC = b"\x1f\x8b"
+# `_Retry` sees a request up to its headers. These come later, or from FTP, and start it anew.
+_BROKEN_TRANSFER = (
+    urllib3.exceptions.HTTPError,
+    ftplib.error_temp,
     ConnectionError,
     TimeoutError,
-    ssl.SSLError,
+    EOFError,
 )
 
 
-def fetch(url: str, target: Path, verify_ssl: bool) -> str:
-    """Write the file, and return a safe form of the name that it has at its source."""
-    if not url.lower().startswith(("http://", "https://", "ftp://")):
-        source = resolve(url)
-        with source.open_input() as file, source.errors("copy"), target.open("wb") as sink:
-            shutil.copyfileobj(file, sink, _BLOCK_BYTES)
-        return _safe_name(source.name)
-    pauses = iter(PAUSES)
-    while True:
-        try:
-            return _safe_name(_attempt(url, target, verify_ssl))
-        except (*_NETWORK_ERRORS, ValueError) as error:
-            if not _may_pass(error) or (pause := next(pauses, None)) is None:
-                raise DownloadError(
-                    f"Cannot download {url}: {error}. Check the address and the connection."
-                ) from error
-            time.sleep(pause)
+class _NotTheFileError(Exception):
+    """The server answered, but with something else."""
 
 
-def _may_pass(error: Exception) -> bool:
-    if isinstance(error, urllib.error.HTTPError):
-        error.close()
-        return error.code in _PASSING_STATUSES
-    cause = getattr(error, "reason", error)
-    return not isinstance(cause, (ValueError, http.client.InvalidURL))  # As is a bad certificate.
+class _Retry(urllib3.Retry):
+    """Waits where Ctrl-C reaches it, and gives up on a server that asks for a very long wait."""
+
+    def increment(self, *args: Any, **kwargs: Any) -> Self:
+        if self._asked_pause(kwargs.get("response")) > _LONGEST_PAUSE_SECONDS:
+            return urllib3.Retry.increment(self.new(total=0), *args, **kwargs)
+        return super().increment(*args, **kwargs)
+
+    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
+        stopping.pause(self._asked_pause(response) or PAUSES[len(self.history) - 1])
+
+    def _asked_pause(self, response: urllib3.BaseHTTPResponse | None) -> float:
+        with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+            return 0 if response is None else self.get_retry_after(response) or 0
+        return 0
 
 
-def _attempt(url: str, target: Path, verify_ssl: bool) -> str:
-    context = None
-    if not verify_ssl:
-        context = ssl.create_default_context()
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    address = urllib.parse.quote(url, safe="%/:=&?~#+!$,;'@()*[]")
-    request = urllib.request.Request(address, headers={"User-Agent": f"tfxio-lite/{__version__}"})
-    with contextlib.ExitStack() as cleanup:
-        response = cleanup.enter_context(
-            urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS, context=context)
+def fetch(url: str, target: Path, verify_ssl: bool, has_checksum: bool) -> str:
+    """Write the file, and return the name that it has at its source.
+
+    With `has_checksum`, the caller can tell a web page from the file, so none is refused here.
+    """
+    if addresses.has_unquoted_password(url):
+        raise DownloadError(
+            f"Cannot download {addresses.shown(url)}: its password holds /, ? or #. Write these as "
+            "%2F, %3F and %23."
         )
-        name = response.headers.get_filename() or _name_in(url, response.url)
-        length = response.headers.get("Content-Length", "")
-        size = int(length) if length.isdecimal() else None
-        bar = progress_bar(progress.wanted(), f"Downloading {_safe_name(name)}", size)
-        if bar is not None:
-            cleanup.callback(bar.close)
-            bar.unit = "B"
-        sink = cleanup.enter_context(target.open("wb"))
-        while block := response.read(_BLOCK_BYTES):
+    url, pauses = addresses.with_quoted_login(url), iter(PAUSES)
+    with _session() as session:
+        while True:
+            try:
+                return _attempt(session, url, target, _trusted(verify_ssl), has_checksum)
+            except _BROKEN_TRANSFER as error:
+                stopping.check()
+                if (pause := next(pauses, None)) is None:
+                    raise _failure(url, error) from None
+                stopping.pause(pause)
+            except (_NotTheFileError, ftplib.Error, zlib.error, OSError, ValueError) as error:
+                raise _failure(url, error) from None  # Its causes may quote a password.
+
+
+def _session() -> requests.Session:
+    session = requests.Session()
+    session.headers["User-Agent"] = f"tfxio-lite/{__version__}"
+    session.headers["Accept-Encoding"] = "identity"  # So that the size is known, and is checked.
+    # `other` is a bad certificate, which does not pass.
+    retry = _Retry(len(PAUSES), other=0, status_forcelist=_PASSING_STATUSES, raise_on_status=False)
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    session.mount("ftp://", FtpAdapter(max_retries=retry))
+    return session
+
+
+def _trusted(verify_ssl: bool) -> bool | str:
+    """Return requests' `verify`. Left alone, it ignores the system's certificates."""
+    if not verify_ssl or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"):
+        return verify_ssl
+    return ssl.get_default_verify_paths().cafile or True
+
+
+def _attempt(
+    session: requests.Session, url: str, target: Path, verify: bool | str, has_checksum: bool
+) -> str:
+    address = url
+    for is_confirmed in (False, True):
+        with _answer(session, address, verify) as response:
+            name = _name_of(response)
+            body = _decoded(response, name)
+            start = body.read(_BLOCK_BYTES)
+            is_attached = response.headers.get("Content-Disposition", "").startswith("attachment")
+            if pages.is_page(start) and not is_attached:
+                confirmed = pages.confirmed_url(start, response.url)
+                if confirmed and not is_confirmed:
+                    address = confirmed
+                    continue
+                if confirmed:
+                    break
+                if not has_checksum and (objection := pages.objection(start, url)):
+                    raise _NotTheFileError(objection)
+            _save(response, start, body, target, name)
+            return name
+    raise _NotTheFileError("Google Drive sent its confirmation page again")
+
+
+@contextlib.contextmanager
+def _answer(session: requests.Session, url: str, verify: bool | str) -> Iterator[requests.Response]:
+    parts = urllib.parse.urlsplit(url)
+    # As bytes, since requests takes only Latin-1 text. Given thus, they also go before ~/.netrc.
+    user, password = (
+        urllib.parse.unquote_to_bytes(part or "") for part in (parts.username, parts.password)
+    )
+    login = requests.auth.HTTPBasicAuth(user, password) if user or password else None
+    with (
+        session.get(
+            url, auth=login, stream=True, timeout=_TIMEOUT_SECONDS, verify=verify
+        ) as response,
+        stopping.woken_by(response.raw.shutdown),
+    ):
+        if response.status_code != 200:
+            wait = response.headers.get("Retry-After")
+            advice = f", with Retry-After {wait!r:.40}" if wait else ""
+            raise _NotTheFileError(f"the HTTP status is {response.status_code}, not 200{advice}")
+        yield response
+
+
+def _name_of(response: requests.Response) -> str:
+    headers = email.message.Message()
+    headers["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    given = headers.get_filename() or ""
+    if "." in given:
+        return given
+    names = [addresses.name_in(step.url) for step in (*response.history, response)]
+    return addresses.best_name([given, *names] if given else names)
+
+
+def _decoded(response: requests.Response, name: str) -> IO[bytes] | gzip.GzipFile:
+    """Return the body with its Content-Encoding undone."""
+    raw, encoding = response.raw, response.headers.get("Content-Encoding", "").strip().lower()
+    raw.auto_close = False
+    if encoding not in ("gzip", "x-gzip"):
+        if encoding in ("br", "zstd", "compress") and encoding not in raw.CONTENT_DECODERS:
+            raise _NotTheFileError(f"urllib3 has no decoder for its Content-Encoding, {encoding}")
+        raw.decode_content = True
+        return raw
+    body = io.BufferedReader(raw)
+    if name.lower().endswith((".gz", ".tgz")):
+        # Many servers call a .gz file's own compression an encoding. Few compress it again.
+        inflated = zlib.decompressobj(wbits=31).decompress(body.peek(), len(_GZIP_MAGIC))
+        if inflated != _GZIP_MAGIC:
+            return body
+    return gzip.GzipFile(fileobj=body)  # urllib3's decoder takes a cut stream for a whole one.
+
+
+def _save(
+    response: requests.Response,
+    block: bytes,
+    body: IO[bytes] | gzip.GzipFile,
+    target: Path,
+    name: str,
+) -> None:
+    length = response.headers.get("Content-Length", "")
+    title = f"Downloading {addresses.safe_name(name)}"
+    bar = progress_bar(progress.wanted(), title, int(length) if length.isdecimal() else None)
+    with bar if bar is not None else contextlib.nullcontext(), target.open("wb") as sink:
+        while block:
             sink.write(block)
             if bar is not None:
-                bar.update(len(block))
-        if size is not None and sink.tell() != size:
-            raise ConnectionError(f"it ended after {sink.tell():,} of {size:,} bytes")
-    return name
+                bar.unit = "B"
+                bar.update(response.raw.tell() - bar.n)
+            stopping.check()
+            block = body.read(_BLOCK_BYTES)
 
 
-def _name_in(*urls: str) -> str:
-    """A redirect often leads to a name with no ending, or from one."""
-    paths = (urllib.parse.unquote(urllib.parse.urlsplit(url).path) for url in urls)
-    names = [path.rpartition("/")[2] for path in paths]
-    return next((name for name in names if "." in name), names[0])
-
-
-def _safe_name(name: str) -> str:
-    last = re.split(r"[/\\]", name)[-1]
-    return re.sub(r"[^\w.+-]", "_", last, flags=re.ASCII)[-120:].lstrip("._") or "download"
+def _failure(url: str, error: BaseException) -> DownloadError:
+    remedy = "Check the address and the connection."
+    if isinstance(error, _NotTheFileError):
+        remedy = "Check the address, or fetch the file by hand and use manual_dir."
+    elif isinstance(error, requests.exceptions.SSLError):
+        remedy = "Name the certificate to trust in $REQUESTS_CA_BUNDLE, or pass verify_ssl=False."
+    elif getattr(error, "errno", None) == errno.ENOSPC:
+        remedy = "Free some space and try again."
+    reason = addresses.shown(str(error)).rstrip(".") or "the connection was closed"
+    if type(error) is ValueError:  # A URL parser's, which quotes parts of the address on their own.
+        reason = "its address, or one that it redirects to, is malformed"
+    return DownloadError(f"Cannot download {addresses.shown(url)}: {reason}. {remedy}")

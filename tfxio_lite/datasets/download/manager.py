@@ -1,28 +1,25 @@
 """The `dl_manager` that a builder gets: cached downloads and extractions."""
 
-import contextlib
 import dataclasses
-import hashlib
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
-from tfxio_lite.datasets.download import archives, checksums
+from tfxio_lite.datasets.download import addresses, archives, checksums, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, Resource
+from tfxio_lite.datasets.download.cache import Cache, digest
 from tfxio_lite.datasets.download.checksums import UrlInfo
-from tfxio_lite.datasets.download.fetching import fetch
 from tfxio_lite.datasets.errors import ManualDownloadError, NonMatchingChecksumError
 from tfxio_lite.errors import ArgumentError, NotFoundError
 from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.locks import exclusive
+from tfxio_lite.storage.replacing import publish
 
 _THREADS = 8
-_RECORD_NAME, _DRAFT_NAME = "_download.json", "_incomplete"
+_DRAFT_NAME = "_incomplete"
 
 
 class DownloadManager:
@@ -55,10 +52,11 @@ class DownloadManager:
         self._manual_dir = _local(manual_dir) if manual_dir else None
         self._instructions, self._dataset = manual_dir_instructions, dataset_name or "the dataset"
         self._expected = dict(url_infos or {})
-        self._force_download, self._force_extraction = force_download, force_extraction
+        self._cache = Cache(self.download_dir, force_download, verify_ssl)
+        self._force_extraction = force_extraction
         self._requires_checksums = force_checksums_validation
         self._register_path = Path(register_checksums_path) if register_checksums else None
-        self._verify_ssl, self._threads = verify_ssl, max_simultaneous_downloads or _THREADS
+        self._threads = max_simultaneous_downloads or _THREADS
         self._downloaded: dict[str, tuple[Path, UrlInfo]] = {}
         self._extracted: set[Path] = set()
 
@@ -97,39 +95,42 @@ class DownloadManager:
         return paths
 
     def iter_archive(self, resource: Any) -> Iterator[tuple[str, IO[bytes]]]:
-        """Yield the name and open file of each member of an archive, without extracting it."""
+        """Yield the name and open file of each member of an archive, without extracting it.
+
+        `resource` is a path, a binary file or a `Resource`. `download.iter_archive` says more.
+        """
+        given = resource if isinstance(resource, Resource) else Resource(path=resource)
+        if hasattr(given.path, "read"):
+            return archives.iter_archive(given.path, given.extract_method)
         return archives.iter_archive(*_archive(resource))
 
     def download_checksums(self, checksums_url: str) -> None:
         """Check later downloads against a `checksums.tsv` at this URL."""
         text = self._download(checksums_url).read_text(encoding="utf-8", errors="replace")
-        self._expected |= checksums.parse_checksums(text, checksums_url)
+        self._expected |= checksums.parse_checksums(text, addresses.shown(checksums_url))
 
     def _for_each(self, work: Callable[[Any], Path], tree: Any) -> Any:
         items: dict[Any, None] = {}
         _map_tree(items.setdefault, tree)
-        pool = ThreadPoolExecutor(self._threads, "tfxio_lite-download")
-        try:
-            # A single download stays in the caller's thread, where Ctrl-C reaches it.
-            paths = (pool.map if len(items) > 1 else map)(work, items)
-            return _map_tree(dict(zip(items, paths, strict=True)).get, tree)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        paths = stopping.run_all(work, list(items), self._threads)
+        return _map_tree(dict(zip(items, paths, strict=True)).get, tree)
 
     def _download(self, item: Any) -> Path:
         url = item.url if isinstance(item, Resource) else os.fspath(item)
         if url is None:
             raise ArgumentError(f"{item} has no url to download.")
-        expected = None if self._register_path else self._expected.get(url)
+        listed = self._expected.get(url) or self._expected.get(addresses.without_login(url))
+        expected = None if self._register_path else listed
         if expected is None and self._requires_checksums and not self._register_path:
             raise NonMatchingChecksumError(
-                f"{url} has no checksum, and force_checksums_validation needs one. Build once with "
-                "register_checksums=True."
+                f"{addresses.shown(url)} has no checksum, and force_checksums_validation needs "
+                "one. Build once with register_checksums=True."
             )
-        if url not in self._downloaded:
-            self._downloaded[url] = self._manual_copy(expected) or self._cached(url, expected)
+        # A path may have been edited since the last call, or mean another file after a chdir.
+        if url not in self._downloaded or not addresses.is_web(url):
+            self._downloaded[url] = self._manual_copy(expected) or self._cache.get(url, expected)
         path, found = self._downloaded[url]
-        _require_match(url, found, expected)
+        checksums.require_match(url, found, expected)
         return path
 
     def _manual_copy(self, expected: UrlInfo | None) -> tuple[Path, UrlInfo] | None:
@@ -138,31 +139,15 @@ class DownloadManager:
         path = self._manual_dir / Path(expected.filename).name
         return (path, checksums.info_of(path)) if path.is_file() else None
 
-    def _cached(self, url: str, expected: UrlInfo | None) -> tuple[Path, UrlInfo]:
-        folder = self.download_dir / _digest(url)
-        record, draft = folder / _RECORD_NAME, folder / _DRAFT_NAME
-        with exclusive(resolve(folder)), resolve(folder).errors("download to"):
-            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-                known = UrlInfo(*json.loads(record.read_bytes())["file"])
-                path = folder / Path(known.filename or "").name
-                is_wanted = expected is None or known.checksum == expected.checksum
-                if is_wanted and not self._force_download and checksums.info_of(path) == known:
-                    return path, known
-            try:
-                name = fetch(url, draft, self._verify_ssl)
-                found = checksums.info_of(draft, name)
-                _require_match(url, found, expected)
-                os.replace(draft, folder / name)
-            finally:
-                draft.unlink(missing_ok=True)
-            record.write_text(json.dumps({"url": url, "file": found}))
-            return folder / name, found
-
     def _register(self) -> None:
         if (path := self._register_path) is not None:
-            found = {url: info for url, (_, info) in self._downloaded.items()}
+            # The file is committed with the builder's code, so it gets no password.
+            downloads = self._downloaded.items()
+            found = {addresses.without_login(url): info for url, (_, info) in downloads}
             with resolve(path).errors("write"):
-                checksums.write_checksums(path, checksums.read_checksums(path) | found)
+                listed = checksums.read_checksums(path).items()
+                kept = {addresses.without_login(url): info for url, info in listed}
+                checksums.write_checksums(path, kept | found)
 
     def _extract(self, item: Any) -> Path:
         path, method = _archive(item)
@@ -171,9 +156,9 @@ class DownloadManager:
         if method is ExtractMethod.NO_EXTRACT or path.is_dir():
             return path
         status = path.stat()
-        folder = self._extract_dir / _digest(
-            f"{path} {method} {status.st_size} {status.st_mtime_ns}"
-        )
+        # A file that replaces another can keep its size and mtime, but not its ctime.
+        stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        folder = self._extract_dir / digest(f"{path} {method} {stamp}")
         target, draft = folder / (path.stem.lstrip("._") or "extracted"), folder / _DRAFT_NAME
         with exclusive(resolve(folder)), resolve(folder).errors("extract to"):
             if not target.exists() or (self._force_extraction and target not in self._extracted):
@@ -183,7 +168,7 @@ class DownloadManager:
                     if target.exists():  # Out of the way in one step, so never found half removed.
                         _remove(folder / "_replaced")
                         os.replace(target, folder / "_replaced")
-                    os.replace(draft, target)
+                    publish(resolve(draft), resolve(target))
                     sync(resolve(folder))
                 finally:
                     _remove(draft)
@@ -200,12 +185,12 @@ def _local(folder: Any) -> Path:
 
 def _archive(item: Any) -> tuple[Path, ExtractMethod]:
     resource = item if isinstance(item, Resource) else Resource(path=item)
+    if isinstance(resource.path, str) and addresses.is_web(resource.path):
+        raise ArgumentError(
+            f"{addresses.shown(resource.path)} is no local file. Download it first."
+        )
     path = _local(resource.path)
-    return path, resource.extract_method or archives.method_for(path)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+    return path, resource.extract_method or archives.method_for(path.name)
 
 
 def _remove(path: Path) -> None:
@@ -213,15 +198,6 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def _require_match(url: str, found: UrlInfo, expected: UrlInfo | None) -> None:
-    if expected is not None and found[:2] != (expected.size, expected.checksum):
-        raise NonMatchingChecksumError(
-            f"{url} has the wrong checksum: {found.size:,} bytes with SHA-256 {found.checksum}, "
-            f"where {expected.size:,} bytes with {expected.checksum} are expected. If the file has "
-            "rightly changed, build with register_checksums=True."
-        )
 
 
 def _map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -233,5 +209,6 @@ def _map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
             return items
         return getattr(tree, "_make", tuple)(items)
     if not isinstance(tree, (str, os.PathLike, Resource)):
-        raise ArgumentError(f"Expected a URL or path, or a list or dict of them, not {tree!r:.60}.")
+        shown = addresses.shown(repr(tree))
+        raise ArgumentError(f"Expected a URL or path, or a list or dict of them, not {shown:.60}.")
     return function(tree)
