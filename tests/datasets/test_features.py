@@ -291,6 +291,56 @@ class TestImages:
             with pytest.raises(tl.Error, match="cannot be held exactly as uint8"):
                 F.Image().encode_example(image)
 
+    def file_of(self, image, kind="png", **options):
+        image.save(file := io.BytesIO(), kind, **options)
+        return file.getvalue()
+
+    def read(self, image, channels, **options):
+        feature = F.Image(shape=(None, None, channels), **options)
+        return plain(feature.decode_example(feature.encode_example(image)))
+
+    @pytest.mark.filterwarnings("error")
+    def test_a_palette_mask_keeps_its_classes(self):
+        mask = self.pillow.fromarray(np.uint8([[0, 1, 2]]))
+        mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+        for image in [mask, *(self.file_of(mask, kind) for kind in ("png", "gif", "bmp", "tiff"))]:
+            for options in ({}, {"dtype": np.uint16}, {"encoding_format": "jpeg"}):
+                assert self.read(image, 1, use_colormap=True, **options) == [[[0], [1], [2]]]
+            assert self.read(image, 3) == [[[0, 0, 0], [128, 0, 0], [0, 128, 0]]]
+            with pytest.warns(UserWarning, match="palette.*use_colormap=True"):
+                self.read(image, 1)
+        mask.putpalette([9, 9, 9, 8, 8, 8, 7, 7, 7, 255, 0, 0])
+        assert self.read(self.file_of(mask), 1) == [[[9], [8], [7]]]
+
+    @pytest.mark.parametrize(("dtype", "opaque"), [(np.uint8, 255), (np.uint16, 65535)])
+    def test_samples_keep_their_numbers_at_either_depth(self, dtype, opaque):
+        narrow, wide = (self.pillow.fromarray(np.full((1, 1), 7, t)) for t in (np.uint8, np.uint16))
+        files = [self.file_of(image, kind) for image in (narrow, wide) for kind in ("png", "tiff")]
+        expected = {None: [7], 1: [7], 2: [7, opaque], 3: [7] * 3, 4: [7, 7, 7, opaque]}
+        for image in (narrow, wide, *files, self.file_of(narrow, "jpeg", quality=100)):
+            found = {count: self.read(image, count, dtype=dtype)[0][0] for count in expected}
+            assert found == expected
+        colours = self.file_of(self.pillow.fromarray(self.pixels))
+        assert self.read(colours, 3, dtype=dtype) == self.pixels.tolist()
+
+    @pytest.mark.parametrize("channels", [1, 2, 3, 4])
+    def test_16_bits_are_kept_or_refused(self, channels):
+        pixels = np.random.default_rng(2).integers(0, 1 << 16, (3, 2, channels), np.uint16)
+        file = tf.io.encode_png(pixels).numpy()
+        for image in (pixels, file):
+            assert self.read(image, channels, dtype=np.uint16) == pixels.tolist()
+        for image in (file, self.pillow.open(io.BytesIO(file))):
+            with pytest.raises(tl.Error, match="uint16"):
+                self.read(image, channels)
+
+    def test_what_pillow_would_drop_is_named(self):
+        with pytest.raises(tl.Error, match="reads only 8"):
+            self.read(b"P6 1 1 65535 " + bytes(range(6)), 3, dtype=np.uint16)
+        first, second = (self.pillow.new("L", (1, 1), shade) for shade in (1, 2))
+        for kind in ("gif", "tiff"):
+            with pytest.warns(UserWarning, match="several frames"):
+                self.read(self.file_of(first, kind, save_all=True, append_images=[second]), 1)
+
     def test_a_decoder_of_ones_own(self, tmp_path):
         @tfds.decode.make_decoder()
         def corner(stored, feature, size):
