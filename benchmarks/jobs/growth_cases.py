@@ -4,12 +4,16 @@ A case writes its input into a folder, and returns the work to measure. That wor
 that it found, so that a case cannot pass by doing less.
 """
 
+import io
 import json
+import random
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import tfxio_lite as tl
+from tfxio_lite.datasets import download
 
 Work = Callable[[], int]
 Prepare = Callable[[int, Path], Work]
@@ -86,3 +90,21 @@ def _wide_csv(columns: int, folder: Path) -> Path:
     rows = [[f"c{n}" for n in range(columns)], *(range(row, row + columns) for row in range(10))]
     (path := folder / "wide.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
     return path
+
+
+@case("links in a .tgz, extracted", 500, "links")
+def _links_in_a_tgz(size: int, folder: Path) -> Work:
+    noise = random.Random(0)
+    with tarfile.open(path := folder / "links.tgz", "w:gz", compresslevel=1) as archive:
+        for n in range(size):
+            file, link = tarfile.TarInfo(f"files/{n}"), tarfile.TarInfo(f"links/{n}")
+            file.size = 10_000
+            link.type, link.linkname = tarfile.SYMTYPE, f"../files/{noise.randrange(n + 1)}"
+            archive.addfile(file, io.BytesIO(noise.randbytes(file.size // 2).hex().encode()))
+            archive.addfile(link)
+
+    def work() -> int:
+        manager = download.DownloadManager(download_dir=folder, force_extraction=True)
+        return sum(link.stat().st_size for link in manager.extract(path).glob("links/*")) // 10_000
+
+    return work
