@@ -4,11 +4,12 @@ import abc
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from tfxio_lite.datasets import registry, testing
+from tfxio_lite.datasets import registry, settings, testing
 from tfxio_lite.datasets.configs import BuilderConfig, configs_by_name, pick_config
 from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
 from tfxio_lite.datasets.download.config import DownloadConfig
@@ -176,7 +177,8 @@ class DatasetBuilder(abc.ABC):
         """What the builder declares, with what prepared data or else the mirror knows."""
         info = self._declared_info()
         if (stored := find_info(self._folder)) is not None:
-            info._restore(stored, self._folder)
+            if not self._is_of_other_config(stored):
+                info._restore(stored, self._folder)
         elif (known := self._mirrored()) is not None and info._describes(known):
             info._restore(known)
         return info
@@ -267,8 +269,40 @@ class DatasetBuilder(abc.ABC):
                 f"Dataset {self.name}: could not find data in {self._folder}. Call "
                 "download_and_prepare(), or pass download=True to load()."
             )
+        self._check_settings(stored)
         self.info._restore(stored, self._folder)
         return stored
+
+    def _check_settings(self, stored: StoredInfo) -> None:
+        if not (names := self._changed_settings(stored)):
+            return
+        problem = (
+            f"{self._folder} was prepared with other settings than the config "
+            f"{stored.config_name!r} now has: {', '.join(names)}."
+        )
+        rebuild = "build it again with download_mode='reuse_cache_if_exists'"
+        if self._has_custom_config:
+            raise ArgumentError(
+                f"{problem} Give the config another name or version, or {rebuild}. To read the "
+                "data as it is, pass only the config's name."
+            )
+        # As with changed features: the builder's code is what VERSION answers for.
+        warnings.warn(
+            f"{problem} It is read as it was prepared. Raise the version, or {rebuild}.",
+            stacklevel=4,
+        )
+
+    def _changed_settings(self, stored: StoredInfo) -> list[str]:
+        config = self._builder_config
+        return settings.changed(config, stored.config_settings) if self._has_code else []
+
+    @property
+    def _has_custom_config(self) -> bool:
+        config = self._builder_config
+        return config is not None and config.name not in self.builder_configs
+
+    def _is_of_other_config(self, stored: StoredInfo) -> bool:
+        return self._has_custom_config and bool(self._changed_settings(stored))
 
     def _declared_info(self) -> DatasetInfo:
         if not isinstance(info := self._info(), DatasetInfo):
@@ -289,7 +323,8 @@ class DatasetBuilder(abc.ABC):
         return self._mirror and self._below(self._mirror)
 
     def _mirrored(self) -> StoredInfo | None:
-        return None if (folder := self._mirror_folder) is None else find_info(folder)
+        known = None if (folder := self._mirror_folder) is None else find_info(folder)
+        return None if known is None or self._is_of_other_config(known) else known
 
     @property
     def _code_folder(self) -> Path | None:

@@ -58,6 +58,7 @@ class DatasetInfo:
         self.splits = SplitDict()
         self.download_size = Size(0)
         self._is_restored = False
+        self._config_settings: dict[str, list[str]] | None = None
         self._prepared_in: Location | None = None
 
     @property
@@ -95,6 +96,7 @@ class DatasetInfo:
             require_named(self.features),
             None if self.metadata is None else saved_files(self.metadata),
             self.splits,
+            config_settings=self._config_settings,
         )
 
     def _describes(self, stored: StoredInfo) -> bool:
@@ -119,7 +121,7 @@ class DatasetInfo:
             load_files(self.metadata, stored.metadata)
         self.splits, self.download_size = stored.splits, Size(stored.download_size)
         self.disable_shuffling, self._is_restored = stored.disable_shuffling, True
-        self._prepared_in = prepared_in
+        self._prepared_in, self._config_settings = prepared_in, stored.config_settings
 
     def __repr__(self) -> str:
         splits = "".join(f"    {name!r}: {split},\n" for name, split in self.splits.items())

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from tfxio_lite.datasets import mirrors
+from tfxio_lite.datasets import mirrors, settings
 from tfxio_lite.datasets.download.config import ComputeStatsMode, DownloadConfig, GenerateMode
 from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.generating import generate
@@ -70,8 +70,10 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
         vars(info).update(vars(builder._declared_info()))
     try:
         manager = _download_manager(builder, download_dir, config)
+        at_start = settings.settings_of(builder.builder_config)
         splits = generate(builder, build, manager, config, while_writing)
         info.download_size = Size(manager.downloaded_size)
+        info._config_settings = settings.recorded(at_start, builder.builder_config)
         made = dataclasses.replace(info._stored(), splits=splits)
         return made if while_writing else _with_statistics(made, build.scratch, known, config)
     except BaseException:

@@ -38,6 +38,7 @@ class StoredInfo:
     Attributes:
         metadata: the files that the builder's metadata saved, in base64.
         staged_in: the subfolder that holds the splits while they replace those of an older build.
+        config_settings: digests of the config's settings. The first release stored none.
     """
 
     name: str
@@ -57,6 +58,7 @@ class StoredInfo:
     metadata: dict[str, str] | None
     splits: SplitDict
     staged_in: str | None = None
+    config_settings: dict[str, list[str]] | None = None
 
     def splits_root(self, folder: Location) -> Location:
         return folder / self.staged_in if self.staged_in else folder
@@ -74,6 +76,8 @@ class StoredInfo:
             "features": to_json(self.features),
             "splits": [_split_to_json(split) for split in self.splits.values()],
         }
+        if self.config_settings is None:
+            del document["config_settings"]
         return json.dumps(document | {"checksum": checksum_of(document)}, indent=1) + "\n"
 
 
@@ -135,6 +139,8 @@ def _from_document(document: dict[str, Any]) -> StoredInfo:
         raise ValueError("its splits are missing or repeated")
     if (metadata := document["metadata"]) is not None:
         load_files(MetadataDict(), typed(metadata, dict))
+    if (settings := document.get("config_settings")) is not None:
+        settings = {key: list(documents.names(each)) for key, each in typed(settings, dict).items()}
     notes = typed(document["release_notes"], dict)
     return StoredInfo(
         **texts,
@@ -146,6 +152,7 @@ def _from_document(document: dict[str, Any]) -> StoredInfo:
         features=require_named(from_json(document["features"])),
         metadata=metadata,
         splits=SplitDict(splits),
+        config_settings=settings,
     )
 
 
