@@ -1,5 +1,6 @@
 import gzip
 import json
+import warnings
 
 import pyarrow as pa
 import pytest
@@ -67,6 +68,7 @@ def test_a_windows_encoding_must_be_named(tmp_path):
         ("{}", "null", "large_string", ["{}", None]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*float64 would change")
 def test_types_come_from_all_lines_and_lose_nothing(tmp_path, early, late, data_type, values):
     lines = [early] * 150 + [late] + [early] * 50
     column = read(tmp_path, "".join(f'{{"a": {line}}}\n' for line in lines))["a"]
@@ -125,6 +127,44 @@ def test_a_line_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 100)
     with pytest.raises(errors.LimitError, match="line 2: .*1,000 bytes"):
         read(tmp_path, '{"a": ""}\n' + json.dumps({"a": "x" * 2000}))
+
+
+def test_fractions_that_stay_text_are_pointed_out(tmp_path):
+    content = '{"a": {"b": 0.5}, "id": 1}\n{"a": {"b": 1e400}, "id": ' + "9" * 30 + "}"
+    with pytest.warns(UserWarning, match=r"'a\.b'.*text_columns=\['a'\]") as caught:
+        read(tmp_path, content)
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        read(tmp_path, content, text_columns=["a"])
+
+
+def with_new_keys(count, template='{"id": %d, "k%d": 1}'):
+    return "".join(template % (n, n) + "\n" for n in range(count))
+
+
+@pytest.mark.parametrize("template", ['{"id": %d, "k%d": 1}', '{"id": %d, "at": [{"k%d": 1}]}'])
+def test_opening_does_not_visit_every_key_for_every_line(tmp_path, monkeypatch, template):
+    visits, arrow_type = [], json_lines.Shape.arrow_type
+    monkeypatch.setattr(
+        json_lines.Shape, "arrow_type", lambda *a, **k: visits.append(1) or arrow_type(*a, **k)
+    )
+    source = tl.open_dataset(saved(tmp_path, with_new_keys(2000, template), "data.jsonl"), ["id"])
+    assert len(visits) < 3 * 2000
+    assert tl.from_arrow(source.take([0, 1999]), "numpy")["id"].tolist() == [0, 1999]
+
+
+def test_lines_with_keys_of_their_own_are_checked_like_any(tmp_path):
+    content = with_new_keys(300)
+    assert read(tmp_path, content)["k299"].to_pylist() == [None] * 299 + [1]
+    with pytest.raises(errors.DataError, match="line 301: .*(surrogate|parsing a string)"):
+        read(tmp_path, content + '{"b": "\\ud800"}\n')
+
+
+def test_keys_times_rows_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PADDED_ELEMENTS", 2000)
+    with pytest.raises(errors.LimitError, match="50 rows with 51 different keys.*columns="):
+        tl.open_dataset(saved(tmp_path, with_new_keys(50), "data.jsonl")).take([0])
+    assert len(read(tmp_path, with_new_keys(50), columns=["id", "k7"])) == 50
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)

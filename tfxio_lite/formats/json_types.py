@@ -5,7 +5,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -106,8 +106,15 @@ class Shape:
     """
 
     def __init__(
-        self, path: tuple[str, ...] = (), depth: int = 0, text_keys: Collection[str] = ()
+        self,
+        path: tuple[str, ...] = (),
+        depth: int = 0,
+        text_keys: Collection[str] = (),
+        root: "Shape | None" = None,
     ) -> None:
+        self._root = root or self
+        self.places = 0  # The root counts itself and every shape below it.
+        self._root.places += 1
         self.path, self._depth, self._text_keys = path, depth, text_keys
         self.kind: str | None = None if path else "an object"
         self.fields: dict[str, Shape] = {}
@@ -123,7 +130,7 @@ class Shape:
                     f"objects have more than {limits.MAX_JSON_KEYS:,} different keys. Store such "
                     "maps as lists of pairs, or name their column in text_columns=."
                 )
-            self.fields[key] = Shape((*self.path, key), self._depth + 1)
+            self.fields[key] = Shape((*self.path, key), self._depth + 1, root=self._root)
             self.fields[key].is_declared_text = key in self._text_keys
         return self.fields[key]
 
@@ -134,12 +141,14 @@ class Shape:
 
     @property
     def item(self) -> "Shape":
-        self._item = self._item or Shape(self.path, self._depth + 1)
+        self._item = self._item or Shape(self.path, self._depth + 1, root=self._root)
         return self._item
 
     def add(self, value: Any) -> None:
         """Widen this shape to hold a value from `parse`."""
         kind = _kind_of(value)
+        if self.is_declared_text:
+            _dumps(value)  # This refuses what is nested too deep.
         if kind is None or self.is_declared_text:
             return
         if self._depth + (kind in _NESTED) > limits.MAX_NESTING:
@@ -208,10 +217,19 @@ class Shape:
         is_empty_object = self.kind == "an object" and not self.fields and bool(self.path)
         return self.is_declared_text or is_empty_object
 
+    def walk(self) -> Iterator["Shape"]:
+        """Yield this shape and all below it."""
+        yield self
+        for shape in (*self.fields.values(), *filter(None, [self._item])):
+            yield from shape.walk()
+
     @property
     def needs_rewriting(self) -> bool:
-        below = [*self.fields.values(), *filter(None, [self._item])]
-        return self._is_text or any(shape.needs_rewriting for shape in below)
+        return any(shape._is_text for shape in self.walk())
+
+    @property
+    def has_fractions_as_text(self) -> bool:
+        return self.kind == "a number" and not self._is_whole and self._is_text
 
     def rewritten(self, value: Any) -> str:
         """Return JSON in which whatever is kept as text is a string."""
