@@ -288,8 +288,11 @@ def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch, row):
 
 def test_the_search_for_a_header_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUE_BYTES", 2000)
+    path = saved(tmp_path, '"a\n' + "b\n" * 100_000)
+    with pytest.raises(errors.LimitError, match="line 1: .*2,000 bytes.*never closed"):
+        tl.open_dataset(path)
     with pytest.raises(errors.LimitError, match="no header ends"):
-        tl.open_dataset(saved(tmp_path, '"a\n' + "b\n" * 100_000))
+        tl.open_dataset(path, header_line=1)
 
 
 def test_a_sample_may_end_inside_a_quoted_cell(tmp_path):

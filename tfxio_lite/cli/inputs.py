@@ -43,6 +43,7 @@ _TEXT_OPTIONS: dict[str, dict[str, Any]] = {
     "quoting": {**_SWITCH, "help": "whether double quotes enclose cells"},
     "strip_spaces": {**_SWITCH, "help": "whether to drop the spaces around cells"},
     "skip_blank_lines": {**_SWITCH, "help": "whether to skip rows that hold no value"},
+    "accounting": {**_SWITCH, "help": "whether (5) and 5- are negative numbers"},
 }
 
 

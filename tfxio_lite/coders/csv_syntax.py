@@ -126,12 +126,17 @@ class CsvSyntax:
         ends = np.append(self.record_ends(records.data), len(records.data))
         stops = ends[np.searchsorted(ends, records.starts, side="right")]
         counts = np.searchsorted(delimiters, stops) - np.searchsorted(delimiters, records.starts)
-        for index in np.flatnonzero((counts + 1 != width) & ~records.made_of(""))[:1]:
-            raise records.error(
-                index,
-                f"expected {width} cells separated by {self.delimiter!r}, but found "
-                f"{counts[index] + 1}. Correct the row{advice}.",
-            )
+        misfits = np.flatnonzero((counts + 1 != width) & ~records.made_of(""))
+        if not len(misfits):
+            return
+        index = misfits[0]
+        problem = (
+            f"expected {width} cells separated by {self.delimiter!r}, but found "
+            f"{counts[index] + 1}. Correct the row{advice}."
+        )
+        if self.strict and self.quoting and '"' in records.texts[index].as_py():
+            problem += " If its quotes are plain text, pass quoting=False."
+        raise records.error(index, problem)
 
     def _delimiters(self, data: bytes) -> np.ndarray:
         found = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(self.delimiter))

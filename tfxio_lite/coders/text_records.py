@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -30,7 +31,7 @@ def repeated(names: Iterable[str]) -> str | None:
     return next((name for name, count in collections.Counter(names).items() if count > 1), None)
 
 
-def count_lines(data: bytes) -> int:
+def count_lines(data: bytes | bytearray) -> int:
     """Count line breaks of any of the three kinds."""
     feeds = data.count(b"\n")
     return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
@@ -114,8 +115,13 @@ class Records:
             return np.zeros(len(self), bool)
         return as_mask(pc.starts_with(self.texts, prefix))
 
+    @functools.cached_property
+    def line_ends(self) -> np.ndarray:
+        return line_ends(self.data)
+
     def line(self, index: int) -> int:
-        return (self.first_line or 1) + count_lines(self.data[: self.starts[index]])
+        above = np.searchsorted(self.line_ends, self.starts[index], side="right")
+        return (self.first_line or 1) + int(above)
 
     def place(self, index: int) -> str:
         if self.first_line is None:

@@ -1,15 +1,14 @@
 """CSV and TSV files as people save them, as columns of plain values."""
 
 import copy
-import re
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from tfxio_lite.coders.text_records import Records
 from tfxio_lite.errors import DataError, unknown_name
+from tfxio_lite.formats.csv_doubts import HeaderWatch, warn_of_swallowed_rows, warn_of_total
 from tfxio_lite.formats.csv_layout import CsvLayout, CsvOptions, detect_layout
 from tfxio_lite.formats.csv_types import (
     NULL_MARKERS,
@@ -23,7 +22,6 @@ from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
 
 _ADVICE = ", or pass delimiter=, header_line= or comment= if the file is laid out otherwise"
-_TOTAL = re.compile(r'(?i)\W*((grand )?totals?)[:" ]*[,;|\t]')
 
 
 class CsvFormat(InferredText):
@@ -43,29 +41,26 @@ class CsvFormat(InferredText):
         declared_text: Collection[str] = (),
     ) -> None:
         super().__init__(resolve_all(patterns, filesystem), options.encoding)
-        self._options, self._declared_text = options, declared_text
+        self._options, self._declared_text = options, frozenset(declared_text)
         self._layouts: dict[int, CsvLayout] = {}
         self._plans: dict[str, ColumnPlan] = {}
 
     def _take_survey(self) -> Survey:
         options, layouts = self._options, self._detect_layouts()
         names = dict.fromkeys(name for layout in layouts.values() for name in layout.names)
-        for name in set(options.text_columns).difference(names):
-            raise unknown_name("column to read as text", name, names)
+        if unknown := [name for name in options.text_columns if name not in names]:
+            raise unknown_name("column to read as text", unknown[0], names)
         markers = NULL_MARKERS if options.null_values is None else options.null_values
-        columns = {name: ColumnSurvey(markers, name in options.text_columns) for name in names}
-        blocks = []
-        for index, layout in layouts.items():
-            rows = None
-            for block, data in self._files[index].blocks(
-                layout.syntax.record_ends, layout.preamble
-            ):
-                rows = self._rows(index, layout, block, data)
-                for name, cells in zip(names, _cells(layout, rows, list(names)), strict=True):
-                    columns[name].add(cells, rows)
-                blocks.append((index, block, len(rows)))
-            if rows:
-                _warn_of_total(rows)
+        texts = set(options.text_columns)
+        columns = {name: ColumnSurvey(markers, name in texts, options.accounting) for name in names}
+        # Files that agree on their first row do have a header.
+        guesses_header = options.header_line is None and options.column_names is None
+        doubts_header = guesses_header and len(layouts) == 1
+        blocks = [
+            (index, block, rows)
+            for index, layout in layouts.items()
+            for block, rows in self._survey_file(index, layout, columns, doubts_header)
+        ]
         for name in {name for layout in layouts.values() for name in layout.unnamed}:
             if not columns[name].has_cells:  # A separator ends each line.
                 del columns[name]
@@ -77,6 +72,27 @@ class CsvFormat(InferredText):
         self._layouts, self._plans = layouts, plans
         with_nulls = (n for n, plan in plans.items() if plan.null_values or columns[n].has_blanks)
         return Survey(blocks, _schema_of(plans), frozenset(with_nulls))
+
+    def _survey_file(
+        self, index: int, layout: CsvLayout, columns: dict[str, ColumnSurvey], doubts_header: bool
+    ) -> Iterator[tuple[Block, int]]:
+        """Add a file's cells to `columns`, and yield each block with its number of rows."""
+        file, rows = self._files[index], None
+        header = HeaderWatch(layout) if doubts_header else None
+        doubts_quotes = self._options.quoting is None
+        for block, data in file.blocks(layout.syntax.record_ends, layout.preamble):
+            rows = self._rows(index, layout, block, data)
+            cells = dict(zip(columns, _cells(layout, rows, list(columns)), strict=True))
+            for name, column in columns.items():
+                column.add(cells[name], rows)
+            doubts_quotes = doubts_quotes and not warn_of_swallowed_rows(layout, rows)
+            if header:
+                header.add(cells, len(rows))
+            yield block, len(rows)
+        if header:
+            header.warn(file.name)
+        if rows:
+            warn_of_total(rows)
 
     def with_text(self, names: Collection[str]) -> "CsvFormat":
         """Return these rows as if `names` had been declared as text, without another pass."""
@@ -95,11 +111,13 @@ class CsvFormat(InferredText):
         named = {index: set(layout.names) - layout.unnamed for index, layout in layouts.items()}
         first = min(named)
         for index, names in named.items():
-            for name in sorted(names ^ named[first])[:1]:
+            if differing := names ^ named[first]:
+                name = min(differing)
                 own, other = ("has", "lacks") if name in names else ("lacks", "has")
                 raise DataError(
                     f"it {own} the column {name!r}, which {self._files[first].name} {other}. Open "
-                    "the files separately, or give them the same header.",
+                    "the files separately, or give them the same header. If they have none, pass "
+                    "column_names=[...].",
                     origin=self._files[index].name,
                 )
         return layouts
@@ -131,13 +149,3 @@ def _cells(layout: CsvLayout, rows: Records, names: Sequence[str]) -> list[pa.Ar
     )
     blank = pa.nulls(len(rows), pa.large_string())
     return [found.get(name, blank) for name in names]
-
-
-def _warn_of_total(rows: Records) -> None:
-    if total := _TOTAL.match(rows.texts[-1].as_py()):
-        prefix = total.string[: total.end(1)]
-        warnings.warn(
-            f"{rows.place(len(rows) - 1)}: the last row looks like a total, and is read as data. "
-            f"Pass comment={prefix!r} to skip it.",
-            stacklevel=2,
-        )

@@ -22,13 +22,14 @@ from tfxio_lite.formats.text_files import TextFile
 
 _DELIMITERS = ("\t", ";", ",", "|")
 _SAMPLE_BYTES = 64 << 10
-_LONG_SAMPLE_BYTES = 16 << 20
+# A sample is long at this share of the limit on a record, which is 16 MiB.
+_LONG_SHARE = 1 / 64
 _SAMPLE_RECORDS = 100
 # Below so many records, even a file of very long ones is read further.
 _FEWEST_RECORDS = 5
 _MOST_TITLE_ROWS = 30
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?\1*(\r\n|\r|\n)')
-_NUMBER = re.compile(r"[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -41,12 +42,13 @@ class CsvOptions:
     header_line: int | None = None
     column_names: Sequence[str] | None = None
     comment: str | None = None
-    quoting: bool = True
+    quoting: bool | None = None
     strip_spaces: bool | None = None
     skip_blank_lines: bool = True
     decimal: str | None = None
     null_values: Sequence[str] | None = None
     text_columns: Sequence[str] = ()
+    accounting: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:
@@ -57,9 +59,10 @@ class CsvOptions:
             raise ArgumentError(f"decimal must be '.' or ',', not {self.decimal!r:.40}.")
         if self.comment is not None and not (isinstance(self.comment, str) and self.comment):
             raise ArgumentError(f"comment must be text, such as '#', not {self.comment!r:.40}.")
-        for name in ("quoting", "strip_spaces", "skip_blank_lines"):
+        for name in ("quoting", "strip_spaces", "skip_blank_lines", "accounting"):
             if (switch := getattr(self, name)) not in (True, False, getattr(CsvOptions, name)):
                 raise ArgumentError(f"{name} must be True or False, not {switch!r:.40}.")
+        self.quoting = None if self.quoting is None else bool(self.quoting)
         self.text_columns = require_names("text_columns", self.text_columns)
         if self.null_values is not None:
             self.null_values = require_names("null_values", self.null_values)
@@ -75,12 +78,20 @@ class CsvLayout(NamedTuple):
     Attributes:
         unnamed: those of the `names` that were made up for blank cells of the header.
         preamble: the text before the first row.
+        header_line: the line that holds the names, if one does.
+        first_rows: the cells of some rows from the top.
+        numeric_columns: the positions at which those rows have mostly numbers.
+        filled_columns: the positions at which none of them is blank.
     """
 
     syntax: CsvSyntax
     names: tuple[str, ...]
     unnamed: frozenset[str]
     preamble: bytes
+    header_line: int | None
+    first_rows: list[list[str]]
+    numeric_columns: list[int]
+    filled_columns: list[int]
 
 
 class _Row(NamedTuple):
@@ -96,7 +107,7 @@ class _Row(NamedTuple):
 
     @property
     def has_numbers(self) -> bool:
-        return any(map(_NUMBER.fullmatch, self.cells))
+        return any(map(NUMBER.fullmatch, self.cells))
 
 
 def detect_layout(file: TextFile, options: CsvOptions) -> CsvLayout | None:
@@ -124,23 +135,40 @@ def detect_layout(file: TextFile, options: CsvOptions) -> CsvLayout | None:
         rows = rows[_header_index(file.name, rows) :]
         _require_header(file.name, rows)
     padded = _is_padded(rows, delimiter) if options.strip_spaces is None else options.strip_spaces
-    syntax = CsvSyntax(delimiter, options.quoting, padded and delimiter != " ", strict=True)
-    if options.column_names is not None:
-        preamble = sample[: start if options.header_line is None else rows[0].stop]
-        return CsvLayout(syntax, tuple(options.column_names), frozenset(), preamble)
-    header = rows[0]
-    dataclasses.replace(syntax, padded=delimiter != " ").records(
-        header.text, file.name, header.line
+    quoting = options.quoting is not False
+    syntax = CsvSyntax(delimiter, quoting, padded and delimiter != " ", strict=True)
+    has_header = options.header_line is not None or options.column_names is None
+    if options.column_names is None:
+        names = _names(file.name, rows[0], syntax)
+        unnamed = frozenset(names) - set(rows[0].cells)
+    else:
+        names, unnamed = tuple(options.column_names), frozenset()
+    below = rows[1:] if has_header else rows
+    cells = [row.cells for row in below if len(row.cells) == len(names)]
+    return CsvLayout(
+        syntax,
+        names,
+        unnamed,
+        preamble=sample[: rows[0].stop if has_header else start],
+        header_line=rows[0].line if has_header else None,
+        first_rows=cells,
+        numeric_columns=_numeric_columns(below, len(names)),
+        filled_columns=[i for i, column in enumerate(zip(*cells, strict=True)) if all(column)],
     )
+
+
+def _names(origin: str, header: _Row, syntax: CsvSyntax) -> tuple[str, ...]:
+    padded = dataclasses.replace(syntax, padded=syntax.delimiter != " ")
+    padded.records(header.text, origin, header.line)  # This refuses stray quotes.
     names = tuple(cell or f"column_{number}" for number, cell in enumerate(header.cells, 1))
     if (twice := repeated(names)) is not None:
         raise line_error(
-            file.name,
+            origin,
             header.line,
             f"two columns are named {twice!r}. Rename one, or pass column_names=[...] with "
             f"header_line={header.line}. If this is a row of data, pass column_names alone.",
         )
-    return CsvLayout(syntax, names, frozenset(names) - set(header.cells), sample[: header.stop])
+    return names
 
 
 def _sample(file: TextFile, options: CsvOptions) -> tuple[bytes, bool]:
@@ -151,13 +179,15 @@ def _sample(file: TextFile, options: CsvOptions) -> tuple[bytes, bool]:
         if len(grown) < wanted:
             continue
         sample, wanted = bytes(grown), 2 * len(grown)
-        found = [
-            len(_rows(sample, 0, False, delimiter, options, _FEWEST_RECORDS))
-            for delimiter in _candidates(sample, options.delimiter)
-        ]
+        delimiters = _candidates(sample, options.delimiter)
+        found = [len(_rows(sample, 0, False, d, options, _FEWEST_RECORDS)) for d in delimiters]
+        is_long = len(sample) > limits.MAX_VALUE_BYTES * _LONG_SHARE
         # An open quote could run to the end of a huge file. Reading the rows will report it.
-        if min(found) >= _FEWEST_RECORDS or (max(found) and len(sample) > _LONG_SAMPLE_BYTES):
+        if min(found) >= _FEWEST_RECORDS or (max(found) and is_long):
             return sample, False
+        if is_long and options.header_line is None:
+            # The first record is still open. If it is too long, this refuses it without holding it.
+            next(file.blocks(CsvSyntax(delimiters[0], options.quoting is not False).record_ends))
         if len(sample) > limits.MAX_VALUE_BYTES:
             raise _no_header(file.name, sample)
     return bytes(grown), True
@@ -184,7 +214,8 @@ def _rows(
     most: int = _SAMPLE_RECORDS,
 ) -> list[_Row]:
     """Return the first records that are neither blank nor comments, from `header_line` on."""
-    syntax, breaks = CsvSyntax(delimiter, options.quoting, delimiter != " "), line_ends(sample)
+    syntax = CsvSyntax(delimiter, options.quoting is not False, delimiter != " ")
+    breaks = line_ends(sample)
     if (above := (options.header_line or 1) - 1) > len(breaks):
         return []
     start = max(start, breaks[above - 1]) if above else start
@@ -261,14 +292,14 @@ def _numeric_columns(rows: Sequence[_Row], width: int) -> list[int]:
     return [
         index
         for index, cells in enumerate(columns)
-        if 2 * sum(map(bool, map(_NUMBER.fullmatch, cells))) > sum(map(bool, cells))
+        if 2 * sum(map(bool, map(NUMBER.fullmatch, cells))) > sum(map(bool, cells))
     ]
 
 
 def _require_header(name: str, rows: list[_Row]) -> None:
     """Refuse to take a row of data for the names, which would lose it."""
     header = rows[0]
-    numbers = [cell for cell in header.cells if _NUMBER.fullmatch(cell)]
+    numbers = [cell for cell in header.cells if NUMBER.fullmatch(cell)]
     are_positions = len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
     years = [index for index, cell in enumerate(header.cells) if _YEAR.fullmatch(cell)]
     below = [row.cells[i] for row in rows[1:] for i in years if any(row.cells[i : i + 1])]
@@ -276,7 +307,7 @@ def _require_header(name: str, rows: list[_Row]) -> None:
     if are_positions or name_years:
         return
     above_numbers = (header.cells[i] for i in _numeric_columns(rows[1:], len(header.cells)))
-    if all(not cell or _NUMBER.fullmatch(cell) for cell in above_numbers):
+    if all(not cell or NUMBER.fullmatch(cell) for cell in above_numbers):
         raise line_error(
             name,
             header.line,

@@ -18,11 +18,18 @@ NULL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", r"\N
 
 _MINUS = "\u2212"
 _GROUPS = {".": ", '\u00a0\u202f\u2019", ",": ". '\u00a0\u202f\u2019"}
+_SPACES = " \u00a0\u202f"
 _PADDING = " \t\u00a0"
 # An integer with leading zeros is a code, so no pattern takes it.
 _WHOLE = r"(0|[1-9]\d*)"
 _INTEGER = rf"^-?{_WHOLE}$"
 _AMOUNT = r"^[-+]?(\p{Sc} ?[-+]?[\d.,]+|[\d.,]+ ?[%\p{Sc}])$"
+# What spreadsheets and surveys put in place of a number.
+_PLACEHOLDER = r"^([-\x{2013}\x{2014}?.]+|#[A-Z/0]+[!?])$"
+# Accounts write a negative number as (5) or as 5-.
+_ACCOUNTING = r"^(?:\( *([^()]*?) *\)|(.*\d)-)$"
+# Nine or twelve digits in threes, as many telephone and identity numbers are written.
+_SPACED_CODE = r"^\d{3}([ \x{a0}\x{202f}]?\d{3}){2,3}$"
 _BOOLEAN = "(?i)^(true|false)$"
 # The IPv4 addresses, plain or padded with zeros, that also read as thousands set apart by points.
 _HIGH_OCTET = r"(1\d\d|2[0-4]\d|25[0-5])"
@@ -52,6 +59,7 @@ class ColumnPlan(NamedTuple):
     null_values: tuple[str, ...] = ()
     decimal: str = "."
     is_styled: bool = False  # Whether Arrow's own cast would misread or refuse a number.
+    accounting: bool = False
 
     def convert(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_null(self.type):
@@ -59,6 +67,8 @@ class ColumnPlan(NamedTuple):
         values = cells if self.type == TEXT else _trimmed(cells)
         if self.null_values:
             values = _without(values, _is_in(_trimmed(cells), self.null_values))
+        if self.accounting:
+            values = _signed(values)
         if self.is_styled:
             values = _plain_numbers(values, self.decimal)
         return values.cast(self.type)
@@ -120,21 +130,28 @@ class _Numbers:
 class ColumnSurvey:
     """What the cells of one column can still be read as, after each block."""
 
-    def __init__(self, null_values: Sequence[str], is_text: bool) -> None:
-        self._null_values = null_values
+    def __init__(self, null_values: Sequence[str], is_text: bool, accounting: bool) -> None:
+        self._null_values, self.accounting = null_values, accounting
         self.has_blanks = self.has_cells = False
         self.markers: dict[str, None] = {}
         self.numbers = {} if is_text else {decimal: _Numbers(decimal) for decimal in ".,"}
         self.is_boolean, self.is_verbatim = not is_text, is_text
-        self._fits_addresses = not is_text
+        self._fits_addresses = self._fits_codes = not is_text
+        self._first_spaced: Cell | None = None
         self.count = 0
         self.first_marked: Cell | None = None  # The first number that has a point or a comma.
         self.odd_one_out: Cell | None = None  # The first text among what are mostly numbers.
+        self.odd_one_is_negative = False
 
     @property
     def may_be_addresses(self) -> bool:
         """Whether every value reads both as a number and as an IP address."""
         return self._fits_addresses and self.count > 0
+
+    @property
+    def spaced_code(self) -> Cell | None:
+        """An example, if every value reads both as a number and as a code like 612 345 678."""
+        return self._first_spaced if self._fits_codes else None
 
     def add(self, cells: pa.Array, rows: Records) -> None:
         self.has_blanks |= cells.null_count > 0
@@ -149,10 +166,14 @@ class ColumnSurvey:
             self._narrow(values, rows, positions)
         self.count += len(positions)
 
-    def _narrow(self, values: pa.Array, rows: Records, positions: np.ndarray) -> None:
+    def _narrow(self, written: pa.Array, rows: Records, positions: np.ndarray) -> None:
         def cell(index: int) -> Cell:
-            return Cell(rows.place(positions[index]), values[index].as_py())
+            return Cell(rows.place(positions[index]), written[index].as_py())
 
+        values = _signed(written) if self.accounting else written
+        self._fits_codes = self._fits_codes and _all_match(values, _SPACED_CODE)
+        if self._fits_codes and not self._first_spaced and _any_has(values, _SPACES):
+            self._first_spaced = cell(int(_matches(values, r"\D").argmax()))
         self.is_boolean = self.is_boolean and _all_match(values, _BOOLEAN)
         self._fits_addresses = self._fits_addresses and _all_match(values, _ADDRESS)
         are_integers = bool(self.numbers) and not _any_has(values, ".,")
@@ -174,9 +195,28 @@ class ColumnSurvey:
             [fits, *(_matches(values, pattern) for pattern in _NUMBERS.values())], key=np.sum
         )
         odd = np.flatnonzero(~fits & ~_matches(values, r"^0\d+$"))
-        numeric = self.count + (fits | _matches(values, _AMOUNT)).sum()
-        if len(odd) and 2 * numeric > self.count + len(values):
+        has_numbers = bool(self.count or fits.any())
+        is_negative = _are_accounting(values, has_numbers)
+        is_numeric = fits | is_negative | _matches(values, _AMOUNT)
+        if has_numbers:
+            is_numeric |= _matches(values, _PLACEHOLDER)
+        # Text of several lines is no mistyped number, so it takes more numbers to make it odd.
+        least_share = 0.9 if _matches(values, r"[\r\n]")[odd].all() else 0.5
+        if len(odd) and self.count + is_numeric.sum() > least_share * (self.count + len(values)):
             self.odd_one_out = cell(int(odd[0]))
+            self.odd_one_is_negative = bool(is_negative[odd[0]])
+
+
+def _are_accounting(values: pa.Array, among_numbers: bool) -> np.ndarray:
+    """Return which values are negative numbers or amounts as accounts write them."""
+    is_marked = _matches(values, _ACCOUNTING)
+    if not is_marked.any():
+        return is_marked
+    signed = _signed(values)
+    # Where nothing else is a number, (1,2) is a pair, but (1,20) may be money.
+    may_have_comma = among_numbers | _matches(signed, r",\d\d$")
+    is_number = _matches(signed, _NUMBERS["."]) | _matches(signed, _NUMBERS[","]) & may_have_comma
+    return is_marked & (is_number | _matches(signed, _AMOUNT))
 
 
 def plan_columns(
@@ -198,6 +238,12 @@ def plan_columns(
             _warn_of_addresses(name, plans[name])
         elif plans[name].type == TEXT:
             _warn_of_text(name, survey, mark)
+        elif (code := survey.spaced_code) and not decimal:
+            _warn(
+                f"{code.place}: column {name!r} is read as numbers, although {code.text!r} could "
+                f"be a telephone number or a code. Pass text_columns=[{name!r}] if it is. If the "
+                f"spaces set thousands apart, pass decimal={mark!r}."
+            )
     proven = {m for plan in plans.values() if plan.type != TEXT for m in plan.null_values}
     for name, plan in plans.items():
         if plan.type != TEXT:
@@ -229,7 +275,7 @@ def _plan(survey: ColumnSurvey, decimal: str) -> ColumnPlan:
         return ColumnPlan(pa.bool_(), markers)
     numbers = survey.numbers.get(decimal)
     if numbers is not None and numbers.type != TEXT:
-        return ColumnPlan(numbers.type, markers, decimal, numbers.is_styled)
+        return ColumnPlan(numbers.type, markers, decimal, numbers.is_styled, survey.accounting)
     return ColumnPlan(TEXT, markers)
 
 
@@ -247,7 +293,12 @@ def _warn_of_addresses(name: str, plan: ColumnPlan) -> None:
 def _warn_of_text(name: str, survey: ColumnSurvey, decimal: str) -> None:
     numbers = survey.numbers.get(decimal)
     silence = f"Pass text_columns=[{name!r}] if it is text."
-    if cell := survey.odd_one_out:
+    if (cell := survey.odd_one_out) and survey.odd_one_is_negative:
+        _warn(
+            f"{cell.place}: column {name!r} is read as text, because it holds {cell.text!r:.60}. "
+            f"Pass accounting=True if that is a negative number. {silence}"
+        )
+    elif cell:
         _warn(
             f"{cell.place}: column {name!r} is read as text, because {cell.text!r:.60} is not a "
             f"number. Correct it, list it in null_values=, or skip its row with comment=. {silence}"
@@ -281,7 +332,8 @@ def _decimal_mark(
                 proven.add(".")
     if len(proven) == 1:
         return proven.pop()
-    for name, cell in unclear[:1]:
+    if unclear:
+        name, cell = unclear[0]
         raise DataError(
             f"in column {name!r}, {cell.text!r} could have decimals or thousands. Pass decimal='.' "
             "or decimal=',' to name the decimal mark.",
@@ -292,6 +344,13 @@ def _decimal_mark(
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=2)
+
+
+def _signed(values: pa.Array) -> pa.Array:
+    """Turn (5) and 5- into -5."""
+    if not _any_has(values, "(-"):
+        return values
+    return pc.replace_substring_regex(values, _ACCOUNTING, r"-\1\2")
 
 
 def _plain_numbers(values: pa.Array, decimal: str) -> pa.Array:

@@ -32,7 +32,8 @@ def open_dataset(
             the files' names and first bytes do not tell.
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
         filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
-        options: settings of the format, such as a CSV file's `delimiter`.
+        options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
+            `accounting`. docs/sources.md lists them.
 
     >>> import pyarrow as pa
     >>> import tfxio_lite as tl
@@ -122,8 +123,8 @@ def _open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> T
 
 def _text_options(what: str, kind: Any, options: Mapping[str, Any]) -> Any:
     valid = [field.name for field in dataclasses.fields(kind)]
-    for name in options.keys() - valid:
-        raise ArgumentError(str(unknown_name(f"option for {what}", name, valid)))
+    if unknown := [name for name in options if name not in valid]:
+        raise ArgumentError(str(unknown_name(f"option for {what}", unknown[0], valid)))
     return kind(**options)
 
 
