@@ -46,8 +46,9 @@ def test_shards_open_alone_by_glob_and_in_lists(data):
 def test_shards_read_without_their_manifest(data):
     fingerprint = ParquetFormat(data).fingerprint
     (data / "_manifest.json").unlink()
-    assert read_ids(data) == list(range(9))
-    assert ParquetFormat(data).fingerprint == fingerprint
+    with pytest.warns(UserWarning, match="_manifest.json is missing"):
+        assert read_ids(data) == list(range(9))
+        assert ParquetFormat(data).fingerprint == fingerprint
 
 
 def test_the_fingerprint_follows_the_content_and_not_the_place(data):

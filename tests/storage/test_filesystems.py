@@ -7,7 +7,6 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.errors import ArgumentError, NotFoundError, StorageError
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.listing import expand
 
 NAMES = ["a.csv", "b.txt", "odd[1].csv", "sub/c.csv", "sub/deep/d.csv"]
 
@@ -18,46 +17,6 @@ def tree(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
     return tmp_path
-
-
-@pytest.mark.parametrize(
-    ("pattern", "expected"),
-    [
-        ("", NAMES),
-        ("*", NAMES),
-        ("**", NAMES),
-        ("*.csv", ["a.csv", "odd[1].csv"]),
-        ("[ab].???", ["a.csv", "b.txt"]),
-        ("odd[1].csv", ["odd[1].csv"]),
-        ("*/*.csv", ["sub/c.csv"]),
-        ("**/?.csv", ["a.csv", "sub/c.csv", "sub/deep/d.csv"]),
-        ("s*", ["sub/c.csv", "sub/deep/d.csv"]),
-        ("_tmp", ["_tmp/e.csv"]),
-        ("_S*", ["_SUCCESS"]),
-    ],
-)
-def test_patterns(tree, pattern, expected):
-    found = [(str(entry.location), entry.size) for entry in expand(tree / pattern)]
-    assert found == [(str(tree / name), len(name)) for name in expected]
-
-
-def test_a_list_keeps_its_order(tree):
-    found = expand([tree / "sub", f"file://{tree}/a.csv"])
-    assert [entry.location.name for entry in found] == ["c.csv", "d.csv", "a.csv"]
-
-
-@pytest.mark.parametrize("pattern", ["empty", "*.json", "gone", "gone/*.csv", "a.csv/*"])
-def test_nothing_found_names_the_pattern(tree, pattern):
-    (tree / "empty").mkdir()
-    with pytest.raises(NotFoundError) as caught:
-        expand(tree / pattern)
-    assert str(tree / pattern) in str(caught.value)
-
-
-@pytest.mark.parametrize("path", [None, 3, "", b"x", "a\0b", [], "nonesuch://bucket/key"])
-def test_what_is_no_path_is_refused(path):
-    with pytest.raises(ArgumentError):
-        expand(path)
 
 
 def test_a_location_survives_pickling_and_a_change_of_directory(tree, monkeypatch):

@@ -79,13 +79,13 @@ def _reading_bar(paths: str | Sequence[str]) -> Iterator[None]:
     from tqdm import tqdm
 
     from tfxio_lite.formats.streams import watched_reads
-    from tfxio_lite.storage.discovery import discover
+    from tfxio_lite.storage.discovery import find_files
 
     print(
         printable(f"Reading {paths if isinstance(paths, str) else ', '.join(paths)}"),
         file=sys.stderr,
     )
-    total = sum(file.size for file in discover(paths))
+    total = sum(file.size for file in find_files(paths).files)
     furthest: dict[str, int] = {}
     with tqdm(total=total, unit="B", unit_scale=True, leave=False, delay=_BAR_DELAY_SECONDS) as bar:
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
-from tfxio_lite.storage.discovery import DataFile, discover
+from tfxio_lite.storage.discovery import DataFile, find_files
 from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.storage.manifest import find_manifest
 
@@ -46,7 +46,7 @@ def detect_format(patterns: Any, filesystem: Any = None) -> str:
     is_one_folder = len(locations) == 1 and locations[0].is_folder()
     if is_one_folder and (manifest := find_manifest(locations[0])) is not None:
         return manifest.format
-    files = discover(locations)
+    files = find_files(locations).files
     samples: dict[str | None, DataFile] = {}
     for file in sorted(files, key=lambda file: not file.size):
         samples.setdefault(_extension(file.location), file)

@@ -32,7 +32,8 @@ class Partition(NamedTuple):
 
 def partitions_of(files: Sequence[DataFile], stored: Collection[str]) -> dict[str, Partition]:
     """Return a column for each key, except for those that the files hold themselves."""
-    found = [{k: v for k, v in file.partition if k not in stored} for file in files]
+    all_pairs = (file.listed_partition + file.partition for file in files)
+    found = [{key: value for key, value in pairs if key not in stored} for pairs in all_pairs]
     for file, values in zip(files, found, strict=True):
         if values.keys() != found[0].keys():
             raise DataError(

@@ -84,8 +84,11 @@ class TextFiles(Format):
     @functools.cached_property
     def fingerprint(self) -> str:
         blocks = [(fragment.locator, fragment.num_rows) for fragment in self.fragments]
-        content = blocks, [file.partition for file in self._found], self.schema.to_string()
+        content = blocks, [file.partition for file in self._found], self._identifying_schema()
         return hashlib.sha256(repr(content).encode()).hexdigest()
+
+    def _identifying_schema(self) -> str:
+        return self.schema.to_string()
 
 
 class InferredText(TextFiles):
@@ -110,6 +113,11 @@ class InferredText(TextFiles):
     def schema(self) -> pa.Schema:
         added = [partition.field for partition in self._partitions.values()]
         return pa.schema([*self._survey.schema, *added])
+
+    def _identifying_schema(self) -> str:
+        """Leave out the columns that only a list of folders adds, as saved states do."""
+        listed = {key for key, _ in self._found[0].listed_partition} & self._partitions.keys()
+        return pa.schema(field for field in self.schema if field.name not in listed).to_string()
 
     def has_nulls(self, column: str) -> bool:
         if column in self._partitions:

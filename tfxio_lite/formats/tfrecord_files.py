@@ -10,8 +10,8 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.formats import tfrecord_framing as framing
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord_framing import Block
+from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import resolve_all
-from tfxio_lite.storage.listing import FileEntry, expand
 
 
 class Span(NamedTuple):
@@ -47,8 +47,8 @@ class RecordFiles:
         return f"{self.patterns[0]}" + (f" and {more} more" if more else "")
 
     @functools.cached_property
-    def entries(self) -> Sequence[FileEntry]:
-        return expand(self.patterns)
+    def entries(self) -> Sequence[DataFile]:
+        return discover(self.patterns, as_records=True)
 
     @property
     def stored_bytes(self) -> int:
@@ -102,7 +102,8 @@ class RecordFiles:
 
     def _stream(self, file: int) -> ByteStream:
         if file not in self._streams:
-            self._streams.setdefault(file, framing.record_stream(*self.entries[file]))
+            entry = self.entries[file]
+            self._streams.setdefault(file, framing.record_stream(entry.location, entry.size))
         return self._streams[file]
 
 

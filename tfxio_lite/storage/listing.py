@@ -1,93 +1,233 @@
-"""The files that paths, folders and globs stand for."""
+"""The one folder walker: what folders hold, and what a path or glob names among that."""
 
 import fnmatch
+import os
+import posixpath
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.fs as pafs
 
-from tfxio_lite.errors import NotFoundError
-from tfxio_lite.storage.filesystems import Location, is_hidden, resolve_all
+from tfxio_lite.errors import NotFoundError, StorageError
+from tfxio_lite.storage.filesystems import Location, is_hidden
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
+# Where Beam's file sinks and TFDS write until they finish. A job that dies leaves these behind.
+_TEMPORARY = re.compile(r"beam-temp-.*-[0-9a-f]{4,32}|incomplete\.([0-9A-Z]{6}_|[0-9a-f]{32}\.).*")
+_TEMPORARY_PREFIXES = ("beam-temp", "incomplete.")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+# Past this many subfolders, one deep listing of a store is quicker than a request for each.
+_MOST_LISTED_APART = 8
+
+# The names of a glob that are still to be matched, one for each level of folders.
+Steps = tuple[str, ...]
 
 
-class FileEntry(NamedTuple):
-    location: Location
-    size: int
+class Tree:
+    """What folders hold. Each is listed once, and a store's subfolders all in one listing."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, list[pafs.FileInfo]] = {}
+        self._listed_deeply: set[str] = set()
+
+    def entries(self, folder: Location) -> list[pafs.FileInfo]:
+        """Return a folder's entries, sorted. A broken link is one of the type `NotFound`."""
+        if folder.path not in self._entries:
+            self._entries[folder.path] = _by_path([*folder.children(), *_broken_links(folder)])
+        return self._entries[folder.path]
+
+    def expect_all_below(self, folder: Location) -> None:
+        """Spare an object store a request for each subfolder."""
+        if not folder.is_object_store or not folder.path or folder.path in self._listed_deeply:
+            return
+        held: dict[str, list[pafs.FileInfo]] = {folder.path: []}
+
+        def entries_of(path: str) -> list[pafs.FileInfo]:
+            if path not in held:  # A store need not list the folders that its names imply.
+                held[path] = []
+                entries_of(posixpath.dirname(path)).append(_folder_info(path))
+            return held[path]
+
+        for info in folder.children(recursive=True):
+            if info.is_file:
+                entries_of(posixpath.dirname(info.path)).append(info)
+        self._entries.update((path, _by_path(infos)) for path, infos in held.items())
+        self._listed_deeply.update(held)
 
 
-def expand(patterns: Any) -> list[FileEntry]:
-    """Return the files that a file, folder, glob or list of these stands for.
+class Match(NamedTuple):
+    """A file or folder, and the glob of one name by which it was chosen among its neighbours."""
 
-    Folders are searched at any depth, without names that start with `_` or `.`. Files are sorted
-    within each pattern.
-    """
-    entries = []
-    for pattern in resolve_all(patterns):
-        found = [entry for match in matches(pattern) for entry in _files_of(pattern, match)]
-        if not found:
-            raise no_files(pattern)
-        entries += found
-    return entries
+    info: pafs.FileInfo
+    name_glob: str = "*"
 
 
-def no_files(folder: Location) -> NotFoundError:
-    return NotFoundError(f"{folder} holds no files. Names that start with _ or . are skipped.")
+class Matches(NamedTuple):
+    """What a path or glob names, sorted. `root` is the path, or the folder before any wildcard."""
+
+    root: Location
+    found: list[Match]
+    is_literal: bool
 
 
-def matches(pattern: Location) -> list[pafs.FileInfo]:
-    """Return the files and folders that one path or glob names. A literal name goes first."""
+def matches(tree: Tree, pattern: Location) -> Matches:
+    """Return the files and folders that a path or glob names. A name that exists is no glob."""
     info = pattern.input_info()
     if info.type != pafs.FileType.NotFound:
-        return [info]
-    if not _WILDCARD.search(pattern.path):
+        return Matches(pattern, [Match(info)], is_literal=True)
+    root, steps = _split_glob(pattern)
+    if not steps:
+        if pattern.is_local and os.path.islink(pattern.path):
+            raise _broken_link(pattern)
         raise NotFoundError(f"{pattern} does not exist. Check the path.")
-    root, parts = split_glob(pattern)
-    found = {info.path: info for info in _glob(root, parts)} if parts else {}
+    found: list[Match] = []
+    if root.is_folder():
+        plain = tuple(map(_with_plain_brackets, steps))
+        found = list(_glob(tree, root, {plain}))
+        if not found and plain != steps:
+            found = list(_glob(tree, root, {steps}))
     if not found:
         raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
-    folders = {path for path, info in found.items() if not info.is_file}
-    return [found[path] for path in sorted(found) if folders.isdisjoint(_ancestors(path))]
+    return Matches(root, sorted(found, key=lambda match: match.info.path), is_literal=False)
 
 
-def split_glob(pattern: Location) -> tuple[Location, list[str]]:
+def visible_entries(tree: Tree, folder: Location) -> Iterator[pafs.FileInfo]:
+    """Yield the files and subfolders that are read with a folder."""
+    for info in tree.entries(folder):
+        if not _is_skipped(info, "*"):
+            _require_readable(folder, info)
+            _refuse_loop(folder, info)
+            yield info
+
+
+def _split_glob(pattern: Location) -> tuple[Location, Steps]:
     """Return the folder before the first wildcard, and the names from there on."""
-    parts = pattern.path.split("/")
-    fixed = next(depth for depth, part in enumerate([*parts, "*"]) if _WILDCARD.search(part))
-    return pattern.at("/".join(parts[:fixed]) or ("/" if fixed else "")), parts[fixed:]
+    names = pattern.path.split("/")
+    for depth, name in enumerate(names):
+        if _WILDCARD.search(name) and not _is_folder_with_brackets(pattern, names[: depth + 1]):
+            root = "/".join(names[:depth]) or ("/" if depth else "")
+            return pattern.at(root), tuple(re.sub(r"\*{3,}", "**", n) for n in names[depth:])
+    return pattern, ()
 
 
-def _ancestors(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+def _is_folder_with_brackets(pattern: Location, names: list[str]) -> bool:
+    return "[" in names[-1] and pattern.at("/".join(names)).is_folder()
 
 
-def _glob(folder: Location, parts: list[str]) -> Iterator[pafs.FileInfo]:
-    part, rest = parts[0], parts[1:]
-    if not folder.is_folder():
+def _with_plain_brackets(step: str) -> str:
+    return step.replace("[", "[[]")
+
+
+def _glob(tree: Tree, folder: Location, globs: set[Steps]) -> Iterator[Match]:
+    """Yield what any of the globs names below a folder, but nothing inside a matched folder."""
+    globs = {spelled for steps in globs for spelled in _spelled_out(steps)}
+    if any(steps[0] == "**" for steps in globs):
+        tree.expect_all_below(folder)
+    entries = tree.entries(folder)
+    choices = [(_name_glob(steps[0], entries), steps) for steps in sorted(globs)]
+    matched, deeper = [], []
+    for info in entries:
+        fitting = [(glob, steps) for glob, steps in choices if _fits(info, glob)]
+        if last := [glob for glob, steps in fitting if len(steps) == 1]:
+            _require_readable(folder, info)
+            matched.append(Match(info, last[0]))
+        elif fitting and _may_be_folder(info):
+            _require_readable(folder, info)
+            if any(glob == "**" for glob, _ in fitting):
+                _refuse_loop(folder, info)
+            rests = {steps if glob == "**" else steps[1:] for glob, steps in fitting}
+            deeper.append((folder.at(info.path), rests))
+    if len(deeper) + sum(not match.info.is_file for match in matched) > _MOST_LISTED_APART:
+        tree.expect_all_below(folder)
+    yield from matched
+    for subfolder, rests in deeper:
+        yield from _glob(tree, subfolder, rests)
+
+
+def _spelled_out(steps: Steps) -> Iterator[Steps]:
+    """Yield the globs that together mean the same, and whose first step is for one name.
+
+    A step of `**` stands for any number of folders. Inside a name, as in `**.tfrecord`, it stands
+    for any characters, slashes too, as it does in Beam.
+    """
+    first, rest = steps[0], steps[1:]
+    if first == "**":
+        yield steps
+        if rest:
+            yield from _spelled_out(rest)
+    elif "**" in first:
+        before, after = first.split("**", 1)
+        yield from _spelled_out((f"{before}*{after}", *rest))
+        yield (f"{before}*", "**", f"*{after}", *rest)
+    else:
+        yield steps
+
+
+def _name_glob(step: str, entries: list[pafs.FileInfo]) -> str:
+    """Brackets are plain characters if that names something in this folder."""
+    plain = _with_plain_brackets(step)
+    return plain if plain != step and any(_fits(info, plain) for info in entries) else step
+
+
+def _fits(info: pafs.FileInfo, glob: str) -> bool:
+    return fnmatch.fnmatchcase(info.base_name, glob) and not _is_skipped(info, glob)
+
+
+def _is_skipped(info: pafs.FileInfo, glob: str) -> bool:
+    """Hidden and temporary names are read only by a glob that starts as they do."""
+    if is_hidden(info.base_name):
+        return not is_hidden(glob)
+    return bool(_TEMPORARY.fullmatch(info.base_name)) and not glob.startswith(_TEMPORARY_PREFIXES)
+
+
+def _may_be_folder(info: pafs.FileInfo) -> bool:
+    if info.type == pafs.FileType.NotFound:  # Only its name tells what a broken link led to.
+        return not _EXTENSION.search(info.base_name)
+    return info.type == pafs.FileType.Directory
+
+
+def _require_readable(folder: Location, info: pafs.FileInfo) -> None:
+    if info.type == pafs.FileType.NotFound:
+        raise _broken_link(folder.at(info.path))
+    if info.type == pafs.FileType.Unknown:
+        folder.at(info.path).input_info()  # It explains why a pipe cannot be read.
+
+
+def _refuse_loop(folder: Location, info: pafs.FileInfo) -> None:
+    if info.is_file or not folder.is_local or not os.path.islink(info.path):
         return
-    if part == "**" and rest:
-        yield from _glob(folder, rest)
-    for child in folder.children():
-        name = child.base_name
-        if is_hidden(name) and not is_hidden(part):
-            continue
-        if name != part and not fnmatch.fnmatchcase(name, part):
-            continue
-        if not rest:
-            yield child
-        elif child.type == pafs.FileType.Directory:
-            yield from _glob(folder.at(child.path), parts if part == "**" else rest)
+    target = Path(info.path).resolve()
+    if any(above.resolve().is_relative_to(target) for above in Path(info.path).parents):
+        raise StorageError(
+            f"{info.path} is a link to {target}, which holds it, so its files would be read again "
+            "and again. Remove the link, or choose the files by a glob without **."
+        )
 
 
-def _files_of(anchor: Location, match: pafs.FileInfo) -> list[FileEntry]:
-    """Return a matched file, or the visible files below a matched folder."""
-    if match.is_file:
-        return [FileEntry(anchor.at(match.path), match.size)]
-    return [
-        FileEntry(anchor.at(info.path), info.size)
-        for info in anchor.at(match.path).children(recursive=True)
-        if info.is_file and not any(map(is_hidden, info.path[len(match.path) :].split("/")))
-    ]
+def _broken_links(folder: Location) -> list[pafs.FileInfo]:
+    """Return what pyarrow's listing of a disk leaves out without a word."""
+    if not folder.is_local:
+        return []
+    try:
+        with folder.errors("list"), os.scandir(folder.path) as entries:
+            links = [entry.path for entry in entries if entry.is_symlink()]
+    except NotFoundError:
+        return []
+    return [pafs.FileInfo(p, pafs.FileType.NotFound) for p in links if not os.path.exists(p)]
+
+
+def _broken_link(link: Location) -> NotFoundError:
+    return NotFoundError(
+        f"{link} is a broken link: {os.readlink(link.path)} does not exist. Restore that, or "
+        "remove the link."
+    )
+
+
+def _folder_info(path: str) -> pafs.FileInfo:
+    return pafs.FileInfo(path, pafs.FileType.Directory)
+
+
+def _by_path(infos: Iterable[pafs.FileInfo]) -> list[pafs.FileInfo]:
+    return sorted(infos, key=lambda info: info.path)

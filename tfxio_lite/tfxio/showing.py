@@ -8,8 +8,8 @@ from tfxio_lite.analysis import preview
 from tfxio_lite.analysis.display import html_panel, printable, shortened
 from tfxio_lite.formats import contract
 from tfxio_lite.formats.source import Source
+from tfxio_lite.storage.discovery import find_files
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.listing import expand
 
 
 def as_text(tfxio: Any) -> str:
@@ -39,8 +39,8 @@ def _source_or_note(tfxio: Any) -> Source | str:
         paths = tfxio._file_patterns()
         # Debuggers and loggers call `repr`, and must not wait on a network.
         if all(map(_is_local, paths)):
-            size = sum(entry.size for entry in expand(paths)) if paths else 0
-            if size <= contract.SMALL_BYTES:
+            files = find_files(paths, as_records=True).files if paths else []
+            if sum(file.size for file in files) <= contract.SMALL_BYTES:
                 return copy.deepcopy(tfxio)._source
     except Exception as error:
         failure = preview.describe_failure(error)

@@ -1,11 +1,15 @@
 """`verify`: check stored data against its checksums, whichever format has them."""
 
+import contextlib
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.errors import NotFoundError
+from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.tfrecord_framing import blocks, is_tfrecord, record_stream
+from tfxio_lite.storage.discovery import DataFile, Found, NoFilesError, find_files, summary_of
 from tfxio_lite.storage.filesystems import Location, resolve_all
-from tfxio_lite.storage.listing import FileEntry, expand, matches
+from tfxio_lite.storage.listing import Tree, matches
 from tfxio_lite.storage.manifest import MANIFEST_NAME, Summary
 from tfxio_lite.storage.verify import check_each, verify_dataset
 
@@ -16,35 +20,54 @@ def verify(path: Any, filesystem: Any = None) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 
     `path` is a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
-    or list of these. Returns the rows, count and bytes of the files that were checked.
+    or list of these. Returns the rows, count and bytes of the files that were checked. A gap
+    among numbered shards is an error, and so are the shards of two exports.
 
     >>> import tempfile, tfxio_lite as tl
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tl.write_examples(folder, [{"x": 1}]) == verify(folder)
     True
     """
-    patterns = resolve_all(path, filesystem)
-    places = [pattern.at(match.path) for pattern in patterns for match in matches(pattern)]
+    places = [place for pattern in resolve_all(path, filesystem) for place in _places(pattern)]
     loose = [_loose_files(place) for place in places]
-    files = [file for each in loose for file in each]
-    if all(loose) and any(map(_holds_records, files)):
+    files = [file for each in loose for file in each.files]
+    if all(each.files for each in loose) and any(map(_holds_records, files)):
+        _require_whole([fault for each in loose for fault in each.faults])
         return check_each(_verify_records, files, f"{len(files)} TFRecord files")
-    if len(places) == 1:
-        return verify_dataset(places[0])
-    return check_each(verify, places, f"{len(places)} paths")
+    locations = [place if isinstance(place, Location) else place.location for place in places]
+    if len(locations) == 1:
+        return verify_dataset(locations[0])
+    return check_each(verify, locations, f"{len(locations)} paths")
 
 
-def _loose_files(place: Location) -> list[FileEntry]:
+def _places(pattern: Location) -> Sequence[Location | DataFile]:
+    """Return the folders that a path or glob names or, if it names any file, all its files."""
+    found = matches(Tree(), pattern).found
+    if not any(match.info.is_file for match in found):
+        return [pattern.at(match.info.path) for match in found]
+    files, faults, doubts = find_files(pattern)
+    _require_whole(faults)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return files
+
+
+def _loose_files(place: Location | DataFile) -> Found:
     """Return none for a dataset's folder, where only the manifest can tell what is missing."""
-    if place.is_folder() and (place / MANIFEST_NAME).exists():
-        return []
-    try:
-        return expand(place)
-    except NotFoundError:
-        return []
+    if isinstance(place, DataFile):
+        return Found([place], [], [])
+    if not (place / MANIFEST_NAME).exists():
+        with contextlib.suppress(NoFilesError):
+            return find_files(place, as_records=True)
+    return Found([], [], [])
 
 
-def _holds_records(file: FileEntry) -> bool:
+def _require_whole(faults: Sequence[str]) -> None:
+    if faults:
+        raise CorruptionError(summary_of(faults))
+
+
+def _holds_records(file: DataFile) -> bool:
     """A damaged file may be known only by its name, or by the sound files beside it."""
     name = file.location.name.lower()
     if name.endswith(_SHARD_SUFFIXES):
@@ -52,6 +75,6 @@ def _holds_records(file: FileEntry) -> bool:
     return "tfrec" in name or name.endswith(".gz") or is_tfrecord(file.location)
 
 
-def _verify_records(file: FileEntry) -> Summary:
-    rows = sum(len(block.records()) for block in blocks(record_stream(*file)))
+def _verify_records(file: DataFile) -> Summary:
+    rows = sum(len(block.records()) for block in blocks(record_stream(file.location, file.size)))
     return Summary(rows, 1, file.size)
