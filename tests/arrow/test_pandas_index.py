@@ -64,6 +64,7 @@ def test_a_range_that_may_not_fit_the_rows_is_named(tmp_path):
         lambda: tl.open_dataset(table),
         lambda: tl.open_dataset(tmp_path / "cut.parquet"),
         lambda: tl.write_batches(tmp_path / "data", table),
+        lambda: tl.write_tfrecord(tmp_path / "data.tfrecord", table),
     ):
         with pytest.warns(UserWarning, match="'user'.*preserve_index=True"):
             take()

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import rebatch, size_of
+from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.coders.example_encoder import encode_rows
 from tfxio_lite.coders.features import SEQUENCE_COLUMN
 from tfxio_lite.coders.ragged_features import RaggedFeature, declared_features, implied_features
@@ -101,6 +102,7 @@ def framed(records: pa.Array) -> pa.Buffer:
 
 def _in_blocks(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.RecordBatch]:
     for data in batches:
+        warn_of_described_index(data.schema)
         rows = max(data.num_rows * BLOCK_BYTES // max(size_of(data), 1), 1)
         yield from rebatch(data.to_batches() if isinstance(data, pa.Table) else [data], rows)
 
