@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,8 @@ os.environ.update(
 )
 
 pytest_plugins = ["tests.s3_server", "tests.stores.servers", "tests.stores.fixtures"]
+# PyTorch loads its GPU compiler if it can, and that crashes a process that has loaded TensorFlow.
+sys.modules.setdefault("triton", None)
 
 settings.register_profile(
     "seeded",
