@@ -1,13 +1,17 @@
 """The errors that tfxio_lite raises. Those special to builders are in `datasets.errors`.
 
-Each derives from `Error` and from the built-in that a caller would expect.
+Each derives from `Error` and from the built-in that a caller would expect. Where we stand in for
+another library, `also` adds the class that its callers catch.
 """
 
+import contextlib
+import copyreg
 import difflib
+import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 __all__ = [
     "AlreadyExistsError",
@@ -55,7 +59,7 @@ class DataError(Error, ValueError):
         row: int | None = None,
         origin: str | None = None,
     ) -> None:
-        super().__init__(problem, tensor, row, origin)
+        Exception.__init__(self, problem, tensor, row, origin)  # Not that of an added base.
         self.problem = problem
         self.tensor = tensor
         self.row = None if row is None else int(row)
@@ -116,6 +120,55 @@ class CorruptionError(StorageError, ValueError):
 
 class MissingDependencyError(Error, ImportError):
     """An optional package is not installed."""
+
+
+_E = TypeVar("_E", bound=Error)
+
+
+def also(base: type[Exception], error: _E) -> _E:
+    """Return `error` as an instance of `base` too, so that handlers of either class catch it.
+
+    >>> error = also(RuntimeError, DataError("it is cut short.", row=3))
+    >>> isinstance(error, RuntimeError), isinstance(error, DataError), str(error)
+    (True, True, 'row 3: it is cut short.')
+    """
+    if isinstance(error, base):
+        return error
+    arguments = error.__reduce__()[1]
+    joined = _joined_class(type(error), base)(*arguments)
+    vars(joined).update(vars(error))
+    return joined.with_traceback(error.__traceback__)
+
+
+@contextlib.contextmanager
+def also_raised_as(base: type[Exception], when: type[Error] = Error) -> Iterator[None]:
+    """Apply `also` to the errors of the class `when` that leave a block or a function."""
+    try:
+        yield
+    except when as error:
+        if isinstance(error, base):
+            raise
+        raise also(base, error) from error.__cause__
+
+
+class _JoinedClass(type):
+    """The type of the classes that `also` makes. No module holds them, so they pickle by recipe."""
+
+
+@functools.cache
+def _joined_class(own: type[Error], base: type[Exception]) -> _JoinedClass:
+    """Return a class that is built, printed and pickled as `own` is, whatever `base` does."""
+    kept = ("__module__", "__doc__", "__init__", "__str__", "__repr__", "__reduce__")
+    members = {name: getattr(own, name) for name in kept}
+    if hasattr(base, "error_code"):  # Handlers of TensorFlow's errors read these.
+        model = base(None, None, "")
+        members["message"] = property(str)
+        for name in ("op", "node_def", "error_code", "experimental_payloads"):
+            members[name] = getattr(model, name)
+    return _JoinedClass(own.__name__, (own, base), members)
+
+
+copyreg.pickle(_JoinedClass, lambda joined: (_joined_class, joined.__bases__))
 
 
 def unknown_name(what: str, name: object, valid: Iterable[str]) -> UnknownNameError:

@@ -14,7 +14,7 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.coders.csv_syntax import CsvSyntax, require_delimiter
 from tfxio_lite.coders.text_records import Records, as_mask, joined, require_names, text_lengths
-from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
+from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, also, unknown_name
 from tfxio_lite.metadata.tfmd_schema import checked_schema
 
 
@@ -97,7 +97,8 @@ class CsvDecoder:
         for name in self._multivalent.difference(self.names):
             raise unknown_name("multivalent column", name, self.names)
         if self._multivalent and not (secondary_delimiter and len(secondary_delimiter) == 1):
-            raise ArgumentError("multivalent_columns needs a secondary_delimiter of one character.")
+            problem = "multivalent_columns needs a secondary_delimiter of one character."
+            raise also(AssertionError, ArgumentError(problem))
         self.syntax = CsvSyntax(require_delimiter("delimiter", delimiter))
         self._skip_blank_lines, self._secondary = skip_blank_lines, secondary_delimiter or ""
         self.raw_name = raw_record_column_name
@@ -129,7 +130,8 @@ class CsvDecoder:
         try:
             texts = pa.array(lines, pa.large_string())
         except (pa.ArrowException, UnicodeError) as error:
-            raise DataError(f"a CSV line is not UTF-8 text ({error}). Decode it first.") from None
+            problem = f"a CSV line is not UTF-8 text ({error}). Decode it first."
+            raise also(UnicodeDecodeError, DataError(problem)) from None
         if texts.null_count:
             raise DataError("a CSV line is None. Filter such elements out.")
         ended = pc.binary_join_element_wise(
@@ -190,16 +192,18 @@ class CsvDecoder:
             values = texts.view(pa.large_binary())
         else:
             own = ColumnType.INT if field.type.value_type == pa.int64() else ColumnType.FLOAT
-            fits = _matches(texts, own)
+            fits = is_number = _matches(texts, own)
             if own == ColumnType.INT:
-                fits &= ~_beyond_int64(texts, fits)
-            for bad in np.flatnonzero(~fits)[:1]:
-                raise rows.error(
+                fits = is_number & ~_beyond_int64(texts, is_number)
+            if not fits.all():
+                bad = int(fits.argmin())
+                error = rows.error(
                     int(np.searchsorted(offsets, bad, side="right")) - 1,
                     f"column {field.name!r} is {own.name}, but holds {texts[bad].as_py()!r:.60}. "
                     "Correct the cell or the schema. If this is a header, skip it.",
                     SpecMismatchError,
                 )
+                raise also(OverflowError, error) if is_number[bad] else error
             values = _numbers(texts, field.type.value_type)
         nulls = access.null_mask(cells) if cells.null_count else None
         return access.large_list(field.type, offsets, values, nulls)

@@ -12,7 +12,14 @@ from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.coders.features import SEQUENCE_COLUMN, Kind
 from tfxio_lite.coders.ragged_features import Level, RaggedFeature, declared_features, levels_of
 from tfxio_lite.coders.wire import Pieces, in_row, map_entry, varints
-from tfxio_lite.errors import ArgumentError, DataError, LimitError, SpecMismatchError
+from tfxio_lite.errors import (
+    ArgumentError,
+    DataError,
+    LimitError,
+    SpecMismatchError,
+    also,
+    also_raised_as,
+)
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.inference import element_dtype
 from tfxio_lite.tensors.casting import cast_exactly
@@ -30,6 +37,10 @@ class RecordBatchToExamplesEncoder:
             list level of the column, or be flattened.
         round_floats: let a float64 take the nearest float32.
 
+    Raises:
+        DataError: from `encode`, for a column that Examples cannot hold or that does not fit its
+            representation. It is also a `RuntimeError`, as tfx-bsl's is.
+
     >>> batch = pa.record_batch({"x": [[1, 2], []]})
     >>> [len(record) for record in RecordBatchToExamplesEncoder().encode(batch)]
     [15, 11]
@@ -42,8 +53,10 @@ class RecordBatchToExamplesEncoder:
     def encode(self, record_batch: pa.RecordBatch) -> list[bytes]:
         """Return one serialized Example for each row."""
         if not isinstance(record_batch, (pa.RecordBatch, pa.Table)):
-            raise ArgumentError(f"Expected a RecordBatch, not {type(record_batch).__name__}.")
-        return encode_rows(as_batch(record_batch), self._ragged, self._round_floats).to_pylist()
+            error = ArgumentError(f"Expected a RecordBatch, not {type(record_batch).__name__}.")
+            raise also(AttributeError, error)
+        with also_raised_as(RuntimeError):
+            return encode_rows(as_batch(record_batch), self._ragged, self._round_floats).to_pylist()
 
 
 def encode_rows(

@@ -24,7 +24,7 @@ from tfxio_lite.coders.feature_scanner import FeatureScanner
 from tfxio_lite.coders.features import COLUMN_TYPES, Kind, Kinds, declared_kinds, schema_of
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
 from tfxio_lite.coders.wire import Pieces, in_row, map_entry
-from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.errors import ArgumentError, DataError, also_raised_as
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import splits_of
 
@@ -38,6 +38,8 @@ _STEP = "step"
 class ExampleRows(RecordDecoder):
     """With no arguments it knows no features, and `having_seen` adds them.
 
+    Bad records and schemas raise errors that are also `RuntimeError`s, as tfx-bsl's are.
+
     Attributes:
         features: those of an Example, or the context of a SequenceExample.
         sequence_column: the struct column that holds `feature_lists`, if there is one.
@@ -48,6 +50,7 @@ class ExampleRows(RecordDecoder):
     feature_lists: Kinds = dataclasses.field(default_factory=dict)
 
     @classmethod
+    @also_raised_as(RuntimeError)
     def declared(cls, schema: Any, sequence_column: str | None = None) -> "ExampleRows":
         """Return the decoder of a TFMD Schema's features."""
         lists: Kinds = {}
@@ -60,6 +63,7 @@ class ExampleRows(RecordDecoder):
         context = declared_kinds(f for f in schema.feature if f.name != sequence_column)
         return cls(context, sequence_column if lists else None, lists)
 
+    @also_raised_as(RuntimeError)
     def having_seen(self, records: Sequence[bytes]) -> "ExampleRows":
         """Return a decoder that also knows the features of these records."""
         features, lists = infer_kinds(records, self.features), dict(self.feature_lists)
@@ -93,6 +97,7 @@ class ExampleRows(RecordDecoder):
         lists = {name: kind for name, kind in self.feature_lists.items() if (column, name) in paths}
         return ExampleRows(features, column if lists else None, lists)
 
+    @also_raised_as(RuntimeError)
     def decode(self, records: Sequence[bytes], first_record: int = 0) -> Decoded:
         batch = self._reader.read(records)
         if self.sequence_column is not None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.errors import ArgumentError
+from tfxio_lite.errors import ArgumentError, also
 
 SEQUENCE_COLUMN = "##SEQUENCE##"
 
@@ -46,7 +46,8 @@ def parse_schema(serialized: Any) -> schema_pb2.Schema:
     try:
         return schema_pb2.Schema.FromString(serialized)
     except DecodeError:
-        raise ArgumentError("These bytes are not a serialized TFMD Schema.") from None
+        error = ArgumentError("These bytes are not a serialized TFMD Schema.")
+        raise also(RuntimeError, error) from None
 
 
 def declared_kinds(features: Iterable[schema_pb2.Feature]) -> Kinds:

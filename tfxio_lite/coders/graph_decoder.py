@@ -12,6 +12,7 @@ from tfxio_lite.errors import (
     CorruptionError,
     NotFoundError,
     StorageError,
+    also,
     unknown_name,
 )
 
@@ -75,7 +76,8 @@ def save_decoder(decoder: TFGraphRecordDecoder, path: Any) -> None:
     module.resources = [value for value in vars(decoder).values() if isinstance(value, resources)]
     if (name := decoder.record_index_tensor_name) is not None:
         if name not in (specs := _output_specs(module.decode_fun)):
-            raise unknown_name("output in record_index_tensor_name", name, specs)
+            unknown = unknown_name("output in record_index_tensor_name", name, specs)
+            raise also(AssertionError, unknown)
         constant = tf.function(lambda: tf.constant(name), autograph=False)
         signatures[_INDEX_SIGNATURE + name] = constant.get_concrete_function()
     try:
@@ -97,7 +99,8 @@ def load_decoder(path: Any) -> LoadedDecoder:
             "import their package first."
         ) from error
     if not hasattr(module, "decode_fun"):
-        raise ArgumentError(f"{path} is a SavedModel, but not a decoder. Use save_decoder.")
+        problem = f"{path} is a SavedModel, but not a decoder. Use save_decoder."
+        raise also(AssertionError, ArgumentError(problem))
     return LoadedDecoder(module)
 
 
@@ -105,9 +108,8 @@ def _traced(decoder: TFGraphRecordDecoder) -> Any:
     function = tf.function(decoder.decode_record, autograph=False)
     traced = function.get_concrete_function(tf.TensorSpec([None], tf.string))
     if not isinstance(traced.structured_outputs, dict):
-        raise ArgumentError(
-            f"{type(decoder).__name__}.decode_record must return a dict of tensors."
-        )
+        problem = f"{type(decoder).__name__}.decode_record must return a dict of tensors."
+        raise also(AssertionError, ArgumentError(problem))
     return traced
 
 

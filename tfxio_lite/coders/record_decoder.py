@@ -115,10 +115,10 @@ def record_list(records: Any) -> list[bytes]:
                 "NumPy's S dtype drops a record's final zero bytes. Use a list, or dtype=object."
             )
         records = list(records)
-    for kind in set(map(type, records)):
-        if not issubclass(kind, bytes):
-            raise ArgumentError(
-                f"A record must be bytes, not {kind.__name__}. For a proto, call "
-                "SerializeToString()."
-            )
-    return records
+    kinds = set(map(type, records))
+    wrong = [kind.__name__ for kind in kinds if not issubclass(kind, (bytes, bytearray))]
+    if wrong:
+        raise ArgumentError(
+            f"A record must be bytes, not {min(wrong)}. For a proto, call SerializeToString()."
+        )
+    return records if kinds <= {bytes} else list(map(bytes, records))

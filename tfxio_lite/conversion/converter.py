@@ -12,7 +12,7 @@ from tfxio_lite.conversion.cells import snapshot
 from tfxio_lite.conversion.codecs import Codec, codec_for
 from tfxio_lite.conversion.dense_group import DenseGroup
 from tfxio_lite.conversion.examples import encode_column
-from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
+from tfxio_lite.errors import ArgumentError, DataError, Error, SpecMismatchError, also, unknown_name
 from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.tensors.dtypes import dtype_name
@@ -78,7 +78,8 @@ class TensorsToRecordBatchConverter:
         """Convert eager tensors, NumPy, PyTorch or JAX arrays, or the result of `Session.run`."""
         leaves = flatten(tensors)
         if leaves.keys() != self._specs.keys():
-            raise self._wrong_names(leaves)
+            wrong = self._wrong_names(leaves)
+            raise wrong if len(leaves) == len(self._specs) else also(AssertionError, wrong)
         ready = self._group.encode(leaves)
         columns: list[pa.Array] = []
         rows = 0
@@ -102,7 +103,7 @@ class TensorsToRecordBatchConverter:
             columns += encoded
         return make_batch(columns, self._schema, 0)
 
-    def _wrong_names(self, leaves: Mapping[KeyPath, Any]) -> Exception:
+    def _wrong_names(self, leaves: Mapping[KeyPath, Any]) -> Error:
         for path in leaves.keys() - self._specs.keys():
             return unknown_name("tensor", name_of(path), self._layouts)
         missing = min(map(name_of, self._specs.keys() - leaves.keys()))

@@ -17,7 +17,7 @@ from tfxio_lite.coders.feature_parser import OP_ERRORS, message_of
 from tfxio_lite.coders.graph_decoder import LoadedDecoder, load_decoder
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
-from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.errors import ArgumentError, DataError, also
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.dtypes import dtype_of_storage
 
@@ -65,10 +65,11 @@ class GraphRows(RecordDecoder):
             sources, column = self._record_indices(batch.column(place), len(records), first_record)
             batch = batch.set_column(place, batch.field(place), column)
         elif batch.num_rows != len(records):
-            raise DataError(
+            problem = (
                 f"the decoder gave {batch.num_rows} rows for {len(records)} records. Give it a "
                 "record_index_tensor_name."
             )
+            raise also(AssertionError, DataError(problem))
         return Decoded(batch.select(self._schema.names), sources)
 
     def _run(self, records: Sequence[bytes]) -> pa.RecordBatch:
@@ -77,7 +78,7 @@ class GraphRows(RecordDecoder):
             tensors = decoder.decode_record(tf.constant(records, tf.string))
         except OP_ERRORS as error:
             problem = f"the decoder in {self._saved[0]} failed: {message_of(error)}"
-            raise DataError(problem) from error
+            raise also(RuntimeError, DataError(problem)) from error
         try:
             return converter.convert(tensors)
         except DataError as error:
@@ -92,7 +93,7 @@ class GraphRows(RecordDecoder):
         sources = access.to_numpy(values, dtype).astype(np.int64)
         if not access.is_uniform(offsets, 1) or ((sources < 0) | (sources >= count)).any():
             problem = f"each row needs one record index from 0 to {count - 1}. Fix the decoder."
-            raise DataError(problem, self._index_name)
+            raise also(AssertionError, DataError(problem, self._index_name))
         shifted = access.from_numpy(
             np.asarray(cast_exactly(sources + first_record, dtype)), values.type
         )

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.errors import ArgumentError, DataError, also, also_raised_as, unknown_name
 from tfxio_lite.metadata.representations import Representation, value_path
 from tfxio_lite.metadata.schema_tools import SetTensorRepresentationsInSchema
 from tfxio_lite.metadata.tfmd_schema import (
@@ -27,7 +27,8 @@ _DEFAULT_FIELDS = {tf.int64: "int_value", tf.float32: "float_value", tf.string: 
 
 def CreateTfExampleParserConfig(tensor_representation: Representation, feature_type: int) -> Any:
     """Return the `tf.io` feature that parses a tensor whose values have this TFMD type."""
-    path = value_path(tensor_representation)
+    with also_raised_as(NotImplementedError):
+        path = value_path(tensor_representation)
     if len(path) != 1:
         raise ArgumentError(
             f"A tf.Example has no feature at the path {list(path)}. For sequence features, use "
@@ -142,7 +143,8 @@ def _parser_partition(part: Any) -> Any:
         return tf.io.RaggedFeature.RowLengths(part.row_length)
     if part.HasField("uniform_row_length"):
         return tf.io.RaggedFeature.UniformRowLength(part.uniform_row_length)
-    raise ArgumentError("A ragged partition is empty. Set row_length or uniform_row_length.")
+    error = ArgumentError("A ragged partition is empty. Set row_length or uniform_row_length.")
+    raise also(NotImplementedError, error)
 
 
 class _SchemaBuilder:

@@ -6,7 +6,7 @@ from typing import Any
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.arrow.paths import ColumnPath
-from tfxio_lite.errors import ArgumentError, unknown_name
+from tfxio_lite.errors import ArgumentError, also_raised_as, unknown_name
 from tfxio_lite.metadata.representations import (
     Representation,
     TensorRepresentations,
@@ -68,7 +68,8 @@ def GetSourceValueColumnFromTensorRepresentation(
     tensor_representation: Representation,
 ) -> ColumnPath:
     """Return the column that holds a tensor's elements."""
-    return ColumnPath(value_path(tensor_representation))
+    with also_raised_as(KeyError):
+        return ColumnPath(value_path(tensor_representation))
 
 
 def ProjectTensorRepresentationsInSchema(

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.errors import ArgumentError, unknown_name
+from tfxio_lite.errors import ArgumentError, also, unknown_name
 from tfxio_lite.metadata.representations import Representation, TensorRepresentations, source_paths
 
 _ELEMENT_TYPES = {
@@ -21,10 +21,11 @@ def checked_schema(schema: Any) -> schema_pb2.Schema:
     """Return an argument that must be a TFMD Schema, or refuse it."""
     if not isinstance(schema, schema_pb2.Schema):
         kind = f"{type(schema).__module__}.{type(schema).__name__}".removeprefix("builtins.")
-        raise ArgumentError(
+        error = ArgumentError(
             f"Expected a TFMD Schema, not {kind}. tl.infer_schema gives one, and "
             "google.protobuf.text_format.Parse reads one from a file's text."
         )
+        raise also(AttributeError, error)
     return schema
 
 

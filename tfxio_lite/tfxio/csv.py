@@ -7,7 +7,7 @@ from typing import Any, Self
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.coders.csv_decoder import CsvDecoder
-from tfxio_lite.errors import ArgumentError, whole_number
+from tfxio_lite.errors import ArgumentError, also_raised_as, whole_number
 from tfxio_lite.formats.csv_lists import CsvListsFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.representations import Representation
@@ -55,7 +55,7 @@ class _CsvTFXIO(SerializedTFXIO):
         return Source.represented(self._format, tensors)
 
     def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
-        source = self._source.project(tensor_names)
+        source = self._source.project(self._without_raw_column(tensor_names))
         kept = {*source.columns, self.raw_record_column_name}
         columns = tuple(name for name in self._source.columns if name in kept)
         return self._with_source(dataclasses.replace(source, columns=columns))
@@ -104,7 +104,8 @@ class CsvTFXIO(_CsvTFXIO):
             raw_record_column_name,
         )
         skipped = whole_number("skip_header_lines", skip_header_lines, 0)
-        patterns = resolve_all(file_pattern, filesystem)
+        with also_raised_as(AssertionError, when=ArgumentError):
+            patterns = resolve_all(file_pattern, filesystem)
         format = CsvListsFormat(patterns, decoder, schema, skipped, encoding)
         super().__init__(format, format.physical_name, schema, telemetry_descriptors)
 

@@ -1,7 +1,7 @@
 """tf.Examples and SequenceExamples as TFXIOs."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
@@ -9,14 +9,20 @@ import pyarrow as pa
 from tfxio_lite.coders.example_rows import ExampleRows
 from tfxio_lite.coders.features import SEQUENCE_COLUMN, parse_schema
 from tfxio_lite.coders.record_decoder import with_raw_records
-from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.errors import (
+    ArgumentError,
+    DataError,
+    UnknownNameError,
+    also_raised_as,
+    unknown_name,
+)
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord_files import RecordFiles, errors_in
 from tfxio_lite.metadata import schema_tools
 from tfxio_lite.metadata.representations import Representation
 from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representations
 from tfxio_lite.tfxio.base import TFXIO
-from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO
+from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
 
 
 class _Examples(RecordTFXIO):
@@ -93,6 +99,10 @@ class _SequenceExamples(_Examples):
     _logical_format = "tf_sequence_example"
     _sequence_column = SEQUENCE_COLUMN
 
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        with also_raised_as(TypeError, when=UnknownNameError):
+            return super()._ProjectImpl(tensor_names)
+
     @property
     def schema(self) -> Any:
         """The TFMD Schema that was given, or what `Project` has left of it."""
@@ -134,7 +144,7 @@ class TFExampleRecord(_Examples):
         *,
         filesystem: Any = None,
     ) -> None:
-        files = RecordFiles(file_pattern, filesystem)
+        files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, schema, raw_record_column_name)
 
 
@@ -169,7 +179,7 @@ class TFSequenceExampleRecord(_SequenceExamples):
         *,
         filesystem: Any = None,
     ) -> None:
-        files = RecordFiles(file_pattern, filesystem)
+        files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, schema, raw_record_column_name)
 
 

@@ -1,11 +1,10 @@
 """Records of any kind as TFXIOs, decoded by a saved `TFGraphRecordDecoder`."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 from tfxio_lite.formats.graph_rows import GraphRows
-from tfxio_lite.formats.tfrecord_files import RecordFiles
-from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO
+from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
 
 
 class _GraphRecords(RecordTFXIO):
@@ -14,6 +13,9 @@ class _GraphRecords(RecordTFXIO):
     def _load(self, saved_decoder_path: Any) -> None:
         self._rows = GraphRows(saved_decoder_path)
         self._source = self._source_of(self._rows, None)
+
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        return super()._ProjectImpl(self._without_raw_column(tensor_names))
 
     def DecodeFunction(self) -> Callable[[Any], dict[str, Any]]:
         """Return the decoder's function from a vector of strings to all of its tensors."""
@@ -39,7 +41,7 @@ class TFRecordToTensorTFXIO(_GraphRecords):
         *,
         filesystem: Any = None,
     ) -> None:
-        files = RecordFiles(file_pattern, filesystem)
+        files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)
         self._load(saved_decoder_path)
 

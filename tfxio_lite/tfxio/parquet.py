@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.errors import whole_number
+import pyarrow as pa
+
+from tfxio_lite.errors import CorruptionError, also_raised_as, whole_number
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.parquet import ParquetFormat
 from tfxio_lite.formats.source import Source
@@ -57,8 +59,9 @@ class ParquetTFXIO(TFXIO):
             from tensorflow_metadata.proto.v0 import schema_pb2
 
             schema = schema_pb2.Schema.FromString(self._serialized_schema)
-        format = ParquetFormat(self._file_pattern, self._filesystem)
-        return columnar_source(format, schema, self._column_names)
+        with also_raised_as(pa.ArrowInvalid, when=CorruptionError):
+            format = ParquetFormat(self._file_pattern, self._filesystem)
+            return columnar_source(format, schema, self._column_names)
 
 
 def columnar_source(format: Format, schema: Any, columns: Sequence[str] | None) -> Source:

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import NoColumns, RecordDecoder, with_raw_records
-from tfxio_lite.errors import ArgumentError
+from tfxio_lite.errors import ArgumentError, UnknownNameError, also, also_raised_as
 from tfxio_lite.formats.source import Source
 from tfxio_lite.formats.tfrecord import RecordFormat
 from tfxio_lite.formats.tfrecord_files import RecordFiles
@@ -18,6 +18,12 @@ from tfxio_lite.tfxio.serialized import SerializedTFXIO
 
 # tfx-bsl's telemetry calls every TFRecord file so, compressed or not.
 FILE_FORMAT = "tfrecords_gzip"
+
+
+def record_files(file_pattern: Any, filesystem: Any) -> RecordFiles:
+    """Return the files that a source was given. tfx-bsl asserts that there is a pattern."""
+    with also_raised_as(AssertionError, when=ArgumentError):
+        return RecordFiles(file_pattern, filesystem)
 
 
 class RecordTFXIO(SerializedTFXIO):
@@ -93,9 +99,14 @@ class _RawRecords(RecordTFXIO):
     def _open(self) -> Source:
         name = self._raw_record_column_name
         if name is None:
-            raise ArgumentError("A source of raw records needs a raw_record_column_name.")
+            error = ArgumentError("A source of raw records needs a raw_record_column_name.")
+            raise also(AssertionError, error)
         scalar = Representation(dense_tensor={"column_name": name, "shape": {}})
         return self._source_of(NoColumns(), {name: scalar})
+
+    def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
+        with also_raised_as(AssertionError, when=UnknownNameError):
+            return super()._ProjectImpl(tensor_names)
 
 
 class RawTfRecordTFXIO(_RawRecords):
@@ -114,7 +125,7 @@ class RawTfRecordTFXIO(_RawRecords):
         *,
         filesystem: Any = None,
     ) -> None:
-        files = RecordFiles(file_pattern, filesystem)
+        files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)
 
 

@@ -1,9 +1,15 @@
 """What sources of CSV lines and of binary records share: tfx-bsl's Beam transforms."""
 
-from collections.abc import Sequence
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
+from tfxio_lite.errors import ArgumentError, CorruptionError, NotFoundError, also_raised_as
 from tfxio_lite.tfxio.base import TFXIO
+from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 
 if TYPE_CHECKING:
     from tfxio_lite.beam.records import RawRecords, Telemetry
@@ -32,6 +38,40 @@ class SerializedTFXIO(TFXIO):
 
     def SupportAttachingRawRecords(self) -> bool:
         return True
+
+    def RecordBatches(self, options: RecordBatchesOptions) -> Iterator[pa.RecordBatch]:
+        """Return an iterator of RecordBatches, all full but the last."""
+        with self._local_reading_errors():
+            return self._with_reading_errors(super().RecordBatches(options))
+
+    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
+        with self._local_reading_errors():
+            return super().TensorFlowDataset(options)
+
+    def _with_reading_errors(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        with self._local_reading_errors():
+            yield from batches
+
+    @contextlib.contextmanager
+    def _local_reading_errors(self) -> Iterator[None]:
+        """tfx-bsl reads with tf.data. A caller who catches its errors has imported TensorFlow."""
+        tf_errors = getattr(sys.modules.get("tensorflow"), "errors", None)
+        with contextlib.ExitStack() as stack:
+            if self._files is None:
+                stack.enter_context(also_raised_as(NotImplementedError))
+            elif tf_errors is not None:
+                stack.enter_context(also_raised_as(tf_errors.DataLossError, CorruptionError))
+                stack.enter_context(also_raised_as(tf_errors.InvalidArgumentError, NotFoundError))
+                stack.enter_context(also_raised_as(tf_errors.InvalidArgumentError, ArgumentError))
+            yield
+
+    def _without_raw_column(self, tensor_names: Iterable[str]) -> Iterable[str]:
+        """`Project` keeps the raw record's column anyway, so naming it is no mistake."""
+        if isinstance(tensor_names, str) or not isinstance(tensor_names, Iterable):
+            return tensor_names  # `Source.project` says what is wrong with it.
+        raw, tensors = self._raw_record_column_name, self._source.layouts
+        return [name for name in tensor_names if raw is None or name != raw or name in tensors]
 
     def BeamSource(self, batch_size: int | None = None) -> Any:
         """Return a `beam.PTransform` that gives RecordBatches.
