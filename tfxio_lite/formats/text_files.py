@@ -10,7 +10,7 @@ import numpy as np
 
 from tfxio_lite import limits
 from tfxio_lite.coders.text_records import count_lines, line_error
-from tfxio_lite.errors import ArgumentError, DataError, LimitError
+from tfxio_lite.errors import ArgumentError, DataError, LimitError, also
 from tfxio_lite.formats.streams import ByteStream
 
 BLOCK_BYTES = 4 << 20
@@ -132,12 +132,13 @@ class TextFile:
             raise self._undecodable(line + count_lines(data[: error.start])) from None
 
     def _undecodable(self, line: int) -> DataError:
-        return line_error(
+        error = line_error(
             self.name,
             line,
             f"this is not {self._start[0].upper()} text. Name the file's encoding, such as "
             "encoding='cp1252' for a Western European file from Windows.",
         )
+        return also(UnicodeDecodeError, error)
 
     def _too_long(self, line: int) -> DataError:
         problem = (
