@@ -13,14 +13,16 @@ from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.beam.examples import bundle_batcher
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
+from tfxio_lite.beam.source import ReadSource
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.commit import committed_shards
+from tfxio_lite.storage.dataset_commit import committed_shards
 from tfxio_lite.storage.example_batches import ExampleBatcher
 from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.plan import StagedShard, WritePlan, plan_write
 from tfxio_lite.storage.shards import ShardWriter
+from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.storage.writing import converter_of
 
 _Keyed = tuple[int, Any]
@@ -67,7 +69,8 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         rows = in_one_window(rows, "WriteDataset")
-        plan = self._plan_write()  # Its id is chosen here, since Dask has no usable side inputs.
+        # The id is chosen here, since Dask has no usable side inputs.
+        plan = self._plan_write(inputs=_snapshots_upstream(rows))
         self._plans.append(plan)
         staged = rows | "Stage" >> beam.ParDo(_Stage(plan, self._declared_schema))
         return (
@@ -84,6 +87,19 @@ class WriteDataset(beam.PTransform):
         """Remove the files that a failed pipeline staged. Call it once the pipeline has stopped."""
         for plan in self._plans:
             plan.abandon()
+
+
+def _snapshots_upstream(rows: beam.PCollection) -> list[Snapshot]:
+    """Return the snapshots that the pipeline reads on the way to these rows."""
+    steps, waiting = set(), [rows.producer]
+    while waiting:
+        step = waiting.pop()
+        if step is not None and step not in steps:
+            steps.add(step)
+            values = [*step.main_inputs.values(), *(side.pvalue for side in step.side_inputs)]
+            waiting += [step.parent, *(value.producer for value in values)]
+    reads = (step.transform for step in steps if isinstance(step.transform, ReadSource))
+    return [snapshot for read in reads for snapshot in read.snapshots]
 
 
 @beam.typehints.with_output_types(Any)

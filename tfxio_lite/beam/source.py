@@ -14,6 +14,7 @@ from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.source import Source
+from tfxio_lite.storage.snapshots import Snapshot
 
 # Without a batch size: large enough to hide Beam's cost per element, and far below what any
 # runner refuses to shuffle.
@@ -35,6 +36,10 @@ class ReadSource(beam.PTransform):
         self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
         names = source.format.logical_name, source.format.physical_name
         self._profile = ProfileRecordBatches(telemetry_descriptors, *names)
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return self._source.format.snapshots
 
     def expand(self, begin: Any) -> beam.PCollection:
         format = self._source.format

@@ -206,8 +206,7 @@ class DatasetBuilder(abc.ABC):
         if (mock := testing.active_mock()) is not None:
             mock.prepare(self.info)
             return
-        prepare(self, download_dir, (download_config or DownloadConfig()).replace())
-        self._prepared()
+        self._prepared(prepare(self, download_dir, (download_config or DownloadConfig()).replace()))
 
     def as_dataset(
         self,
@@ -262,9 +261,9 @@ class DatasetBuilder(abc.ABC):
         except NotFoundError:  # Another process may just have replaced the dataset.
             return select(self._folder, self._prepared(), split, config)
 
-    def _prepared(self) -> StoredInfo:
+    def _prepared(self, just_seen: StoredInfo | None = None) -> StoredInfo:
         """Return what is on disk now, and bring `info` up to date with it."""
-        if (stored := find_info(self._folder)) is None:
+        if (stored := just_seen or find_info(self._folder)) is None:
             raise NotPreparedError(
                 f"Dataset {self.name}: could not find data in {self._folder}. Call "
                 "download_and_prepare(), or pass download=True to load()."

@@ -1,11 +1,11 @@
 """A mirror is another data_dir, whose prepared datasets are copied in place of generating them."""
 
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tfxio_lite.datasets.publishing import COPY_THREADS, Build
+from tfxio_lite.datasets.publishing import Build
+from tfxio_lite.datasets.split_folders import COPY_THREADS
 from tfxio_lite.datasets.split_writing import describe_split
 from tfxio_lite.datasets.stored_info import StoredInfo
 from tfxio_lite.errors import CorruptionError, NotFoundError
@@ -15,7 +15,6 @@ from tfxio_lite.storage.manifest import MANIFEST_NAME
 from tfxio_lite.storage.verify import verify_dataset
 
 HOME_DATA_DIR = os.path.join("~", "tfxio_lite_datasets")
-_BLOCK_BYTES = 8 << 20
 
 
 def default_data_dir() -> str:
@@ -59,6 +58,5 @@ def copy_splits(folder: Location, info: StoredInfo, build: Build) -> None:
 
 
 def _copy(source: Location, target: Location) -> None:
-    with source.open_input() as reader, target.errors("write"), target.open_output() as writer:
-        shutil.copyfileobj(reader, writer, _BLOCK_BYTES)
+    source.copy_to(target)
     sync(target)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from tfxio_lite.datasets import mirrors, settings
 from tfxio_lite.datasets.download.config import ComputeStatsMode, DownloadConfig, GenerateMode
 from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.generating import generate
-from tfxio_lite.datasets.publishing import Build, building, has_debris
+from tfxio_lite.datasets.publishing import Build, building, reusable
 from tfxio_lite.datasets.split_writing import scanned_statistics
 from tfxio_lite.datasets.splits import Size, SplitDict
-from tfxio_lite.datasets.stored_info import StoredInfo, find_info
+from tfxio_lite.datasets.stored_info import StoredInfo
 from tfxio_lite.datasets.versions import require_buildable
 from tfxio_lite.errors import ArgumentError, CorruptionError, UnsupportedError
 from tfxio_lite.storage.filesystems import Location
@@ -22,26 +21,33 @@ from tfxio_lite.storage.filesystems import Location
 _LOG = logging.getLogger("tfxio_lite.datasets")
 
 
-def prepare(builder: Any, download_dir: Any, config: DownloadConfig) -> None:
+def prepare(builder: Any, download_dir: Any, config: DownloadConfig) -> StoredInfo | None:
+    """Return what is then prepared, so that no lookup after the commit can fail the call."""
     folder, mode = builder._folder, config.download_mode
     updates = mode is GenerateMode.UPDATE_DATASET_INFO
     rewrites = updates or config.compute_stats is ComputeStatsMode.FORCE
-    if not mode.overwrite_dataset and not rewrites and find_info(folder) is not None:
-        # A finished dataset needs no lock, so it may be on a disk that is read-only.
-        is_writable = not folder.is_local or os.access(folder.path, os.W_OK)
-        if not is_writable or not has_debris(folder):
-            _LOG.info("Reusing dataset %s (%s)", builder.name, folder)
-            return
+    if not mode.overwrite_dataset and not rewrites and (found := reusable(folder)) is not None:
+        _LOG.info("Reusing dataset %s (%s)", builder.name, folder)
+        return found
     if updates:
         builder._prepared()
     with building(folder, replaces=mode.overwrite_dataset) as build:
+        _read_info(builder)
         if mode.overwrite_dataset or (found := build.current()) is None:
             build.publish(_made(builder, build, download_dir, config))
-            return
-        _LOG.info("Reusing dataset %s (%s)", builder.name, folder)
-        if rewrites:
-            found = _redescribed(builder, found) if updates else found
-            build.rewrite(_with_statistics(found, found.splits_root(folder), found, config))
+        else:
+            _LOG.info("Reusing dataset %s (%s)", builder.name, folder)
+            if rewrites:
+                found = _redescribed(builder, found) if updates else found
+                build.rewrite(_with_statistics(found, found.splits_root(folder), found, config))
+    return build.info
+
+
+def _read_info(builder: Any) -> None:
+    try:
+        _ = builder.info
+    except CorruptionError:  # Only a forced build gets here, and it replaces the damaged file.
+        builder.info = builder._declared_info()
 
 
 def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig) -> StoredInfo:
@@ -61,10 +67,7 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
     while_writing = mode is ComputeStatsMode.FORCE or (
         mode is ComputeStatsMode.AUTO and not is_known
     )
-    try:
-        info = builder.info
-    except CorruptionError:  # Only a forced build gets here, and it replaces the damaged file.
-        info = builder.info = builder._declared_info()
+    info = builder.info
     before = dict(vars(info))
     if info._is_restored:
         vars(info).update(vars(builder._declared_info()))

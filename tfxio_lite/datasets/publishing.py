@@ -1,4 +1,4 @@
-"""How a build becomes the dataset: all splits at once, or none, on any filesystem.
+"""How a build becomes the dataset: a staged commit, whose document is the info.
 
 A build writes its splits below `<version>/_staging-<id>/`. To publish, they are linked or copied to
 `<version>/<split>/`, and then the info is written. Where that would disturb an older build, the
@@ -9,157 +9,208 @@ next holds the folder's lock finishes or removes what a killed build has left.
 import contextlib
 import dataclasses
 import json
-import os
+import logging
+import re
 import secrets
-import warnings
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Iterable, Iterator, Sequence
 
+from tfxio_lite.datasets import split_folders
 from tfxio_lite.datasets.stored_info import (
-    DRAFT_NAME,
+    INFO_NAME,
     StoredInfo,
     checked_split_name,
     find_info,
-    write_info,
+    info_to_bytes,
+    parse_info,
 )
-from tfxio_lite.errors import (
-    AlreadyExistsError,
-    CorruptionError,
-    Error,
-    NotFoundError,
-    StorageError,
-)
+from tfxio_lite.errors import ArgumentError, CorruptionError, StorageError
+from tfxio_lite.storage.commit import StagedCommit, require_staged, require_unlisted
 from tfxio_lite.storage.durability import make_durable_folder, sync
-from tfxio_lite.storage.filesystems import Location, is_hidden
-from tfxio_lite.storage.locks import exclusive
-from tfxio_lite.storage.manifest import MANIFEST_NAME, write_id_of
+from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.locks import BusyError, exclusive, logged_wait
+from tfxio_lite.storage.manifest import MANIFEST_NAME
+from tfxio_lite.storage.outcome import Outcome
+from tfxio_lite.storage.replacing import publish
 from tfxio_lite.storage.staging import Staging, stagings
 
 _JOURNAL_NAME = "_splits.json"
-COPY_THREADS = 8
+# The first release drafted the info beside it.
+_OLD_DRAFT_NAME = re.compile(r"_info-[0-9a-f]{16}\.json")
+_POLL_SECONDS = 0.5
+_LOG = logging.getLogger("tfxio_lite.datasets")
 
 
-class Build:
-    """One attempt to prepare a version's folder. Use it through `building`."""
+class Build(StagedCommit):
+    """One attempt to prepare a version's folder. Use it through `building`.
+
+    Attributes:
+        info: the folder's dataset, as this build last read or wrote it.
+    """
 
     def __init__(self, folder: Location, replaces: bool) -> None:
-        self.folder, self._replaces = folder, replaces
-        self._staging = Staging(folder, secrets.token_hex(8))
+        super().__init__(Staging(folder, secrets.token_hex(8)), Outcome(folder))
+        self._replaces = replaces
+        self.info: StoredInfo | None = None
 
     @property
     def scratch(self) -> Location:
         """The folder for this build's splits, and for temporary files whose names start with _."""
-        return self._staging.folder
+        return self.staging.folder
 
     def current(self) -> StoredInfo | None:
         """Return the folder's dataset. A damaged one counts as none, if it is to be replaced."""
+        children = self.folder.children()
         try:
-            return find_info(self.folder)
+            if (info := find_info(self.folder)) is None:
+                require_unlisted(self.folder / INFO_NAME, children)
         except CorruptionError:
             if not self._replaces:
                 raise
-            return None
+            info = None
+        self.info = info
+        return info
 
     def keep_alive(self) -> None:
         if not self.folder.is_local:
-            self._staging.renew_lease()
+            self.staging.renew_lease()
 
     def require_free(self, split_names: Iterable[str]) -> None:
-        """Refuse to put a split where someone else's files are."""
         for name in split_names:
-            target = self.folder / name
-            names = [name] if target.is_file() else [i.base_name for i in target.children()]
-            if foreign := [n for n in names if not is_hidden(n) and not write_id_of(n)]:
-                raise AlreadyExistsError(
-                    f"{target} holds files that no build wrote ({foreign[0]}). Move them, or "
-                    "choose another data_dir."
-                )
+            split_folders.require_free(self.folder / name)
 
     def publish(self, info: StoredInfo) -> None:
         """Make the staged splits the dataset, unless another build has just got there first."""
-        with self._locked():
+
+        def change() -> None:
             old = self.current()
             if old is not None and not self._replaces:
                 return
             self.require_free(info.splits)
-            journal = self.scratch / _JOURNAL_NAME
-            journal.write_bytes(json.dumps([*info.splits, *(old.splits if old else ())]).encode())
-            for location in (journal, self.scratch, self.folder):
-                sync(location)
+            for name, split in info.splits.items():
+                require_staged(
+                    self.scratch / name, dict.fromkeys([*split.filenames, MANIFEST_NAME])
+                )
+            self._write_journal([*info.splits, *(old.splits if old else ())])
             if old is None:
-                self._settle(self.scratch, info)
-            else:
-                write_info(self.folder, dataclasses.replace(info, staged_in=self.scratch.name))
+                self._place_splits(self.scratch, info)
+            self._commit_info(info, staged_in=None if old is None else self.scratch.name)
+
+        self._commit(change)
 
     def rewrite(self, info: StoredInfo) -> None:
         """Change the info of the splits that are there, unless they have just been replaced."""
-        with self._locked():
+
+        def change() -> None:
             old = self.current()
             if old is not None and _shards(old) == _shards(info):
-                write_info(self.folder, dataclasses.replace(info, staged_in=old.staged_in))
+                self._commit_info(info, old.staged_in)
 
-    def tidy(self) -> None:
-        """Finish a publication that is under way, and remove this build's and dead ones' files."""
-        with self._locked():
-            info = self.current()
-            if info is not None and info.staged_in:
-                self._settle(info.splits_root(self.folder), info)
-            children = self.folder.children()
-            for child in children:
-                if DRAFT_NAME.fullmatch(child.base_name):
-                    (self.folder / child.base_name).delete()
-            for staging in stagings(self.folder, children):
-                # On a local disk, a live build would hold the lock that we hold.
-                if self.folder.is_local or staging == self._staging or staging.is_dead():
-                    for name in set(_journal(staging)) - set(info.splits if info else ()):
-                        _remove_split(self.folder / name)
-                    staging.folder.delete_folder()
+        self._commit(change)
 
     def _locked(self) -> contextlib.AbstractContextManager[None]:
-        """A local build holds the lock throughout. Elsewhere, a lock is a claim that expires."""
-        return contextlib.nullcontext() if self.folder.is_local else exclusive(self.folder)
+        """A local build holds the lock throughout. Elsewhere, builds take it only to commit."""
+        return contextlib.nullcontext() if self.folder.is_local else super()._locked()
 
-    def _settle(self, staged: Location, info: StoredInfo) -> None:
+    def _write_journal(self, split_names: list[str]) -> None:
+        journal = self.scratch / _JOURNAL_NAME
+        journal.write_bytes(json.dumps(split_names).encode())
+        for location in (journal, self.scratch, self.folder):
+            sync(location)
+
+    def _commit_info(self, info: StoredInfo, staged_in: str | None) -> None:
+        data = info_to_bytes(dataclasses.replace(info, staged_in=staged_in), self.folder)
+        written = parse_info(data, self.folder / INFO_NAME).at(self.folder)
+        self._replace_document(INFO_NAME, data)
+        self.info = written
+
+    def _place_splits(self, staged: Location, info: StoredInfo) -> None:
         for name, split in info.splits.items():
-            source, target = staged / name, self.folder / name
-            _remove_split(target)
-            make_durable_folder(target)
-            with ThreadPoolExecutor(1 if target.is_local else COPY_THREADS) as pool:
-                sources = [source / file for file in split.filenames]
-                list(pool.map(_duplicate, sources, [target / file for file in split.filenames]))
-            _duplicate(source / MANIFEST_NAME, target / MANIFEST_NAME)
-            sync(target)
-        write_info(self.folder, dataclasses.replace(info, staged_in=None))
+            split_folders.place_split(staged / name, self.folder / name, split.filenames)
+
+    def _clear(self, ended: Sequence[Staging]) -> None:
+        info, children = self.current(), self.folder.children()
+        # A build places its splits under the lock that we now hold, so that build has ended.
+        staged_in = info.staged_in if info else None
+        cut_short = [s for s in stagings(self.folder, children) if s.folder.name == staged_in]
+        ended = list({staging.write_id: staging for staging in [*ended, *cut_short]}.values())
+        touched = {name for staging in ended for name in _journal(staging)}
+        for name in sorted(touched - set(info.splits if info else ())):
+            split_folders.remove_split(self.folder / name)
+        if info is not None and cut_short:
+            self._settle(info)
+        for child in children:
+            if _OLD_DRAFT_NAME.fullmatch(child.base_name):
+                (self.folder / child.base_name).delete()
+        for staging in ended:
+            staging.folder.delete_folder()
+
+    def _settle(self, info: StoredInfo) -> None:
+        """Put splits that are committed, but still staged, in their places."""
+        staged, settled = info.splits_root(self.folder), dataclasses.replace(info, staged_in=None)
+        self._place_splits(staged, info)
+        draft = staged / "_settled.json"
+        draft.write_bytes(info_to_bytes(settled, self.folder))
+        publish(draft, self.folder / INFO_NAME)
+        self.info = settled.at(self.folder)
+        sync(self.folder)
 
 
 @contextlib.contextmanager
 def building(folder: Location, replaces: bool) -> Iterator[Build]:
     """Wait for other builds on a local disk, clear their debris, and clean up afterwards."""
     build = Build(folder, replaces)
-    with exclusive(folder) if folder.is_local else contextlib.nullcontext():
-        build.tidy()
+    with build.outcome, exclusive(folder) if folder.is_local else contextlib.nullcontext():
         try:
+            if _needs_tidying(folder, build.current()):
+                with build._locked():
+                    build.clear_dead_writes()
             make_durable_folder(build.scratch)
             build.keep_alive()
             yield build
-        except BaseException:
-            with contextlib.suppress(Error, OSError):  # What stays is the next build's to clear.
-                build.tidy()
-                if folder.is_local:
-                    os.rmdir(folder.path)
-            raise
-        try:
-            build.tidy()
-        except StorageError as error:
-            warnings.warn(
-                f"{folder} is prepared, but was not tidied: {error}", RuntimeWarning, stacklevel=3
-            )
+        finally:
+            build.abandon(remove_empty_folder=not build.outcome.is_committed)
 
 
-def has_debris(folder: Location) -> bool:
+def reusable(folder: Location) -> StoredInfo | None:
+    """Return what is prepared, after clearing any debris that needs no wait.
+
+    The one wait is for a rebuild that is committed and is placing its splits, as it is about to
+    remove the staged files that its info names.
+    """
+    info, is_busy = _tidied(folder)
+    if is_busy and info is not None and info.staged_in:
+        with logged_wait(f"a finished rebuild of {folder} to put its splits in place"):
+            while is_busy and info is not None and info.staged_in:
+                time.sleep(_POLL_SECONDS)
+                info, is_busy = _tidied(folder)
+    return info
+
+
+def _tidied(folder: Location) -> tuple[StoredInfo | None, bool]:
+    """Return what is prepared, and whether another build's lock kept it from being tidied."""
+    if (info := find_info(folder)) is None:
+        return None, False
+    try:
+        if not _needs_tidying(folder, info):
+            return info, False
+        with exclusive(folder, wait=False):
+            Build(folder, replaces=False).clear_dead_writes()
+    except BusyError:
+        return find_info(folder), True
+    except StorageError as error:  # A finished dataset may be where we can only read.
+        _LOG.info("Leaving an earlier build's files in %s: %s", folder, error)
+    return find_info(folder), False
+
+
+def _needs_tidying(folder: Location, info: StoredInfo | None) -> bool:
+    """A live local build looks dead here. It holds the lock that tidying takes."""
     children = folder.children()
-    drafts = any(DRAFT_NAME.fullmatch(child.base_name) for child in children)
-    return drafts or bool(stagings(folder, children))
+    return (
+        bool(info and info.staged_in)
+        or any(_OLD_DRAFT_NAME.fullmatch(child.base_name) for child in children)
+        or any(staging.is_dead() for staging in stagings(folder, children))
+    )
 
 
 def _shards(info: StoredInfo) -> list[list[str]]:
@@ -167,30 +218,8 @@ def _shards(info: StoredInfo) -> list[list[str]]:
 
 
 def _journal(staging: Staging) -> list[str]:
-    """Return the splits that a build may have touched. A journal cut short touched none."""
-    with contextlib.suppress(NotFoundError, ValueError, TypeError):
-        names = json.loads((staging.folder / _JOURNAL_NAME).read_bytes())
-        return [checked_split_name(name) for name in names]
-    return []
-
-
-def _remove_split(folder: Location) -> None:
-    """Remove the files that a build put here, and the folder if that leaves it empty."""
-    if not folder.is_folder():
-        return
-    (folder / MANIFEST_NAME).delete()
-    for child in folder.children():
-        if write_id_of(child.base_name):
-            (folder / child.base_name).delete()
-    if not folder.children():
-        folder.delete_folder()
-
-
-def _duplicate(source: Location, target: Location) -> None:
-    with target.errors("create"):
-        if target.is_local:
-            with contextlib.suppress(OSError):  # Some filesystems have no links.
-                os.link(source.path, target.path)
-                return
-        target.filesystem.copy_file(source.path, target.path)
-    sync(target)
+    """Return the splits that a build may have touched."""
+    try:
+        return [checked_split_name(name) for name in staging.read_journal(_JOURNAL_NAME)]
+    except ArgumentError:  # No build wrote this.
+        return []

@@ -46,7 +46,7 @@ class SplitJob:
             if self.num_shards
             else {"bytes_per_shard": self.bytes_per_shard}
         )
-        return plan_write(self.folder, schema_of(self.features), **limit)
+        return plan_write(self.folder, schema_of(self.features), is_reported=False, **limit)
 
     def accumulator(self) -> StatisticsAccumulator | None:
         return StatisticsAccumulator(schema_of(self.features)) if self.computes_statistics else None

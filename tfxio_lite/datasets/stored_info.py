@@ -3,8 +3,6 @@
 import base64
 import dataclasses
 import json
-import re
-import secrets
 from typing import Any
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -19,14 +17,11 @@ from tfxio_lite.errors import ArgumentError, Error, LimitError, NotFoundError, U
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
 from tfxio_lite.storage import documents
 from tfxio_lite.storage.documents import FORMAT_VERSION, checksum_of, count, typed
-from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.manifest import write_id_of
-from tfxio_lite.storage.replacing import publish
 from tfxio_lite.storage.staging import STAGING_NAME
+from tfxio_lite.storage.targets import INFO_NAME as INFO_NAME
 
-INFO_NAME = "dataset_info.json"
-DRAFT_NAME = re.compile(r"_info-[0-9a-f]{16}\.json")
 _TEXTS = ("name", "description", "homepage", "citation", "license")
 _OPTIONAL_TEXTS = ("config_name", "config_description", "default_config_name")
 
@@ -95,16 +90,12 @@ def find_info(folder: Location) -> StoredInfo | None:
         return None
 
 
-def write_info(folder: Location, info: StoredInfo) -> None:
-    """Replace the file all at once. The caller holds the folder's lock."""
-    final, data = folder / INFO_NAME, info.to_text().encode()
+def info_to_bytes(info: StoredInfo, folder: Location) -> bytes:
+    """Return the content of the file in a version's folder."""
+    data = info.to_text().encode()
     if len(data) > MAX_MANIFEST_BYTES:
-        raise _too_large(final)
-    draft = folder / f"_info-{secrets.token_hex(8)}.json"
-    draft.write_bytes(data)
-    publish(draft, final)
-    draft.delete()
-    sync(folder)
+        raise _too_large(folder / INFO_NAME)
+    return data
 
 
 def _too_large(location: Location) -> LimitError:

@@ -29,6 +29,7 @@ from tfxio_lite.storage.columns import conformed, storable_type
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.documents import damaged
 from tfxio_lite.storage.filesystems import read_range, resolve_all
+from tfxio_lite.storage.snapshots import Snapshot
 
 _CACHED_FOOTERS = 64
 _REMOTE_THREADS = 16
@@ -78,6 +79,15 @@ class ColumnarFormat(Format):
     @property
     def description(self) -> str:
         return self._description
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        listed = ((file.location.parent, file.manifest) for file in self._files if file.manifest)
+        distinct = {id(manifest): (folder, manifest) for folder, manifest in listed}
+        return [
+            Snapshot(folder, frozenset(shard.name for shard in manifest.shards))
+            for folder, manifest in distinct.values()
+        ]
 
     @property
     def stored_bytes(self) -> int:

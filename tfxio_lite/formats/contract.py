@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.storage.snapshots import Snapshot
 
 # Files of up to this size may be read through for the sake of a display.
 SMALL_BYTES = 8 << 20
@@ -72,6 +73,11 @@ class Format(abc.ABC):
     def stored_bytes(self) -> int | None:
         """The size of the files, where there are any."""
         return None
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        """The datasets that the rows come from. A format that wraps others gives theirs."""
+        return ()
 
     @property
     def is_cheap_to_count(self) -> bool:

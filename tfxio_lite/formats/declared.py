@@ -13,6 +13,7 @@ from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.representations import value_path
 from tfxio_lite.metadata.tfmd_schema import column_type, declared_representations
+from tfxio_lite.storage.snapshots import Snapshot
 
 
 def declared_source(format: Format, schema: Any, columns: Sequence[str] | None = None) -> Source:
@@ -92,6 +93,10 @@ class _Retyped(Format):
     @property
     def fragments(self) -> Sequence[Fragment]:
         return self._inner.fragments
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return self._inner.snapshots
 
     @property
     def fingerprint(self) -> str:

@@ -20,6 +20,7 @@ from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.contract import Format
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.layout import Layout, Layouts
+from tfxio_lite.storage.snapshots import Snapshot
 
 
 class CombinedFormat(Format):
@@ -40,6 +41,10 @@ class CombinedFormat(Format):
     @property
     def schema(self) -> pa.Schema:
         return self._schema
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return [snapshot for source in self._inputs for snapshot in source.format.snapshots]
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -15,6 +15,7 @@ from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.padding import as_ragged
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.storage.snapshots import Snapshot
 
 
 def row_lengths(layout: Layout, batch: pa.RecordBatch) -> np.ndarray:
@@ -69,6 +70,10 @@ class WithoutLongRows(Format):
             whole._replace(num_rows=whole.num_rows - count, locator=whole)
             for whole, count in zip(self._source.fragments, dropped, strict=True)
         ]
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return self._source.format.snapshots
 
     @property
     def fingerprint(self) -> str:

@@ -6,9 +6,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError, UnsupportedError
-from tfxio_lite.storage.commit import clear_dead_writes
 from tfxio_lite.storage.locks import LocalLock, exclusive
-from tfxio_lite.storage.manifest import Summary, find_manifest
+from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.plan import StagedShard, plan_write
 from tfxio_lite.storage.progress import progress_bar
 from tfxio_lite.storage.shards import ShardWriter
@@ -53,7 +52,7 @@ class DatasetWriter:
             if (folder := staging.dataset).is_local:  # Elsewhere, each shard renews a lease.
                 with exclusive(folder):
                     # The commit would clear them too, but they may be what has filled the disk.
-                    clear_dead_writes(folder, find_manifest(folder), staging.write_id)
+                    self._plan.ending().clear_dead_writes()
                     self._lock = staging.lock()
             self._bar = progress_bar(*self._progress)
         except BaseException:

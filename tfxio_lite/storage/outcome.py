@@ -12,10 +12,13 @@ from tfxio_lite.storage.filesystems import Location
 
 
 class Outcome:
-    """Surrounds a write. After the commit, an error becomes a warning and Ctrl-C gets a note."""
+    """Surrounds a write. After the commit, an error becomes a warning and Ctrl-C gets a note.
 
-    def __init__(self, place: Location) -> None:
-        self._place = place
+    A write that is only a step of another is not reported: it fails as any other step does.
+    """
+
+    def __init__(self, place: Location, is_reported: bool = True) -> None:
+        self._place, self.is_reported = place, is_reported
         self.is_committed = False
 
     def __enter__(self) -> Self:
@@ -27,7 +30,7 @@ class Outcome:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
-        if error is None or not self.is_committed:
+        if error is None or not self.is_committed or not self.is_reported:
             return False
         if not isinstance(error, Exception):
             note = f"The write to {self._place} was committed before this interruption."

@@ -2,25 +2,31 @@
 
 import contextlib
 import dataclasses
+import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name, whole_number
-from tfxio_lite.storage import commit
 from tfxio_lite.storage.agreement import Conformer, schema_difference
 from tfxio_lite.storage.columns import storable_schema
+from tfxio_lite.storage.dataset_commit import DatasetCommit
 from tfxio_lite.storage.encoders import checked_compression
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.locks import exclusive
-from tfxio_lite.storage.manifest import FILE_FORMATS, Shard, Summary, shard_name
+from tfxio_lite.storage.manifest import FILE_FORMATS, Manifest, Shard, Summary, shard_name
+from tfxio_lite.storage.outcome import Outcome
 from tfxio_lite.storage.shards import ShardOptions, ShardWriter
+from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.storage.staging import Staging
+from tfxio_lite.storage.targets import inspect_target, require_format
 
 MODES = ("error", "overwrite", "append")
 DEFAULT_BYTES_PER_SHARD = 128 << 20
+# With the process id, this tells a worker from those on other machines.
+_MACHINE_TOKEN = secrets.token_hex(4)
 
 
 class StagedShard(NamedTuple):
@@ -37,6 +43,8 @@ class WritePlan:
     Attributes:
         schema: the dataset's, if it is declared or the dataset is being appended to.
         first_number: how many shards the dataset had that will stay.
+        inputs: the datasets that the rows come from, as far as that is known.
+        is_reported: False where this is only a step of a larger write.
     """
 
     staging: Staging
@@ -45,6 +53,8 @@ class WritePlan:
     schema: pa.Schema | None
     first_number: int
     makes_folder: bool
+    inputs: tuple[Snapshot, ...]
+    is_reported: bool
 
     def shard_writer(
         self, schema: pa.Schema, *, is_locked: bool = False, attempt: str = "", number: int = 0
@@ -53,7 +63,8 @@ class WritePlan:
 
         def place(index: int) -> Location:
             if not is_locked:
-                self.staging.renew_lease()
+                is_one_of_many = attempt and self.staging.dataset.is_object_store
+                self.staging.renew_lease(f"{_MACHINE_TOKEN}{os.getpid()}" if is_one_of_many else "")
             position = self.first_number + number + (0 if attempt else index)
             suffix = f"{attempt}{index:06x}" if attempt else ""
             name = shard_name(position, self.staging.write_id, self.options.format, suffix)
@@ -110,12 +121,16 @@ class WritePlan:
         if not shards and not self.first_number:
             with contextlib.closing(self.leased_writer(schema)) as writer:
                 shards = writer.finish(at_least_one=True)
-        commit.commit(self.staging, self.mode, self.options.format, schema, shards)
+        staged_rows = Manifest(self.options.format, schema, tuple(shards))
+        self.ending().commit(self.mode, staged_rows, self.inputs)
         return Summary.of(shards)
 
     def abandon(self) -> None:
         """Remove whatever was staged and not committed."""
-        commit.abandon(self.staging, self.makes_folder)
+        self.ending().abandon(self.makes_folder)
+
+    def ending(self) -> DatasetCommit:
+        return DatasetCommit(self.staging, Outcome(self.staging.dataset, self.is_reported))
 
 
 def plan_write(
@@ -128,6 +143,8 @@ def plan_write(
     compression: str | None = "auto",
     format: str | None = None,
     filesystem: Any = None,
+    inputs: Sequence[Snapshot] = (),
+    is_reported: bool = True,
 ) -> WritePlan:
     """Check the arguments and the folder, and choose the write's id. Nothing is written.
 
@@ -144,14 +161,14 @@ def plan_write(
     elif rows_per_shard is None:
         bytes_per_shard = DEFAULT_BYTES_PER_SHARD
     folder = resolve(path, filesystem)
-    existing = commit.inspect_target(folder, mode)
+    existing = inspect_target(folder, mode, inputs)
     kept = existing if mode == "append" else None
     format = format or (kept.format if kept else "parquet")
     options = ShardOptions(
         format, checked_compression(compression, format), rows_per_shard, bytes_per_shard
     )
     if kept is not None:
-        commit.require_format(folder, kept, format)
+        require_format(folder, kept, format)
         if schema is not None:
             try:
                 Conformer(kept.schema, format).accept(schema)
@@ -162,4 +179,8 @@ def plan_write(
         schema = storable_schema(schema, format)
     staging = Staging(folder, secrets.token_hex(8))
     first_number = len(kept.shards) if kept else 0
-    return WritePlan(staging, mode, options, schema, first_number, not folder.exists())
+    makes_folder = not folder.exists()
+    inputs = tuple(inputs) if mode == "overwrite" else ()  # Beam sends the plan to each worker.
+    return WritePlan(
+        staging, mode, options, schema, first_number, makes_folder, inputs, is_reported
+    )

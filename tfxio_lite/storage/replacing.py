@@ -53,10 +53,10 @@ def replace_file(final: Location, data: bytes) -> None:
 def publish(draft: Location, final: Location, outcome: Outcome | None = None) -> None:
     """Give a finished draft's content to `final` in one step, and record that in `outcome`.
 
-    This is for a caller that holds a lock, removes the draft and syncs the folder itself. An error
-    means that `final` is as it was, unless it is an UnknownOutcomeError.
+    This is for a caller that holds a lock, removes the draft and syncs the folder itself. With an
+    `outcome`, an error means that `final` is as it was, unless it is an UnknownOutcomeError.
     """
-    outcome = outcome or Outcome(final)
+    outcome = outcome or Outcome(final, is_reported=False)
     sync(draft)
     size = draft.info().size
     with interrupt_deferred():
@@ -64,7 +64,7 @@ def publish(draft: Location, final: Location, outcome: Outcome | None = None) ->
             with final.errors("write"):
                 _rename_or_copy(draft, final)
         except BaseException as error:
-            if not _has_arrived(draft, size, final, error):
+            if not outcome.is_reported or not _has_arrived(draft, size, final, error):
                 raise
             outcome.is_committed = True  # Only the store's answer was lost.
             if not isinstance(error, Exception):
@@ -76,7 +76,7 @@ def _rename_or_copy(draft: Location, final: Location) -> None:
     if final.is_local:
         os.replace(draft.path, final.path)
     elif final.is_object_store:
-        final.filesystem.copy_file(draft.path, final.path)
+        draft.copy_to(final)
     else:
         final.filesystem.move(draft.path, final.path)
 
@@ -124,7 +124,7 @@ def _link(draft: Location, final: Location, outcome: Outcome) -> bool:
         except FileExistsError:
             raise _taken(final) from None
         except OSError:
-            if not (final.exists() and os.path.samefile(draft.path, final.path)):
+            if not (os.path.exists(final.path) and os.path.samefile(draft.path, final.path)):
                 return False
         outcome.is_committed = True
     return True

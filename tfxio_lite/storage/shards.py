@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +23,6 @@ from tfxio_lite.storage.seal import seal_file
 
 _SLICE_ROWS = 1 << 16  # Bounds the scratch arrays that one huge batch needs.
 _GROUPS_IN_FLIGHT = 2
-_UPLOAD_BLOCK_BYTES = 8 << 20
 _EARLY_SYNC_BYTES = 16 << 20
 
 
@@ -72,10 +70,9 @@ class ShardWriter:
         self._submit(self._grouper.finish())
         while self._in_flight:
             self._in_flight.popleft().result()
+        # Ctrl-C does not reach that thread, so no upload goes on behind the clean-up's back.
+        self._thread.submit(self._end_last_shard, at_least_one).result()
         self._thread.shutdown()
-        if at_least_one and not self._rows:
-            self._file = self._open(empty_batch(self.conformer.disk_schema))
-        self._end_shard()
         return self._shards
 
     def close(self) -> None:
@@ -112,6 +109,11 @@ class ShardWriter:
                 self._encoding = choose_options(sample, file_format, compression)
         target = self._place(len(self._shards))
         return _ShardFile(target, file_format, sample.schema, self._encoding)
+
+    def _end_last_shard(self, at_least_one: bool) -> None:
+        if at_least_one and not self._rows:
+            self._file = self._open(empty_batch(self.conformer.disk_schema))
+        self._end_shard()
 
     def _end_shard(self) -> None:
         if self._file is not None:
@@ -190,12 +192,7 @@ class _ShardFile:
         if self._scratch is None:
             sync(self._local)
         else:
-            with (
-                self._target.errors("write"),
-                self._local.open_input() as source,
-                self._target.open_output() as sink,
-            ):
-                shutil.copyfileobj(source, sink, _UPLOAD_BLOCK_BYTES)
+            self._local.copy_to(self._target)
             self._scratch.cleanup()
         return shard
 

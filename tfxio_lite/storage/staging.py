@@ -1,10 +1,9 @@
-"""`_staging-<write id>/`, which marks a write as unfinished, and the clearing of its debris.
+"""`_staging-<write id>/`, which marks a write as unfinished, and tells what is its debris.
 
 Until the folder is gone, any shard named with its id that the manifest does not list is debris,
 and so is any such shard in its journal. Whoever finds the writer dead may remove them.
 """
 
-import contextlib
 import json
 import re
 import time
@@ -19,8 +18,10 @@ from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.locks import BusyError, LocalLock
 from tfxio_lite.storage.manifest import Manifest, write_id_of
 
-# A writer that holds no lock counts as dead once it has begun no shard for this long.
+# A write that holds no lock counts as dead once none of its leases was renewed for this long.
 LEASE_SECONDS = 24 * 3600
+_RENEWALS_PER_LEASE = 24
+_LEASE_NAME, _JOURNAL_NAME = "lease", "replaced.json"
 STAGING_NAME = re.compile(r"_staging-([0-9a-f]{16})")
 
 
@@ -45,17 +46,26 @@ class Staging(NamedTuple):
             self.renew_lease()
         return lock
 
-    def renew_lease(self) -> None:
-        self.folder.make_folder()
-        (self.folder / "lease").write_bytes(b"")
+    def renew_lease(self, writer: str = "") -> None:
+        """Say that the write is alive. Each of many writers gives a name, and has its own lease.
+
+        GCS takes about one write a second to one name, so a young lease is left as it is.
+        """
+        lease = self.folder / (f"{_LEASE_NAME}-{writer}" if writer else _LEASE_NAME)
+        if not _is_younger(lease, LEASE_SECONDS / _RENEWALS_PER_LEASE):
+            self.folder.make_folder()
+            lease.write_bytes(b"")
 
     def is_dead(self) -> bool:
-        if (renewed := (self.folder / "lease").modified()) is not None:
-            return time.time() - renewed > LEASE_SECONDS
+        names = [child.base_name for child in self.folder.children()]
+        if leases := [self.folder / name for name in names if name.startswith(_LEASE_NAME)]:
+            return not any(_is_younger(lease, LEASE_SECONDS) for lease in leases)
         try:
             lock = LocalLock.acquire(self.folder, wait=False)
         except BusyError:
             return False
+        except NotFoundError:  # It has just been cleared.
+            return True
         if lock is not None:
             lock.release()
         return True
@@ -63,17 +73,25 @@ class Staging(NamedTuple):
     def write_journal(self, replaced: Sequence[str]) -> None:
         """Record the shards that the coming commit makes obsolete."""
         if replaced:
-            (self.folder / "replaced.json").write_bytes(json.dumps(replaced).encode())
-            sync(self.folder / "replaced.json")
+            (self.folder / _JOURNAL_NAME).write_bytes(json.dumps(replaced).encode())
+            sync(self.folder / _JOURNAL_NAME)
         sync(self.folder)
         sync(self.dataset)
 
+    def read_journal(self, name: str) -> list[str]:
+        """Return a journal's names. One that is missing or cut short preceded no change."""
+        try:
+            data = (self.folder / name).read_bytes()
+        except NotFoundError:
+            return []
+        try:
+            return [str(entry) for entry in json.loads(data)]
+        except (ValueError, TypeError):
+            return []
+
     def debris(self, names: Iterable[str], manifest: Manifest | None) -> set[str]:
         """Return those of the dataset folder's names that this write has left lying."""
-        replaced: set[str] = set()
-        # A journal that is cut short was never followed by a commit.
-        with contextlib.suppress(NotFoundError, ValueError, TypeError):
-            replaced = set(json.loads((self.folder / "replaced.json").read_bytes()))
+        replaced = set(self.read_journal(_JOURNAL_NAME))
         listed = {shard.name for shard in manifest.shards} if manifest else set()
         return {
             name
@@ -82,15 +100,10 @@ class Staging(NamedTuple):
             if write_id == self.write_id or name in replaced
         }
 
-    def clear(self, manifest: Manifest | None) -> None:
-        """Remove the debris, then the mark. The caller holds the dataset's lock."""
-        debris = self.debris((info.base_name for info in self.dataset.children()), manifest)
-        if debris:
-            sync(self.dataset)  # After a power cut, the old manifest must not outlive its shards.
-            for name in sorted(debris):
-                (self.dataset / name).delete()
-            sync(self.dataset)
-        self.folder.delete_folder()
+
+def _is_younger(file: Location, seconds: float) -> bool:
+    written = file.modified()
+    return written is not None and time.time() - written <= seconds
 
 
 def stagings(dataset: Location, children: Iterable[pafs.FileInfo]) -> list[Staging]:

@@ -14,6 +14,7 @@ from tfxio_lite.storage.batch_inputs import batch_items, record_batches
 from tfxio_lite.storage.dataset_writer import DatasetWriter
 from tfxio_lite.storage.example_batches import example_batches, require_examples
 from tfxio_lite.storage.manifest import Summary
+from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.tensors.nesting import nest
 
 
@@ -42,7 +43,9 @@ def write_examples(
         path: the dataset's folder, as a path or a URI.
         type_specs: batched specs. Without them, an append takes the dataset's, and any other
             write infers them from the first 10,000 or so examples.
-        mode: "error", "overwrite" or "append", for when a dataset is already there.
+        mode: "error", "overwrite" or "append", for when a dataset is already there. An
+            overwrite from a source of that dataset is refused if rows were added since it was
+            opened.
         generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
         rows_per_shard: the most rows in one file.
         bytes_per_shard: about the largest size of one file: 128 MiB, if neither bound is given.
@@ -66,6 +69,7 @@ def write_examples(
         filesystem=filesystem,
         progress=progress,
         total_rows=len(examples) if isinstance(examples, (list, tuple)) else None,
+        inputs=snapshots_behind(examples),
     )
     if converter is None and writer.schema is not None:
         converter = converter_of(writer.schema)
@@ -119,6 +123,7 @@ def write_batches(
         filesystem=filesystem,
         progress=progress,
         total_rows=total_rows,
+        inputs=snapshots_behind(batches),
     )
     if converter is None and writer.schema is not None:
         converter = converter_of(writer.schema)

@@ -21,6 +21,7 @@ from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
@@ -147,6 +148,10 @@ class TokenIds(Format):
     @property
     def fragments(self) -> Sequence[Fragment]:
         return self._sentences.source.fragments
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return self._sentences.source.format.snapshots
 
     @property
     def fingerprint(self) -> str:

@@ -1,0 +1,50 @@
+"""What a source saw of a dataset, so that an overwrite from it drops no rows that came later."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfxio_lite.errors import StorageError
+from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.manifest import Manifest
+
+
+class Snapshot(NamedTuple):
+    """The shards that a folder's manifest listed when it was opened."""
+
+    folder: Location
+    shards: frozenset[str]
+
+
+def snapshots_behind(rows: object) -> tuple[Snapshot, ...]:
+    """Return the snapshots that a source, a loader or a list of them reads. Others tell of none."""
+    items = rows if isinstance(rows, (list, tuple)) else [rows]
+    # A long list of examples is no list of sources, which its first item shows.
+    if not items or not hasattr(items[0], "_source"):
+        return ()
+    formats = (getattr(getattr(item, "_source", None), "format", None) for item in items)
+    return tuple(snapshot for each in formats for snapshot in getattr(each, "snapshots", ()))
+
+
+def require_current(inputs: Sequence[Snapshot], folder: Location, manifest: Manifest) -> None:
+    """Refuse to replace a dataset with rows made from it, if it has gained others since."""
+    current = {shard.name for shard in manifest.shards}
+    own = [snapshot for snapshot in inputs if _is_of(snapshot, folder, current)]
+    seen = {name for snapshot in own for name in snapshot.shards}
+    unseen_rows = sum(shard.rows for shard in manifest.shards if shard.name not in seen)
+    if own and unseen_rows:
+        raise StorageError(
+            f"{folder} has changed since the input was opened from it, so the overwrite would drop "
+            f"{unseen_rows:,} newer rows. Nothing was written. Open the dataset again, and repeat "
+            "the write."
+        )
+
+
+def _is_of(snapshot: Snapshot, folder: Location, current: set[str]) -> bool:
+    """A copy has the same shards, but is another dataset: a backup may be restored."""
+    opened = snapshot.folder
+    if opened.is_local and folder.is_local:
+        with folder.errors("inspect"):
+            return opened.exists() and os.path.samefile(opened.path, folder.path)
+    # Two clients of one store need not be equal, but no two writes give a shard the same name.
+    return opened == folder or (opened.path == folder.path and bool(snapshot.shards & current))
