@@ -107,8 +107,7 @@ def _format_of(file: DataFile) -> str | None:
 def _text_format(head: bytes) -> str | None:
     from tfxio_lite.formats.text_files import marked_encoding
 
-    encoding, mark = marked_encoding(head)
-    text = head[mark:].decode(encoding or "utf-8", "replace")
+    text = head.decode(marked_encoding(head) or "utf-8", "replace")
     if re.search(r"[\0-\x08\x0e-\x1a]", text):
         return None
     if re.match(r'[\s\[]*\{\s*["}]', text):

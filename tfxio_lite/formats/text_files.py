@@ -1,10 +1,12 @@
 """A text file in any encoding, as blocks of whole records in UTF-8."""
 
 import codecs
+import contextlib
 import functools
+import json
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +17,6 @@ from tfxio_lite.formats.streams import ByteStream
 
 BLOCK_BYTES = 4 << 20
 
-# UTF-32's mark starts like UTF-16's, so it goes first.
-_MARKS = {
-    "utf-8": codecs.BOM_UTF8,
-    "utf-32-le": codecs.BOM_UTF32_LE,
-    "utf-32-be": codecs.BOM_UTF32_BE,
-    "utf-16-le": codecs.BOM_UTF16_LE,
-    "utf-16-be": codecs.BOM_UTF16_BE,
-}
-_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 # What these mean depends on earlier bytes, so a block cannot be decoded alone.
 _STATEFUL = ("iso2022", "utf-7", "hz", "idna", "punycode", "unicode-esc", "raw-unicode-esc")
 
@@ -39,20 +32,37 @@ class Block(NamedTuple):
     checksum: int
 
 
-def marked_encoding(head: bytes) -> tuple[str | None, int]:
-    """Return the encoding that a byte order mark names, and the mark's length."""
-    marked = ((name, len(mark)) for name, mark in _MARKS.items() if head.startswith(mark))
-    return next(marked, (None, 0))
+class _Encoding(NamedTuple):
+    """A codec, and the byte order mark with which it can decode from the middle of a file."""
+
+    name: str
+    mark: bytes
+
+    @property
+    def is_utf8(self) -> bool:
+        return self.name.startswith("utf-8")
+
+    def decode(self, stored: bytes) -> bytes:
+        return stored if self.is_utf8 else (self.mark + stored).decode(self.name).encode()
+
+    def stored_size(self, text: bytes) -> int:
+        return len(text) if self.is_utf8 else len(text.decode().encode(self.name)) - len(self.mark)
 
 
-def require_encoding(encoding: Any) -> str:
+def marked_encoding(head: bytes) -> str | None:
+    """Return the codec that a byte order mark names. That codec drops the mark."""
+    encoding = json.detect_encoding(head)
+    return encoding if "".encode(encoding) else None
+
+
+def require_encoding(encoding: str | None) -> str:
     try:
         "".encode(name := codecs.lookup("utf-8" if encoding is None else encoding).name)
     except (LookupError, TypeError, ValueError):
         raise ArgumentError(f"Unknown encoding {encoding!r}. Give one like 'cp1252'.") from None
     if name.startswith(_STATEFUL):
         raise ArgumentError(f"Files in {name} cannot be read in parts. Save them as UTF-8.")
-    return _WITHOUT_MARK.get(name, name)
+    return name
 
 
 class TextFile:
@@ -62,81 +72,105 @@ class TextFile:
         self.stream, self.name, self._unmarked = stream, str(stream), encoding
 
     @functools.cached_property
-    def _start(self) -> tuple[str, int]:
-        head = self.stream.read(0, 4)
-        encoding, size = marked_encoding(head)
-        if encoding is None and self._unmarked == "utf-8" and b"\0" in head[:2]:
-            likely = "utf-16-le" if head[0] else "utf-16-be"
+    def _head(self) -> bytes:
+        return self.stream.read(0, 4)
+
+    @functools.cached_property
+    def _encoding(self) -> _Encoding:
+        if marked := marked_encoding(self._head):
+            return _Encoding(marked, self._head[: len("".encode(marked))])
+        given = _Encoding(self._unmarked, "".encode(self._unmarked))
+        # UTF-16 can pass for UTF-8 with a NUL after each letter, so decoding would not refuse it.
+        if given.is_utf8 and (likely := json.detect_encoding(self._head)) != "utf-8":
             raise line_error(self.name, 1, f"this is not UTF-8 text. Try encoding={likely!r}.")
-        return encoding or self._unmarked, size
+        return given
 
     def blocks(
         self, record_ends: RecordEnds, skipped: bytes = b"", size: int | None = None
     ) -> Iterator[tuple[Block, bytes]]:
-        """Yield each block and its text, after the text `skipped` with which the file starts."""
-        offset, line = self._start[1] + self._stored_size(skipped), 1 + count_lines(skipped)
-        size = size or BLOCK_BYTES
-        held, wanted = b"", size
-        for chunk, is_valid in self._chunks(offset, size):
-            held += chunk
-            if not is_valid:
-                raise self._undecodable(line + count_lines(held))
-            if chunk and len(held) < wanted:
-                continue
-            # A carriage return at the very end may be half of a line break.
-            bounds = np.concatenate([[0], record_ends(held.removesuffix(b"\r")), [len(held)]])
-            for start in bounds[:-1][np.diff(bounds) > limits.MAX_VALUE_BYTES][:1]:
-                raise self._too_long(line + count_lines(held[:start]))
-            if not (end := bounds[-2 if chunk else -1]):
-                # Doubling keeps the work on a long record linear.
-                wanted = min(2 * len(held), limits.MAX_VALUE_BYTES + 1)
-                continue
-            data, held, wanted = held[:end], held[end:], size
-            block = Block(offset, self._stored_size(data), line, zlib.crc32(data))
-            self._require_utf8(data, line)
-            yield block, data
-            offset, line = offset + block.size, line + count_lines(data)
+        """Yield each block and its text, after the text `skipped` with which the file starts.
+
+        Fingerprints hash the blocks, so where they are cut must never change.
+        """
+        encoding, size = self._encoding, size or BLOCK_BYTES
+        offset = encoding.stored_size(skipped)
+        offset += len(encoding.mark) if marked_encoding(self._head) else 0
+        line = 1 + count_lines(skipped)
+        held, wanted, measured = bytearray(), size, 0
+        try:
+            for chunk in self._chunks(offset, size):
+                held += chunk
+                if chunk and len(held) < wanted:
+                    continue
+                is_unfinished = bool(chunk) and len(held) < measured
+                end = 0 if is_unfinished else self._cut(held, record_ends, line, not chunk)
+                if not end:
+                    if not measured and len(held) >= BLOCK_BYTES:
+                        measured = self._measure_record(offset, record_ends, line)
+                    # Doubling keeps the work on a long record linear.
+                    wanted = min(2 * len(held), limits.MAX_VALUE_BYTES + 1)
+                    continue
+                data, held = bytes(memoryview(held)[:end]), held[end:]
+                wanted, measured = size, 0
+                block = Block(offset, encoding.stored_size(data), line, zlib.crc32(data))
+                yield block, data
+                offset, line = offset + block.size, line + count_lines(data)
+        except UnicodeDecodeError as error:
+            held += encoding.decode(error.object[: error.start])
+            raise self._undecodable(line + count_lines(held)) from None
 
     def read(self, block: Block) -> bytes:
-        data, encoding = self.stream.read(block.offset, block.size), self._start[0]
-        if encoding != "utf-8":
-            data = data.decode(encoding, "replace").encode()
+        try:
+            data = self._encoding.decode(self.stream.read(block.offset, block.size))
+        except UnicodeDecodeError:
+            raise self.stream.changed() from None
         if zlib.crc32(data) != block.checksum:
             raise self.stream.changed()
         return data
 
-    def _chunks(self, offset: int, size: int) -> Iterator[tuple[bytes, bool]]:
-        """Yield UTF-8, and whether what follows it can be decoded. The last chunk is empty."""
-        encoding = self._start[0]
-        if encoding == "utf-8":
-            yield from ((chunk, True) for chunk in self.stream.chunks(offset, size))
-            yield b"", True
-            return
-        decoder = codecs.getincrementaldecoder(encoding)()
-        try:
-            for chunk in self.stream.chunks(offset, size):
-                if text := decoder.decode(chunk):
-                    yield text.encode(), True
-            yield decoder.decode(b"", final=True).encode(), True
-        except UnicodeDecodeError as error:
-            yield error.object[: error.start].decode(encoding, "replace").encode(), False
+    def _chunks(self, offset: int, size: int) -> Iterator[bytes]:
+        """Yield UTF-8. Only the last chunk is empty."""
+        decoder = codecs.getincrementaldecoder(self._encoding.name)()
+        decoder.decode(self._encoding.mark)
+        for stored in self.stream.chunks(offset, size):
+            text = decoder.decode(stored)
+            if chunk := stored if self._encoding.is_utf8 else text.encode():
+                yield chunk
+        yield decoder.decode(b"", final=True).encode()
 
-    def _stored_size(self, data: bytes) -> int:
-        encoding = self._start[0]
-        return len(data if encoding == "utf-8" else data.decode().encode(encoding))
+    def _cut(self, held: bytearray, record_ends: RecordEnds, line: int, is_last: bool) -> int:
+        """Return where the last whole record ends."""
+        # A carriage return at the very end may be half of a line break.
+        ends = record_ends(bytes(held).removesuffix(b"\r"))
+        bounds = np.concatenate([[0], ends, [len(held)]])
+        if len(too_long := bounds[:-1][np.diff(bounds) > limits.MAX_VALUE_BYTES]):
+            raise self._too_long(line + count_lines(held[: too_long[0]]))
+        return int(bounds[-1 if is_last else -2])
 
-    def _require_utf8(self, data: bytes, line: int) -> None:
-        try:
-            data.isascii() or data.decode()
-        except UnicodeDecodeError as error:
-            raise self._undecodable(line + count_lines(data[: error.start])) from None
+    def _measure_record(self, offset: int, record_ends: RecordEnds, line: int) -> int:
+        """Look ahead through a long record without holding it, and refuse one past the limit.
+
+        Return a length that the record has at least.
+        """
+        length, context = 0, b""
+        # Reading the record will report a byte that cannot be decoded, with its line.
+        with contextlib.suppress(UnicodeDecodeError):
+            for chunk in self._chunks(offset, BLOCK_BYTES):
+                text = context + chunk
+                ends = record_ends(text)
+                length += int(ends[0]) - len(context) if len(ends) else len(chunk)
+                if length > limits.MAX_VALUE_BYTES:
+                    raise self._too_long(line)
+                if len(ends) or len(context := _context(text, record_ends)) > BLOCK_BYTES:
+                    break
+        return length
 
     def _undecodable(self, line: int) -> DataError:
         error = line_error(
             self.name,
             line,
-            f"this is not {self._start[0].upper()} text. Name the file's encoding, such as "
-            "encoding='cp1252' for a Western European file from Windows.",
+            f"this is not {self._encoding.name.removesuffix('-sig').upper()} text. Name the file's "
+            "encoding, such as encoding='cp1252' for a Western European file from Windows.",
         )
         return also(UnicodeDecodeError, error)
 
@@ -146,3 +180,11 @@ class TextFile:
             "quote that is never closed, or missing line breaks."
         )
         return line_error(self.name, line, problem, LimitError)
+
+
+def _context(unfinished: bytes, record_ends: RecordEnds) -> bytes:
+    """Return a short start of a record, after which any text reads as it does after this one."""
+    # What the last quotes mean depends on what follows them.
+    settled = unfinished.rstrip(b'" ')
+    is_in_quotes = b'"' in settled and not len(record_ends(settled + b"\n"))
+    return b'"' * is_in_quotes + unfinished[max(0, len(settled) - 1) :]
