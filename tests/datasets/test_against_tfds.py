@@ -2,13 +2,16 @@
 
 import dataclasses
 import inspect
+import io
 import itertools
 import operator
+import tarfile
 import types
 
 import numpy as np
 import pytest
 
+from tests.datasets.hosts import tar_of, zip_of
 from tests.datasets.samples import plain
 from tfxio_lite import datasets as ours
 from tfxio_lite.datasets.registry import snake_case
@@ -180,3 +183,19 @@ def test_signatures(theirs, name):
             getattr(each[key].default, "name", each[key].default) for each in (expected, found)
         ]
         assert repr(defaults[0]) == repr(defaults[1]), key
+
+
+@pytest.mark.parametrize("method", ["ZIP", "TAR_GZ"])
+def test_archives_give_the_same_members_in_the_same_order(theirs, method):
+    names = ["./b", ".top/a", "in/.a", "in/.folder/a", "in/a~", "__MACOSX/._b", "in//c", "a"]
+    files = {name: name.encode() for name in names}
+    links = {"in/first": (tarfile.SYMTYPE, "../a")}
+    data = zip_of(files) if method == "ZIP" else tar_of(links | files)
+
+    def members(tfds):
+        found = list(
+            tfds.download.iter_archive(io.BytesIO(data), tfds.download.ExtractMethod[method])
+        )
+        return [(name, file.read()) for name, file in found]
+
+    assert members(ours) == members(theirs) != []

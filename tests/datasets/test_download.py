@@ -264,7 +264,7 @@ def test_drives_confirmation_is_given(server, manager, page):
 
 
 def test_a_page_is_no_data_file(server, manager):
-    page = b"<!DOCTYPE html><title>Sign in</title>"
+    page = b"<!DOCTYPE html><form action='/delete?id=1&confirm=yes'>"
     quota = b"<html><title>Google Drive - Quota exceeded</title>"
     with pytest.raises(download.DownloadError, match="Quota exceeded"):
         manager().download(server.serve("uc?id=1A", quota))
@@ -273,6 +273,7 @@ def test_a_page_is_no_data_file(server, manager):
     infos = {url: download.UrlInfo(len(page), hashlib.sha256(page).hexdigest())}
     paths = manager(url_infos=infos).download([url, server.serve("index.html", page)])
     assert [path.read_bytes() for path in paths] == [page] * 2
+    assert not any("delete" in path for path in server.requests)
 
 
 @pytest.mark.parametrize(

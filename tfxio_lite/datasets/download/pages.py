@@ -10,6 +10,8 @@ from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 _PAGE_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|form)\b", re.I)
 _DRIVE_HOSTS = ("drive.google.com", "drive.usercontent.google.com")
 _DRIVE_TITLE = re.compile(rb"<title>Google Drive - ([\w ]{1,60})</title>")
+# Other sites have forms with an id to confirm too, and those must not be sent.
+_DRIVE_MARKS = re.compile(rb"Google Drive|download-?form|uc-download-link", re.IGNORECASE)
 _DATA_ENDINGS = (
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".arrow", ".tfrecord"),
     *(".npy", ".npz", ".h5", ".mat", ".xlsx"),
@@ -22,12 +24,15 @@ def is_page(start: bytes) -> bool:
 
 def confirmed_url(page: bytes, page_url: str) -> str | None:
     """Return where "Download anyway" leads, if this is Google Drive's page for a large file."""
+    host = urllib.parse.urlsplit(page_url).hostname
+    if host not in _DRIVE_HOSTS and not _DRIVE_MARKS.search(page):
+        return None
     parser = _Targets()
     parser.feed(page.decode(errors="replace"))
     for target, fields in parser.targets:
         if {"id", "confirm"} <= fields.keys():
             url = urllib.parse.urlsplit(urllib.parse.urljoin(page_url, target))
-            if url.hostname in (urllib.parse.urlsplit(page_url).hostname, *_DRIVE_HOSTS):
+            if url.hostname in (host, *_DRIVE_HOSTS):
                 return url._replace(query=urllib.parse.urlencode(fields)).geturl()
     return None
 
