@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.analysis.rows import json_value, text_value
+    from tfxio_lite.storage.filesystems import without_secrets
     from tfxio_lite.tfxio.inspecting import validate
 
     schema, source = read_schema(arguments.expected), open_input(arguments.path, arguments)
@@ -53,5 +54,6 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         print(text_table(("feature", "problem", "rows", "example", "found in"), rows))
     else:
-        print(f"{printable(arguments.path)}: no anomalies in {format_count(len(source), 'row')}.")
+        shown = printable(without_secrets(arguments.path))
+        print(f"{shown}: no anomalies in {format_count(len(source), 'row')}.")
     return _ANOMALIES_FOUND if found else 0

@@ -20,10 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tfxio_lite.storage.filesystems import without_secrets
     from tfxio_lite.tfxio.verifying import verify
 
+    shown = printable(without_secrets(arguments.path))
     if output.shows_progress(arguments):
-        print(f"Verifying {printable(arguments.path)} ...", file=sys.stderr, flush=True)
+        print(f"Verifying {shown} ...", file=sys.stderr, flush=True)
     try:
         summary = verify(arguments.path)
     except StorageError as error:
@@ -34,5 +36,5 @@ def run(arguments: argparse.Namespace) -> int:
         output.print_json({"ok": True, **summary._asdict()})
     else:
         counts = f"{format_count(summary.rows, 'row')} in {format_count(summary.shards, 'file')}"
-        print(f"{printable(arguments.path)}: intact. {counts}, {format_bytes(summary.bytes)}.")
+        print(f"{shown}: intact. {counts}, {format_bytes(summary.bytes)}.")
     return 0

@@ -60,8 +60,9 @@ def decoding(location: Location) -> Iterator[None]:
             origin=str(location),
         ) from error
     except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
-        # pyarrow reports bytes that it cannot parse as an OSError without a number.
-        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+        # pyarrow reports bytes that it cannot parse as an OSError without a number. A local read
+        # that fails has one, and a remote one has already become a StorageError.
+        if isinstance(error, OSError) and error.errno:
             with location.errors("read"):
                 raise
         raise CorruptionError(

@@ -1,5 +1,6 @@
 """A Parquet file from any other writer."""
 
+import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.formats.columnar_files import Outline
 from tfxio_lite.storage.documents import RowGroup, damaged
 from tfxio_lite.storage.encoders import leaves_by_column
+from tfxio_lite.storage.filesystems import RemoteInput
 from tfxio_lite.storage.seal import Footer
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
@@ -109,20 +111,29 @@ class ForeignParquet:
         )
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
-        reader = open_reader(
-            opened,
-            self._metadata,
-            page_checksum_verification=True,
-            pre_buffer=not self._location.is_local,  # Joins neighbouring chunks into one request.
-        )
         leaves = [leaf for name in dict.fromkeys(columns) for leaf in self._leaves[name]]
-        table = reader.read_row_group(group, leaves, use_threads=False)
+        table = None
+        if isinstance(opened, RemoteInput) and opened.unguarded is not None:
+            # Faster. After an error, the guarded file tells a failed request from damage.
+            with contextlib.suppress(OSError, pa.ArrowException):
+                table = self._read_leaves(opened.unguarded, group, leaves)
+        if table is None:
+            table = self._read_leaves(opened, group, leaves)
         schema = pa.schema(map(self._schema.field, columns))
         arrays = [_joined(table.column(field.name), field.type) for field in schema]
         for name, array in zip(columns, arrays, strict=True):
             if name in self._int96_columns:
                 self._warn_of_nanoseconds(opened, group, name, array)
         return make_batch(arrays, schema, table.num_rows)
+
+    def _read_leaves(self, opened: pa.NativeFile, group: int, leaves: list[int]) -> pa.Table:
+        reader = open_reader(
+            opened,
+            self._metadata,
+            page_checksum_verification=True,
+            pre_buffer=not self._location.is_local,  # Joins neighbouring chunks into one request.
+        )
+        return reader.read_row_group(group, leaves, use_threads=False)
 
     def _warn_of_nanoseconds(
         self, opened: pa.NativeFile, group: int, name: str, array: pa.Array

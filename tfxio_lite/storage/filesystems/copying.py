@@ -5,7 +5,9 @@ import shutil
 import time
 from typing import TYPE_CHECKING
 
-from tfxio_lite.errors import StorageError
+import pyarrow.fs as pafs
+
+from tfxio_lite.errors import NotFoundError, StorageError
 from tfxio_lite.storage.filesystems import quirks
 
 if TYPE_CHECKING:
@@ -21,7 +23,9 @@ def copy(source: "Location", target: "Location") -> None:
         with source.open_input() as reader, target.errors("write"), target.open_output() as writer:
             shutil.copyfileobj(reader, writer, _BLOCK_BYTES)
         return
-    size = source.info().size or 0
+    if (info := source.info()).type == pafs.FileType.NotFound:
+        raise NotFoundError(f"Cannot copy {source}: it does not exist.")
+    size = info.size or 0
     if source.quirks.copies_in_one_request and size > quirks.LARGEST_S3_COPY_BYTES:
         _stream_whole_or_nothing(source, target)
         return

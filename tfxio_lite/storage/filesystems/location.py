@@ -93,7 +93,11 @@ class Location:
     def info(self) -> pafs.FileInfo:
         self._forget_listings()
         with self.requesting("inspect"):
-            return self.filesystem.get_file_info(self.path)
+            info = self.filesystem.get_file_info(self.path)
+        is_unsure = info.type == pafs.FileType.NotFound and self.quirks.hides_unmarked_folders
+        if is_unsure and self._list(recursive=True):
+            return pafs.FileInfo(self.path, pafs.FileType.Directory)
+        return info
 
     def input_info(self) -> pafs.FileInfo:
         """Like `info`, but refuse what has no size and cannot seek."""

@@ -14,7 +14,8 @@ class Quirks(NamedTuple):
     Attributes:
         is_object_store: there is no rename, and folders are only parts of names.
         hides_unmarked_folders: a listing leaves out each folder that has no marker object. What
-            the folder holds shows only in a recursive one.
+            the folder holds shows only in a recursive one. A lookup of such a folder says "not
+            found" if its request fails.
         inflates_objects: an object with `Content-Encoding: gzip` has its stored size but arrives
             inflated, so that neither its size nor a range of it means anything.
         is_slow_to_open: opening a file starts a download, during which no other thread runs.

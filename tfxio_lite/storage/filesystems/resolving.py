@@ -11,7 +11,7 @@ from tfxio_lite.errors import ArgumentError, StorageError
 from tfxio_lite.storage.filesystems.failures import without_secrets
 from tfxio_lite.storage.filesystems.fsspec_handler import ExactHandler
 from tfxio_lite.storage.filesystems.location import Location, LocationText, Origin
-from tfxio_lite.storage.filesystems.quirks import fsspec_client
+from tfxio_lite.storage.filesystems.quirks import fsspec_client, quirks_of
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+(?:::\w+)*)://(.*)", re.DOTALL)
 # A `?` starts options only if a `name=value` follows; otherwise it is a wildcard.
@@ -60,12 +60,24 @@ def _on(filesystem: pafs.FileSystem, scheme: str, path: str) -> Location:
             path = urllib.parse.unquote(path.removeprefix("localhost"))
         # Absolute, so that it means the same after a change of directory and in other processes.
         return Location(filesystem, os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/"))
-    whole = f"{scheme.removeprefix('fsspec+')}://{path}" if scheme else path
+    if scheme and quirks_of(filesystem).is_object_store:
+        path = _from_bucket_on(scheme, path)
     if (client := fsspec_client(filesystem)) is not None:
-        path = client._strip_protocol(whole)
-    elif scheme:
-        path = without_secrets(whole).partition("://")[2] if "@" in path else path
+        protocol = scheme.removeprefix("fsspec+")
+        path = client._strip_protocol(f"{protocol}://{path}" if protocol else path)
     return Location(filesystem, _trimmed(path), scheme)
+
+
+def _from_bucket_on(scheme: str, place: str) -> str:
+    """Return `bucket/key`, without what says which server to ask, and as whom."""
+    authority, slash, key = place.partition("/")
+    user, at, host = authority.rpartition("@")
+    if not at:
+        return place
+    if scheme not in ("abfs", "abfss", "az"):
+        return f"{host}{slash}{key}"
+    # Either `account@host:port/container/key` or `container@account.domain/key`.
+    return key if ":" in host or "." not in host else f"{user.partition(':')[0]}{slash}{key}"
 
 
 def _trimmed(path: str) -> str:
