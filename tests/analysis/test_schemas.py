@@ -174,7 +174,7 @@ def test_an_anomaly_names_its_row_in_the_source_and_in_its_file(tmp_path):
     assert str(gone) == "'gone' is not in the data (30 rows, such as row 0)"
     assert (nans.count, nans.row, nans.file_row) == (2, 12, 2)
     assert np.isnan(tensors_of(tl.open_dataset(nans.file))["x"][2])
-    assert [each.feature for each in tl.validate(pa.table({"x": x[:0]}), schema)] == ["gone"]
+    assert [each.feature for each in tl.validate(pa.table({"x": x[:0]}), schema)] == ["", "gone"]
 
 
 @pytest.mark.filterwarnings("ignore:.*is read as text")

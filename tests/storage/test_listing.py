@@ -6,6 +6,7 @@ import pytest
 
 from tfxio_lite.errors import ArgumentError, NotFoundError, StorageError
 from tfxio_lite.storage.discovery import discover
+from tfxio_lite.storage.filesystems import Location, resolve
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -165,3 +166,42 @@ def test_a_pipe_in_a_folder_is_not_passed_over(tree):
     os.mkfifo(tree / "sub/pipe.csv")
     with pytest.raises(StorageError, match="pipe.csv: it is a pipe"):
         discover(tree, as_records=True)
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.csv", "**.csv", "s*"])
+def test_a_folder_that_cannot_be_listed_is_not_left_out(tree, pattern):
+    fsspec = pytest.importorskip("fsspec", reason="needs fsspec")
+    disk = fsspec.filesystem("file")
+
+    class Guarded(fsspec.AbstractFileSystem):
+        protocol, cachable, root_marker = "guarded", False, "/"
+
+        def info(self, path, **_):
+            return disk.info(path)
+
+        def ls(self, path, detail=True, **_):
+            if path.endswith("/sub"):
+                raise PermissionError(13, "denied")
+            return disk.ls(path, detail=detail)
+
+    with pytest.raises(StorageError, match="sub.*denied"):
+        discover(resolve(tree / pattern, Guarded()))
+
+
+def test_a_store_is_searched_without_a_lookup_for_each_folder(store, monkeypatch):
+    names = sorted(f"t[1]/day={day}/x/part.parquet" for day in range(10))
+    for name in [*names, f"t[1]/{BEAM_TEMP}/x/part.parquet", "t1/day=0/x/part.parquet"]:
+        store.put(name, b"x")
+    lookups = []
+    for method in (Location.info, Location.children):
+
+        def counted(self, *args, real=method, **kwargs):
+            lookups.append(self)
+            return real(self, *args, **kwargs)
+
+        monkeypatch.setattr(Location, method.__name__, counted)
+    for pattern in ("", "/day=*", "/*/x/*.parquet", "/**.parquet"):
+        lookups.clear()
+        files = discover(store.location(f"t[1]{pattern}"))
+        assert [file.location.path for file in files] == [f"{store.root}/{n}" for n in names]
+        assert store.kind == "local" or len(lookups) <= 6

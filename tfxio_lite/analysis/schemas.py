@@ -24,7 +24,10 @@ def source_schema(source: Source, scan: Scanner) -> schema_pb2.Schema:
     for batch in scan(source):
         accumulator.add(batch)
     schema, features = schema_pb2.Schema(), {}
-    for view in map(FeatureView, accumulator.result().features):
+    statistics = accumulator.result()
+    if not statistics.num_examples:
+        schema.dataset_constraints.min_examples_count = 0  # Else no rows would be an anomaly.
+    for view in map(FeatureView, statistics.features):
         features[view.path] = feature = _new_feature(schema, view.path)
         _describe_values(feature, view)
         if len(view.path) == 1:

@@ -9,45 +9,28 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.analysis.anomalies import Anomaly, size_anomalies
 from tfxio_lite.analysis.cells import Cells, array_cells
 from tfxio_lite.analysis.display import format_count
-from tfxio_lite.analysis.domains import Rule, domain_rules, feature_type_of, parsed_as
+from tfxio_lite.analysis.distinct import DistinctCount
+from tfxio_lite.analysis.domains import (
+    Rule,
+    domain_rules,
+    feature_type_of,
+    parsed_as,
+    resolved_domain,
+)
+from tfxio_lite.analysis.joint_features import Joint, Path, breaches, schema_joints, sparse_joints
 from tfxio_lite.analysis.passes import Scanner
+from tfxio_lite.analysis.semantic_domains import semantic_rules, sequence_rules
+from tfxio_lite.analysis.unchecked import warn_of_unchecked
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.formats.csv_files import CsvFormat
 from tfxio_lite.formats.source import Source
 from tfxio_lite.metadata.tfmd_schema import is_live
 
-Path = tuple[str, ...]
 RowsOf = Callable[[np.ndarray], np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class Anomaly:
-    """One way in which a feature departs from its schema.
-
-    Attributes:
-        kind: "missing", "type", "shape" or "domain".
-        count: how many rows are affected.
-        row: the first of them, as `source.take` counts. None if there are no rows.
-        value: what is wrong in that row: a value, or a number of values.
-        file: the file that holds that row, and `file_row` its place there.
-    """
-
-    feature: str
-    kind: str
-    description: str
-    count: int
-    row: int | None = None
-    value: Any = None
-    file: str | None = None
-    file_row: int | None = None
-
-    def __str__(self) -> str:
-        found = "" if self.value is None else f": {self.value!r:.80}"
-        example = "" if self.row is None else f", such as row {self.row}{found}"
-        return f"{self.feature!r} {self.description} ({format_count(self.count, 'row')}{example})"
 
 
 @dataclasses.dataclass
@@ -67,7 +50,9 @@ def find_anomalies(
 ) -> list[Anomaly]:
     # CSV does not say what type a value has, so a value fits any type that it can be read as.
     validator = _Validator(schema, environment, is_text=source.format.logical_name == "csv")
+    warn_of_unchecked(schema, validator.applies, environment)
     wanted = {feature.name for feature in schema.feature}
+    wanted |= {part[0] for joint in schema_joints(schema) for part in joint.parts}
     columns = tuple(name for name in source.columns if name in wanted)
     format = source.format
     if isinstance(format, CsvFormat):  # A domain lists "1.50" or "True" as the file spells it.
@@ -76,6 +61,7 @@ def find_anomalies(
     validator.add(empty_batch(narrowed.schema))  # A column can be absent even from no rows.
     for batch in scan(narrowed):
         validator.add(batch)
+    validator.finish()
     anomalies = []
     for (path, kind, description), tally in validator.tallies.items():
         if tally.is_tolerated(tally):
@@ -86,7 +72,8 @@ def find_anomalies(
         anomalies.append(Anomaly(".".join(path), kind, description, *found))
     order = {feature.name: position for position, feature in enumerate(schema.feature)}
     paths = {".".join(path): order.get(path[0], len(order)) for path, _, _ in validator.tallies}
-    return sorted(anomalies, key=lambda anomaly: paths[anomaly.feature])
+    anomalies.sort(key=lambda anomaly: paths[anomaly.feature])
+    return [*size_anomalies(schema.dataset_constraints, validator.rows), *anomalies]
 
 
 class _Validator:
@@ -96,26 +83,51 @@ class _Validator:
             raise unknown_name("environment", environment, sorted(known))
         self._schema, self._environment, self._is_text = schema, environment, is_text
         self._rules: dict[Path, list[Rule]] = {}
-        self._start = 0
+        self._joints = schema_joints(schema)
+        self._distinct: dict[Path, tuple[schema_pb2.UniqueConstraints, DistinctCount]] = {}
+        self.rows = 0
         self.tallies: dict[tuple[Path, str, str], _Tally] = {}
 
     def add(self, batch: pa.RecordBatch) -> None:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        self._check_all(self._schema.feature, (), columns, batch.num_rows, lambda rows: rows)
-        for sparse in filter(is_live, self._schema.sparse_feature):
-            parts = [part.name for part in (*sparse.index_feature, sparse.value_feature)]
-            lengths = [array_cells(columns[p]).elements_per_row() for p in parts if p in columns]
-            if lengths:
-                unequal = np.flatnonzero(np.ptp(lengths, axis=0))
-                self._note(
-                    (sparse.name,), "shape", "has indices and values of unequal lengths", unequal
-                )
-        self._start += batch.num_rows
+        features, count = self._schema.feature, batch.num_rows
+        self._check_all(features, (), columns, count, lambda rows: rows)
+        self._check_joints(self._joints, features, (), columns, count, lambda rows: rows)
+        self.rows += count
+
+    def finish(self) -> None:
+        """Record what only all the rows together can tell."""
+        for path, (bounds, distinct) in self._distinct.items():
+            count = distinct.result()
+            if count < bounds.min:
+                problem = f"has {format_count(count, 'distinct value')}, but its "
+                problem += f"unique_constraints ask for at least {bounds.min:,}"
+            elif bounds.HasField("max") and count > bounds.max:
+                problem = f"has more than the {format_count(bounds.max, 'distinct value')} that "
+                problem += "its unique_constraints allow"
+            else:
+                continue
+            self.tallies[path, "unique", problem] = _Tally(_never, rows=self.rows)
+
+    def _check_joints(
+        self,
+        joints: list[Joint],
+        features: Any,
+        parent: Path,
+        arrays: dict[str, Any],
+        count: int,
+        rows_of: RowsOf,
+    ) -> None:
+        skipped = {f.name for f in features if not self.applies(f)} if joints else set()
+        for joint in joints:
+            if skipped.isdisjoint(part[0] for part in joint.parts):
+                for kind, description, rows in breaches(joint, arrays, count):
+                    self._note((*parent, joint.name), kind, description, rows_of(rows))
 
     def _check_all(
         self, features: Any, parent: Path, arrays: dict[str, Any], count: int, rows_of: RowsOf
     ) -> None:
-        for feature in filter(self._applies, features):
+        for feature in filter(self.applies, features):
             path = (*parent, feature.name)
             if feature.name in arrays:
                 self._check(feature, path, array_cells(arrays[feature.name]), rows_of)
@@ -123,7 +135,7 @@ class _Validator:
                 rows = rows_of(np.arange(count))
                 self._note(path, "missing", "is not in the data", rows, is_tolerated=_never)
 
-    def _applies(self, feature: Any) -> bool:
+    def applies(self, feature: Any) -> bool:
         environment = self._environment
         if environment is None or not is_live(feature):
             return is_live(feature)
@@ -135,14 +147,21 @@ class _Validator:
         self._check_presence(feature, path, cells, rows_of)
         self._check_shape(feature, path, cells, rows_of)
         elements, found = cells.elements, feature_type_of(cells.elements.type)
+        self._check_embedding(feature, path, cells, rows_of)
+        if feature.HasField("unique_constraints") and path not in self._distinct:
+            bounds = feature.unique_constraints
+            self._distinct[path] = bounds, DistinctCount(max(bounds.min, bounds.max + 1))
         if pa.types.is_null(elements.type):
+            fields = feature.struct_domain.feature
+            self._check_all(fields, path, {f.name: pa.nulls(0) for f in fields}, 0, rows_of)
+            self._check_sequences(feature, path, cells, rows_of)
             return
         present, positions = cells.without_nulls()
 
         def rows_of_present(items: np.ndarray) -> np.ndarray:
             return rows_of(cells.rows_of(items if positions is None else positions[items]))
 
-        wanted = feature.type or found
+        wanted = feature.type or (schema_pb2.STRUCT if feature.HasField("struct_domain") else found)
         name = schema_pb2.FeatureType.Name(wanted or 0)
         if self._is_text and schema_pb2.STRUCT not in (wanted, found):
             stored = present
@@ -151,6 +170,7 @@ class _Validator:
             problem = f"has values that are not {name}"
             self._note(path, "type", problem, rows_of_present(wrong), _first(stored, wrong))
             self._check_domain(feature, path, present, ~is_wrong, rows_of_present)
+            self._check_sequences(feature, path, cells, rows_of)
         elif found != wanted:
             every = np.arange(len(present))
             problem = f"holds {elements.type}, not {name}"
@@ -161,22 +181,32 @@ class _Validator:
             children = dict(zip([f.name for f in present.type], present.flatten(), strict=True))
             fields = feature.struct_domain.feature
             self._check_all(fields, path, children, len(present), rows_of_present)
+            joints = sparse_joints(feature.struct_domain.sparse_feature)
+            self._check_joints(joints, fields, path, children, len(present), rows_of_present)
         elif found is not None:
             self._check_domain(feature, path, present, True, rows_of_present)
+            self._check_sequences(feature, path, cells, rows_of)
+        if found == wanted and found in (schema_pb2.STRUCT, None):
+            self._distinct.pop(path, None)
+            if _constrains_values(feature):
+                problem = f"holds {elements.type}, but its constraints are for numbers or text"
+                self._note(path, "type", problem, rows_of_present(np.arange(len(present))))
 
     def _check_presence(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
         presence, (offsets, nulls) = feature.presence, cells.levels[0]
         absent = rows_of(np.empty(0, np.int64) if nulls is None else np.flatnonzero(nulls))
         sizes = len(offsets) - 1
-        if fraction := presence.min_fraction:
+        if fraction := 1 if feature.group_presence.required else presence.min_fraction:
             needed = "every row" if fraction >= 1 else f"at least {100 * fraction:g}% of rows"
             problem = f"is absent, but must be in {needed}"
             self._note(path, "missing", problem, absent, None, sizes, _unless_below(fraction))
-        if presence.min_count > (fraction > 0):
+        if presence.min_count:
             problem = f"is in fewer than {format_count(presence.min_count, 'row')}"
 
             def has_enough(tally: _Tally) -> bool:
-                return tally.checked - tally.failed >= presence.min_count
+                # The lack of any row, or of the one that `min_fraction` asks for too, is told once.
+                is_told = not self.rows or (presence.min_count == 1 and fraction and tally.checked)
+                return bool(is_told) or tally.checked - tally.failed >= presence.min_count
 
             self._note(path, "missing", problem, absent, None, sizes, has_enough)
 
@@ -185,7 +215,7 @@ class _Validator:
             is_wrong, nulls = (lengths < low) | (lengths > high), cells.levels[depth].nulls
             wrong = np.flatnonzero(is_wrong if nulls is None else is_wrong & ~nulls)
             rows = rows_of(cells.rows_of(wrong, depth))
-            self._note(path, "shape", problem, rows, lengths.item(wrong[0]) if len(wrong) else None)
+            self._note(path, "shape", problem, rows, _first_number(lengths, wrong))
 
         if feature.HasField("shape"):
             sizes = [dim.size for dim in feature.shape.dim]
@@ -193,6 +223,9 @@ class _Validator:
                 size = math.prod(sizes)
                 problem = f"does not have the {format_count(size, 'value')} of the shape {sizes}"
                 check(0, cells.elements_per_row(), size, size, problem)
+            else:
+                size = math.prod(size for size in sizes if size >= 0)
+                self._check_multiple(path, cells, rows_of, size, f"the shape {sizes}")
             return
         is_flat = feature.HasField("value_count")
         counts = [feature.value_count] if is_flat else feature.value_counts.value_count
@@ -213,11 +246,37 @@ class _Validator:
                 problem = f"has more than {format_count(count.max, 'value')}{where}"
                 check(depth, lengths, 0, count.max, problem)
 
+    def _check_embedding(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+        kind, domain = resolved_domain(feature, self._schema)
+        if kind == "float_domain" and domain.is_embedding and (size := domain.embedding_dim) > 0:
+            self._check_multiple(path, cells, rows_of, size, f"the embedding_dim {size}")
+
+    def _check_multiple(
+        self, path: Path, cells: Cells, rows_of: RowsOf, size: int, what: str
+    ) -> None:
+        lengths = cells.elements_per_row()
+        wrong = np.flatnonzero(lengths % size if size else lengths)
+        problem = f"has a number of values that does not fit {what}"
+        self._note(path, "shape", problem, rows_of(wrong), _first_number(lengths, wrong))
+
+    def _check_sequences(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+        for rule in sequence_rules(feature):
+            (offsets, nulls), (values, positions) = cells.levels[0], cells.without_nulls()
+            counted = np.flatnonzero(rule.is_counted(values))
+            owners = cells.rows_of(counted if positions is None else positions[counted])
+            counts = np.bincount(owners, minlength=len(offsets) - 1)
+            is_present = np.ones(len(counts), bool) if nulls is None else ~nulls
+            wrong = np.flatnonzero(((counts < rule.least) | (counts > rule.most)) & is_present)
+            found = (rows_of(wrong), _first_number(counts, wrong), int(is_present.sum()))
+            self._note(path, "domain", rule.description, *found, _unless_below(rule.min_share))
+
     def _check_domain(
         self, feature: Any, path: Path, values: pa.Array, is_checked: Any, rows_of: RowsOf
     ) -> None:
         if path not in self._rules:
-            self._rules[path] = domain_rules(feature, self._schema)
+            self._rules[path] = domain_rules(feature, self._schema) + semantic_rules(feature)
+        if path in self._distinct:
+            self._distinct[path][1].add(values if is_checked is True else values.filter(is_checked))
         for rule in self._rules[path]:
             wrong = np.flatnonzero(rule.breaks(values) & is_checked)
             found = (rows_of(wrong), _first(values, wrong), len(values))
@@ -240,7 +299,7 @@ class _Validator:
             tally.failed += len(rows)
             tally.rows += 1 + int(np.count_nonzero(np.diff(rows)))
             if tally.row is None:
-                tally.row, tally.value = self._start + int(rows[0]), value
+                tally.row, tally.value = self.rows + int(rows[0]), value
 
 
 def _never(tally: _Tally) -> bool:
@@ -251,7 +310,14 @@ def _unless_below(share: float) -> Callable[[_Tally], bool]:
     return lambda tally: not tally.failed or (tally.checked - tally.failed) / tally.checked >= share
 
 
+def _constrains_values(feature: Any) -> bool:
+    has_domain = feature.WhichOneof("domain_info") not in (None, "struct_domain")
+    return has_domain or feature.HasField("unique_constraints")
+
+
 def _may_be_absent(feature: Any) -> bool:
+    if feature.HasField("group_presence"):
+        return not feature.group_presence.required
     presence = feature.presence
     return feature.HasField("presence") and not (presence.min_count or presence.min_fraction)
 
@@ -260,6 +326,10 @@ def _environments(features: Iterable[Any]) -> Iterable[str]:
     for feature in features:
         yield from (*feature.in_environment, *feature.not_in_environment)
         yield from _environments(feature.struct_domain.feature)
+
+
+def _first_number(numbers: np.ndarray, positions: np.ndarray) -> int | None:
+    return numbers.item(positions[0]) if len(positions) else None
 
 
 def _first(values: pa.Array, positions: np.ndarray) -> Any:

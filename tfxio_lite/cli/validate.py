@@ -2,6 +2,8 @@
 
 import argparse
 import dataclasses
+import sys
+import warnings
 
 from tfxio_lite.analysis.display import format_count, printable, text_table
 from tfxio_lite.cli import output
@@ -29,22 +31,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tensorflow_metadata.proto.v0 import schema_pb2
+
     from tfxio_lite.analysis.rows import json_value, text_value
     from tfxio_lite.storage.filesystems import without_secrets
     from tfxio_lite.tfxio.inspecting import validate
 
     schema, source = read_schema(arguments.expected), open_input(arguments.path, arguments)
     if arguments.columns is not None:
-        chosen = source.ArrowSchema().names
-        for feature in [each for each in schema.feature if each.name not in chosen]:
-            schema.feature.remove(feature)
-    found = validate(source, schema, environment=arguments.environment, progress=arguments.progress)
+        chosen = set(source.ArrowSchema().names)
+        for feature in schema.feature:
+            if feature.name not in chosen:
+                feature.lifecycle_stage = schema_pb2.DISABLED
+    with warnings.catch_warnings(record=True) as unchecked:
+        warnings.simplefilter("always", UserWarning)
+        options = {"environment": arguments.environment, "progress": arguments.progress}
+        found = validate(source, schema, **options)
+    for warning in unchecked:
+        print(f"tfxio-lite: warning: {printable(str(warning.message))}", file=sys.stderr)
     if arguments.json:
         output.print_json(json_value([dataclasses.asdict(anomaly) for anomaly in found]))
     elif found:
         rows = [
             (
-                each.feature,
+                each.feature or "(the data)",
                 each.description,
                 f"{each.count:,}",
                 "" if each.value is None else text_value(each.value, 40),
@@ -55,5 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(text_table(("feature", "problem", "rows", "example", "found in"), rows))
     else:
         shown = printable(without_secrets(arguments.path))
-        print(f"{shown}: no anomalies in {format_count(len(source), 'row')}.")
+        caveat = ", but see the warning" if unchecked else ""
+        print(f"{shown}: no anomalies in {format_count(len(source), 'row')}{caveat}.")
     return _ANOMALIES_FOUND if found else 0

@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
+from tfxio_lite.analysis.anomalies import Anomaly
 from tfxio_lite.analysis.passes import Scanner, source_statistics
 from tfxio_lite.analysis.schemas import source_schema
-from tfxio_lite.analysis.validation import Anomaly, find_anomalies
+from tfxio_lite.analysis.validation import find_anomalies
 from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.metadata.tfmd_schema import checked_schema
@@ -55,7 +56,9 @@ def validate(
 ) -> list[Anomaly]:
     """Return each way in which the data departs from a TFMD Schema. Valid data gives `[]`.
 
-    With `environment`, only the features that the schema expects there are checked.
+    With `environment`, only the features that the schema expects there are checked. Data
+    without rows is an anomaly. A warning names any constraint that is not checked, such as a drift
+    comparator.
 
     >>> schema = infer_schema(pa.table({"colour": ["red", "blue"]}))
     >>> print(*validate(pa.table({"colour": ["red", "pink"]}), schema))
