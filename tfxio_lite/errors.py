@@ -135,7 +135,7 @@ def also(base: type[Exception], error: _E) -> _E:
     if isinstance(error, base):
         return error
     arguments = error.__reduce__()[1]
-    joined = _joined_class(type(error), base)(*arguments)
+    joined = _joined_class(type(error), base)(*arguments)  # type: ignore[arg-type]
     vars(joined).update(vars(error))
     return joined.with_traceback(error.__traceback__)
 
