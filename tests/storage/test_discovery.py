@@ -174,6 +174,16 @@ def test_a_glob_misses_a_shard_that_the_manifest_lists(tmp_path):
     assert read_ids(tmp_path / "part-00000[02]-*") == [0, 2]
 
 
+def test_a_glob_misses_a_dataset_of_which_only_the_manifest_was_copied(tmp_path):
+    for name in "ab":
+        write_ids(tmp_path / name, [1])
+    fill(tmp_path, "_manifest.json")  # Someone else's.
+    assert read_ids(tmp_path / "**.parquet") == [1, 1]
+    (lost := shards_of(tmp_path / "b")[0]).unlink()
+    with pytest.raises(NotFoundError, match=f"{lost.name} is missing"):
+        read_ids(tmp_path / "**.parquet")
+
+
 @pytest.mark.parametrize("extension", [".parquet", ".arrow", ".csv", ".jsonl"])
 def test_listed_partitions_keep_their_columns(tmp_path, extension):
     names = [f"year=2024/day={day}/part{extension}" for day in (2, 3)]

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tfxio_lite.errors import NotFoundError
+from tfxio_lite.errors import CorruptionError, NotFoundError
 from tfxio_lite.storage import listing
 from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.storage.lake_tables import refuse_lake_tables
@@ -97,11 +97,11 @@ class _Walk:
         # The files that no manifest vouches for, each with the glob that chose it in its folder.
         self._loose: list[tuple[Location, str]] = []
 
-        self.root, found, is_literal = listing.matches(self._tree, pattern)
-        if is_literal and found[0].info.is_file:  # Whoever names a file means it.
+        self.root, found, searched = listing.matches(self._tree, pattern)
+        if not searched and found[0].info.is_file:  # Whoever names a file means it.
             self.root, self.files = pattern.parent, [DataFile(pattern, found[0].info.size)]
             return
-        files = list(self._whole_root() if is_literal else self._matched(found))
+        files = list(self._matched(found, searched) if searched else self._whole_root())
         if not files:
             raise self._nothing_found()
         self.files = [
@@ -135,7 +135,9 @@ class _Walk:
             elif write_id_of(info.base_name) not in unfinished:
                 yield self._loose_file(listing.Match(info))
 
-    def _matched(self, found: Sequence[listing.Match]) -> Iterator[DataFile]:
+    def _matched(
+        self, found: Sequence[listing.Match], searched: dict[str, set[str]]
+    ) -> Iterator[DataFile]:
         by_path: dict[str, list[DataFile]] = {}
         shards_by_folder: dict[str, list[listing.Match]] = {}
         folders_with_files = []
@@ -149,8 +151,9 @@ class _Walk:
                 by_path.setdefault(location.path, []).append(self._loose_file(match))
             else:
                 shards_by_folder.setdefault(location.parent.path, []).append(match)
-        for path, shards in shards_by_folder.items():
-            for file in self._matched_shards(self.root.at(path), shards):
+        for path, globs in searched.items():
+            shards = shards_by_folder.get(path, [])
+            for file in self._matched_shards(self.root.at(path), globs, shards):
                 by_path[file.location.path] = [file]
         matches_files = any(match.info.is_file for match in found)
         if matches_files and folders_with_files and "**" not in self._pattern.path:
@@ -162,10 +165,17 @@ class _Walk:
         for path in sorted(by_path):
             yield from by_path[path]
 
-    def _matched_shards(self, folder: Location, found: list[listing.Match]) -> list[DataFile]:
+    def _matched_shards(
+        self, folder: Location, globs: set[str], found: list[listing.Match]
+    ) -> list[DataFile]:
         """Match the manifest's names, not the folder's, so that a lost shard is missed."""
-        if (manifest := self._manifest_of(folder)) is not None:
-            globs = {match.name_glob for match in found}
+        try:
+            manifest = self._manifest_of(folder) if globs else None
+        except CorruptionError:
+            if found:
+                raise
+            return []  # With no shard of ours beside it, it may be another program's manifest.
+        if manifest is not None:
             return [
                 file
                 for file in _shards_of(folder, manifest)

@@ -53,6 +53,8 @@ class Tree:
         for info in folder.children(recursive=True):
             if info.is_file:
                 entries_of(posixpath.dirname(info.path)).append(info)
+            else:
+                entries_of(info.path)
         self._entries.update((path, _by_path(infos)) for path, infos in held.items())
         self._listed_deeply.update(held)
 
@@ -65,32 +67,38 @@ class Match(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """What a path or glob names, sorted. `root` is the path, or the folder before any wildcard."""
+    """What a path or glob names, sorted.
+
+    Attributes:
+        root: the path itself, or the folder before the first wildcard.
+        searched: by folder, the globs that its names were matched with. A plain path has none.
+    """
 
     root: Location
     found: list[Match]
-    is_literal: bool
+    searched: dict[str, set[str]]
 
 
 def matches(tree: Tree, pattern: Location) -> Matches:
     """Return the files and folders that a path or glob names. A name that exists is no glob."""
     info = pattern.input_info()
     if info.type != pafs.FileType.NotFound:
-        return Matches(pattern, [Match(info)], is_literal=True)
+        return Matches(pattern, [Match(info)], {})
     root, steps = _split_glob(pattern)
     if not steps:
         if pattern.is_local and os.path.islink(pattern.path):
             raise _broken_link(pattern)
         raise NotFoundError(f"{pattern} does not exist. Check the path.")
     found: list[Match] = []
+    searched: dict[str, set[str]] = {}
     if root.is_folder():
         plain = tuple(map(_with_plain_brackets, steps))
-        found = list(_glob(tree, root, {plain}))
+        found = list(_glob(tree, root, {plain}, searched))
         if not found and plain != steps:
-            found = list(_glob(tree, root, {steps}))
+            found = list(_glob(tree, root, {steps}, searched))
     if not found:
         raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
-    return Matches(root, sorted(found, key=lambda match: match.info.path), is_literal=False)
+    return Matches(root, sorted(found, key=lambda match: match.info.path), searched)
 
 
 def visible_entries(tree: Tree, folder: Location) -> Iterator[pafs.FileInfo]:
@@ -120,13 +128,16 @@ def _with_plain_brackets(step: str) -> str:
     return step.replace("[", "[[]")
 
 
-def _glob(tree: Tree, folder: Location, globs: set[Steps]) -> Iterator[Match]:
+def _glob(
+    tree: Tree, folder: Location, globs: set[Steps], searched: dict[str, set[str]]
+) -> Iterator[Match]:
     """Yield what any of the globs names below a folder, but nothing inside a matched folder."""
     globs = {spelled for steps in globs for spelled in _spelled_out(steps)}
     if any(steps[0] == "**" for steps in globs):
         tree.expect_all_below(folder)
     entries = tree.entries(folder)
     choices = [(_name_glob(steps[0], entries), steps) for steps in sorted(globs)]
+    searched[folder.path] = {glob for glob, steps in choices if len(steps) == 1}
     matched, deeper = [], []
     for info in entries:
         fitting = [(glob, steps) for glob, steps in choices if _fits(info, glob)]
@@ -143,7 +154,7 @@ def _glob(tree: Tree, folder: Location, globs: set[Steps]) -> Iterator[Match]:
         tree.expect_all_below(folder)
     yield from matched
     for subfolder, rests in deeper:
-        yield from _glob(tree, subfolder, rests)
+        yield from _glob(tree, subfolder, rests, searched)
 
 
 def _spelled_out(steps: Steps) -> Iterator[Steps]:
