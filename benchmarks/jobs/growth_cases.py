@@ -12,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import tfxio_lite as tl
 from tfxio_lite.datasets import download
 
@@ -108,3 +110,12 @@ def _links_in_a_tgz(size: int, folder: Path) -> Work:
         return sum(link.stat().st_size for link in manager.extract(path).glob("links/*")) // 10_000
 
     return work
+
+
+@case("a shuffle of 1 MB rows", 300, "rows", most_bytes=1_400_000_000)
+def _shuffle_of_large_rows(size: int, folder: Path) -> Work:
+    noise = np.random.default_rng(0).random(250_000, np.float32)
+    tl.write_examples(folder / "large", ({"id": n, "x": noise + n} for n in range(size)))
+    options = tl.TensorFlowDatasetOptions(batch_size=16, num_epochs=1, shuffle_seed=0)
+    dataset = tl.open_dataset(folder / "large").TensorFlowDataset(options)
+    return lambda: len({row for batch in dataset for row in batch["id"].numpy().tolist()})

@@ -7,12 +7,13 @@ import abc
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import Arrangement
+from tfxio_lite.arrow.gather import Arrangement, take_rows
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.cache import PassingCache
@@ -20,11 +21,31 @@ from tfxio_lite.loader.order import Order, Span, Windows, spans_between
 
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
 
+# Of large rows, this much is held at once. Less would have each fragment decoded more often.
+_HELD_BYTES = 256 << 20
+# Smaller rows are held whole: a window of them fits in memory, and a fragment holds too many.
+_LARGE_ROW_BYTES = 256 << 10
+
 
 def open_stream(source: Source, order: Order, sort_keys: SortKeys | None = None) -> "RowStream":
-    if order.shuffle or sort_keys is not None:
-        return _WindowedStream(source, order, sort_keys)
-    return _OrderedStream(source, order)
+    if not order.shuffle and sort_keys is None:
+        return _OrderedStream(source, order)
+    windows = Windows(source.fragments, order)
+    if held_rows := _rows_to_hold(source, windows):
+        return _LargeRowStream(source, order, windows, sort_keys, held_rows)
+    return _PooledStream(source, order, windows, sort_keys)
+
+
+def _rows_to_hold(source: Source, windows: Windows) -> int | None:
+    """Return how many of a window's rows to hold at once, or None for all of them."""
+    size = sum(fragment.num_bytes for fragment in source.fragments)
+    row_bytes = size // max(source.num_rows, 1)
+    # Fragments that are themselves that large take more memory to decode again than to keep.
+    if row_bytes < _LARGE_ROW_BYTES or 2 * size // len(source.fragments) > _HELD_BYTES:
+        return None
+    pool = windows.spans(windows.fragment_order(0), 0)
+    held_rows = _HELD_BYTES // row_bytes
+    return held_rows if sum(span.stop - span.start for span in pool) > held_rows else None
 
 
 class RowStream(abc.ABC):
@@ -100,14 +121,36 @@ class _OrderedStream(RowStream):
 
 
 class _WindowedStream(RowStream):
-    def __init__(self, source: Source, order: Order, sort_keys: SortKeys | None) -> None:
+    """Rows that are shuffled or sorted within each window."""
+
+    def __init__(
+        self, source: Source, order: Order, windows: Windows, sort_keys: SortKeys | None
+    ) -> None:
         super().__init__(source, order)
-        self._sort_keys = sort_keys
-        self._windows = windows = Windows(source.fragments, order)
+        self._windows, self._sort_keys = windows, sort_keys
         fragment_order = functools.lru_cache(2)(windows.fragment_order)
         self._spans = functools.lru_cache(4)(
             lambda epoch, window: windows.spans(fragment_order(epoch), window)
         )
+
+    def _position(self, epoch: int, window: int) -> int:
+        return epoch * self._epoch_rows + min(int(self._windows.starts[window]), self._epoch_rows)
+
+    def _keys_of(self, span: Span, part: pa.RecordBatch) -> np.ndarray:
+        try:
+            return self._sort_keys(part)  # type: ignore[misc]
+        except DataError as error:
+            first_row = int(self._source.row_starts[span.fragment]) + span.start
+            raise self._source.located(error, first_row + (error.row or 0)) from None
+
+
+class _PooledStream(_WindowedStream):
+    """Holds all the rows of a window, so that each fragment is decoded about once."""
+
+    def __init__(
+        self, source: Source, order: Order, windows: Windows, sort_keys: SortKeys | None
+    ) -> None:
+        super().__init__(source, order, windows, sort_keys)
         self._held: PassingCache[tuple[int, int], Arrangement] = PassingCache()
         self._caches.append(self._held)
 
@@ -118,9 +161,6 @@ class _WindowedStream(RowStream):
             parts.append(held.slice(first, last))
             self._decode_ahead(epoch, window + 1, first / len(held.rows), last / len(held.rows))
         return parts
-
-    def _position(self, epoch: int, window: int) -> int:
-        return epoch * self._epoch_rows + min(int(self._windows.starts[window]), self._epoch_rows)
 
     def _needed_until(self, epoch: int, window: int) -> dict[int, int]:
         """A fragment is needed until the last pool that has rows of it is built."""
@@ -146,13 +186,6 @@ class _WindowedStream(RowStream):
             keys = np.concatenate([*map(self._keys_of, spans, parts)])
         return Arrangement(parts, self._windows.arrange(epoch, window, keys))
 
-    def _keys_of(self, span: Span, part: pa.RecordBatch) -> np.ndarray:
-        try:
-            return self._sort_keys(part)  # type: ignore[misc]
-        except DataError as error:
-            first_row = int(self._source.row_starts[span.fragment]) + span.start
-            raise self._source.located(error, first_row + (error.row or 0)) from None
-
     def _decode_ahead(self, epoch: int, window: int, start: float, stop: float) -> None:
         """Decode a fraction of the next window, so that the work is spread evenly."""
         if window < self._windows.count:
@@ -168,3 +201,77 @@ class _WindowedStream(RowStream):
         starts = np.cumsum([0, *(span.stop - span.start for span in spans)])
         ((index, offset, _),) = spans_between(starts, row, row + 1)
         return int(self._source.row_starts[spans[index].fragment]) + spans[index].start + offset
+
+
+class _Places(NamedTuple):
+    """For each position in a window, the fragment that its row lies in, and its row there."""
+
+    fragments: np.ndarray
+    rows: np.ndarray
+
+
+class _LargeRowStream(_WindowedStream):
+    """The same order, for windows too large to hold. They are read one stretch at a time.
+
+    A fragment is decoded once for each stretch that has rows of it, and only those are kept.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        order: Order,
+        windows: Windows,
+        sort_keys: SortKeys | None,
+        stretch_rows: int,
+    ) -> None:
+        super().__init__(source, order, windows, sort_keys)
+        self._stretch_rows = stretch_rows
+        self._places: PassingCache[tuple[int, int], _Places] = PassingCache()
+        # By the position at which a stretch starts, and the fragment.
+        self._kept: PassingCache[tuple[int, int], pa.RecordBatch] = PassingCache()
+        self._caches += [self._places, self._kept]
+
+    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+        parts, size = [], self._stretch_rows
+        for window, first, last in spans_between(self._windows.starts, start, stop):
+            places, base = self._places_in(epoch, window), self._position(epoch, window)
+            for low in range(first - first % size, last, size):
+                stretch = _Places(*(array[low : low + size] for array in places))
+                wanted = range(max(first - low, 0), min(last - low, size))
+                parts += self._rows_of(stretch, base + low, wanted)
+        return parts
+
+    def _rows_of(self, stretch: _Places, position: int, wanted: range) -> list[pa.RecordBatch]:
+        """Return a batch for each wanted row. A loop costs little beside copying such rows."""
+        fragments = stretch.fragments[wanted.start : wanted.stop].tolist()
+        uses = {each: np.flatnonzero(stretch.fragments == each) for each in fragments}
+
+        def keep(key: tuple[int, int]) -> pa.RecordBatch:
+            _, fragment = key
+            return take_rows(self._decode(fragment), stretch.rows[uses[fragment]])
+
+        needed_until = {(position, each): position + int(at[-1]) + 1 for each, at in uses.items()}
+        kept = dict(zip(uses, self._kept.get(needed_until, keep), strict=True))
+        return [
+            kept[fragment].slice(int(np.searchsorted(uses[fragment], place)), 1)
+            for place, fragment in zip(wanted, fragments, strict=True)
+        ]
+
+    def _places_in(self, epoch: int, window: int) -> _Places:
+        end = self._position(epoch, window + 1)
+        return self._places.get({(epoch, window): end}, lambda key: self._arrange(*key))[0]
+
+    def _arrange(self, epoch: int, window: int) -> _Places:
+        spans, keys = self._spans(epoch, window), None
+        if self._sort_keys is not None:
+            parts = (self._decode(index).slice(start, stop - start) for index, start, stop in spans)
+            keys = np.concatenate([*map(self._keys_of, spans, parts)])
+        arranged = self._windows.arrange(epoch, window, keys)
+        fragments = np.concatenate([np.full(stop - start, index) for index, start, stop in spans])
+        rows = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        return _Places(fragments[arranged], rows[arranged])
+
+    def _source_row(self, epoch: int, position: int) -> int:
+        ((window, offset, _),) = spans_between(self._windows.starts, position, position + 1)
+        fragments, rows = self._places_in(epoch, window)
+        return int(self._source.row_starts[fragments[offset]] + rows[offset])
