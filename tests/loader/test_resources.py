@@ -68,6 +68,21 @@ def test_a_read_error_reaches_the_caller(shuffle):
     assert not reader_threads() - before
 
 
+@pytest.mark.parametrize("reader", ["numpy", "arrow", "RecordBatches"])
+def test_no_row_follows_a_read_error(reader):
+    source = source_with([2000] * 6)
+    source._source.format.failing = "file2"
+    if reader == "RecordBatches":
+        iterator = source.RecordBatches(tl.RecordBatchesOptions(1000, shuffle=False))
+    else:
+        iterator = iter(loader(source, 1000, framework=reader))
+    assert flat(ids(itertools.islice(iterator, 4))) == list(range(4000))
+    with pytest.raises(OSError, match="file2 is damaged"):
+        next(iterator)
+    source._source.format.failing = None
+    assert not list(iterator)
+
+
 @pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"shuffle": True, "bucket_by": "x"}])
 def test_a_bad_value_is_named_by_its_file_and_its_row_there(options):
     values = [[1]] * 400

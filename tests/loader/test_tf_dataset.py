@@ -2,8 +2,8 @@ import itertools
 import json
 import subprocess
 import sys
+import threading
 import weakref
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import tfxio_lite as tl
 from tests import strategies
 from tests.loader.sources import as_record_batch, flat, ids, loader, source_with
-from tfxio_lite.backends import tensorflow_internals
 from tfxio_lite.loader.passes import Pass
+from tfxio_lite.loader.tf_dataset import _Runs
 
 # In batches of 800, an epoch is three blocks of two batches, from two lanes if shuffled.
 SIZES = [1500, 0, 700, 1500, 900]
@@ -106,15 +106,62 @@ def test_each_iterator_can_take_the_next_epoch():
     assert ids(dataset) + ids(dataset) == ids(loader(source, 10, shuffle=True, num_epochs=2))
 
 
-def test_after_a_read_error_no_rows_are_skipped():
-    source = source_with([2000] * 6)
+def test_no_row_follows_an_error_even_if_later_blocks_were_read_first(monkeypatch):
+    later_block_is_read, read = threading.Event(), _Runs.read
+
+    def read_out_of_turn(self, key, block):
+        if block == 2:  # As on busy cores, where this call may begin after the next has ended.
+            assert later_block_is_read.wait(60)
+        pieces = read(self, key, block)
+        if block == 3:
+            later_block_is_read.set()
+        return pieces
+
+    monkeypatch.setattr(_Runs, "read", read_out_of_turn)
+    source = source_with([2000] * 6, words=[["a"]] * 12_000)
     source._source.format.failing = "file2"
-    iterator = iter(loader(source, 1000).as_tf_dataset())
+    iterator = iter(loader(source, 1000, num_threads=2).as_tf_dataset())
     assert flat(ids(itertools.islice(iterator, 4))) == list(range(4000))
-    with pytest.raises(tf.errors.OpError, match="file2 is damaged"):
-        next(iterator)
+    for _ in range(20):
+        with pytest.raises(tf.errors.OpError, match="file2 is damaged(.|\n)*rows are missing"):
+            next(iterator)
+
+
+def test_a_failed_iterator_goes_on_from_an_earlier_checkpoint_but_not_from_a_later(tmp_path):
+    source = source_with([2000] * 12)
+    options = tl.TensorFlowDatasetOptions(
+        2000, num_epochs=1, shuffle=False, prefetch_buffer_size=0, reader_num_threads=2
+    )
+    source._source.format.failing = "file8"
+    iterator = iter(source.TensorFlowDataset(options))
+    checkpoint = tf.train.Checkpoint(rows=iterator)
+    next(iterator)
+    before = checkpoint.write(f"{tmp_path}/before")
+    with pytest.raises(tf.errors.OpError, match="file8 is damaged"):
+        list(iterator)
+    after = checkpoint.write(f"{tmp_path}/after")
+    source._source.format.failing = None
+    checkpoint.read(before)
+    assert flat(ids(iterator)) == list(range(2000, 24_000))
+    restored = iter(source.TensorFlowDataset(options))
+    tf.train.Checkpoint(rows=restored).read(after)
     with pytest.raises(tf.errors.OpError, match="rows are missing"):
-        next(iterator)
+        next(restored)
+
+
+def test_a_bad_value_stays_an_invalid_argument():
+    iterator = iter(loader(source_with([2], x=[[1], [None]]), 2).as_tf_dataset())
+    for _ in range(2):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="row 1: a list holds a null"):
+            next(iterator)
+
+
+@pytest.mark.parametrize(("num_epochs", "size"), [(None, 2), (-1, None), (1, None)])
+def test_an_endless_dataset_has_a_static_batch_size(num_epochs, size):
+    options = tl.TensorFlowDatasetOptions(2, num_epochs=num_epochs, shuffle=False)
+    dataset = source_with([3], x=[[1], [], [2, 3]]).TensorFlowDataset(options)
+    assert [spec.shape[0] for spec in dataset.element_spec.values()] == [size, size]
+    assert ids(dataset.take(2)) == [[0, 1], [2] if num_epochs == 1 else [2, 0]]
 
 
 def test_graph_mode():
@@ -193,27 +240,6 @@ def test_a_new_process_restores_a_checkpoint_and_feeds_two_replicas(tmp_path):
     assert result["restored"] == ids(batches)[1:]
     assert result["split"] == [[batch[:5], batch[5:]] for batch in ids(batches)]
     assert sorted(flat(flat(result["from_function"]))) == list(range(40))
-
-
-@settings(max_examples=25)
-@given(strategies.batches(nested=True, max_rows=12), st.integers(1, 5), st.booleans())
-def test_the_private_stages_are_in_use_and_the_public_ones_agree(batch, batch_size, drop_remainder):
-    def dataset():
-        source = tl.open_dataset(as_record_batch(batch))
-        return tl.Loader(source, batch_size, drop_remainder=drop_remainder).as_tf_dataset()
-
-    fast = dataset()
-    assert type(tensorflow_internals.choose_stages()) is not tensorflow_internals.PublicStages
-    with mock.patch.object(tensorflow_internals, "_STRUCTURE_MODULE", "tensorflow.renamed"):
-        assert type(tensorflow_internals.choose_stages()) is tensorflow_internals.PublicStages
-        public = dataset()
-    assert fast.element_spec == public.element_spec
-    for got, mapped, expected in zip(fast, fast.map(lambda each: each), public, strict=True):
-        strategies.assert_same_value(got, expected)
-        strategies.assert_same_value(mapped, expected)
-        assert list(got) == list(expected)
-        specs = [tf.nest.map_structure(tf.type_spec_from_value, each) for each in (got, expected)]
-        assert specs[0] == specs[1]
 
 
 def test_an_iterator_goes_on_inside_a_function_and_in_asynchronous_mode():

@@ -14,14 +14,17 @@ import numpy as np
 import tensorflow as tf
 
 from tfxio_lite.backends.exit_gate import GATE
+from tfxio_lite.backends.failed_blocks import batch_numbers, failure_table
+from tfxio_lite.backends.inline_map import map_inline
 from tfxio_lite.backends.tensorflow_backend import aligned_copy, compose, tf_dtype
-from tfxio_lite.backends.tensorflow_internals import choose_stages
+from tfxio_lite.backends.tf_distribute import own_share
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
 
 _ENDLESS = np.iinfo(np.int64).max
+_as_is = tf.autograph.experimental.do_not_convert
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,44 +34,54 @@ class BlockFeed:
     Attributes:
         specs: the spec of each tensor of a batch.
         structure: builds a dataset element from the tensors.
-        begin: called as an iterator starts. Its integers are kept in checkpoints.
+        begin: called as an iterator starts, with nothing or with a worker's index and the number
+            of workers. Its integers are kept in checkpoints.
+        blocks: takes those integers, and returns how many blocks there are, or None without end.
         read: takes those integers and a block index, and returns the pieces of all tensors.
         end: takes those integers some time after the iterator is gone.
-        blocks, batches: how many there are, or None without end.
+        batches: how many there are, or None without end.
         fingerprint: a checkpoint with another one is refused.
     """
 
     specs: Sequence[Spec]
     structure: Callable[[Sequence[Any]], Any]
-    begin: Callable[[], Sequence[int]]
+    begin: Callable[[Sequence[int]], Sequence[int]]
+    blocks: Callable[[tuple[int, ...]], int | None]
     read: Callable[[tuple[int, ...], int], Sequence[Piece]]
     end: Callable[[tuple[int, ...]], None]
-    blocks: int | None
     batches: int | None
     fingerprint: str
 
 
-@tf.autograph.experimental.do_not_convert
+@_as_is
 def make_dataset(
-    feed: BlockFeed, threads: int, prefetch: int = -1, is_one_share: bool = False
+    feed: BlockFeed, threads: int, prefetch: int = -1, asks_for_share: bool = False
 ) -> tf.data.Dataset:
     """Return the feed's batches. A `prefetch` of -1 leaves it to tf.data.
 
+    With `asks_for_share`, tf.distribute tells `begin` the worker instead of dealing out batches.
     Users' checkpoints name each stage and hold blocks as `_Wire` sends them, so both are fixed.
     """
     wire = _Wire(feed.specs)
-    blocks = _ENDLESS if feed.blocks is None else feed.blocks
 
-    def begin(_: np.ndarray) -> np.ndarray:
+    def begin(share: np.ndarray) -> np.ndarray:
         with GATE.passage():
-            return _watched(tuple(feed.begin()), feed.end)
+            return _watched(tuple(feed.begin(share.tolist() if asks_for_share else ())), feed.end)
+
+    def count_blocks(run: np.ndarray) -> np.int64:
+        with GATE.passage():
+            blocks = feed.blocks(tuple(run.tolist()))
+            return np.int64(_ENDLESS if blocks is None else blocks)
 
     def read(run: np.ndarray, index: np.ndarray) -> list[Any]:
         with GATE.passage():
-            return wire.send(feed.read(tuple(run.tolist()), int(index)))
+            try:
+                return wire.send(feed.read(tuple(run.tolist()), int(index)))
+            except BaseException as error:  # Whatever escapes, tf.data would skip the block.
+                return wire.send_failure(error)
 
-    def start(zero: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        run = tf.numpy_function(begin, [zero], tf.int64, stateful=False)
+    def start(share: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        run = tf.numpy_function(begin, [share], tf.int64, stateful=False)
         return _shaped(run, [None]), tf.constant(feed.fingerprint)
 
     def number_blocks(run: tf.Tensor, fingerprint: tf.Tensor) -> tf.data.Dataset:
@@ -78,26 +91,33 @@ def make_dataset(
             condition=tf.equal(fingerprint, feed.fingerprint), data=[*message, feed.fingerprint]
         )
         with tf.control_dependencies([check]):
-            return _numbered(tf.identity(run), blocks)
+            blocks = tf.numpy_function(count_blocks, [run], tf.int64, stateful=False)
+        return _numbered(run, tf.data.Dataset.range(_shaped(blocks, [])))
 
     def read_block(index: tf.Tensor, run: tf.Tensor) -> tuple[tf.Tensor, ...]:
         outputs = tf.numpy_function(read, [run, index], wire.dtypes, stateful=False)
         return tuple(map(_shaped, outputs, wire.shapes))
 
     def number_batches(*block: tf.Tensor) -> tf.data.Dataset:
-        return _numbered(block, tf.shape(block[0], tf.int64)[0])
+        return _numbered(block, batch_numbers(block[0]))
 
     def cut(index: tf.Tensor, block: Sequence[tf.Tensor]) -> Any:
         return feed.structure(_tensors(feed.specs, wire.receive(block, index)))
 
-    stages = choose_stages()
-    dataset = stages.flat_map(stages.map(tf.data.Dataset.range(1), start), number_blocks)
-    dataset = stages.flat_map(stages.map(dataset, read_block, threads), number_batches)
-    dataset = stages.map(dataset, cut)
+    # tf.data renames a map that it runs in parallel, and checkpoints name it: those of eager
+    # datasets hold plain maps, and those of datasets in a graph hold what tf.data chose.
+    is_eager = tf.executing_eagerly()
+    dataset = own_share() if asks_for_share else tf.data.Dataset.range(1)
+    dataset = dataset.map(_as_is(start), synchronous=is_eager).flat_map(_as_is(number_blocks))
+    # Threads of its own, since reads that wait on files must not occupy those that run a model.
+    dataset = dataset.map(
+        _as_is(read_block), threads, deterministic=True, use_unbounded_threadpool=True
+    )
+    dataset = dataset.flat_map(_as_is(number_batches))
+    dataset = map_inline(dataset, cut) if is_eager else dataset.map(_as_is(cut))
     cardinality = tf.data.INFINITE_CARDINALITY if feed.batches is None else feed.batches
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(cardinality))
-    dataset = dataset.prefetch(prefetch) if prefetch else dataset
-    return stages.finish(without_auto_sharding(dataset) if is_one_share else dataset)
+    return dataset.prefetch(prefetch) if prefetch else dataset
 
 
 def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]) -> Any:
@@ -110,22 +130,14 @@ def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]],
     return array
 
 
-def _numbered(element: Any, count: Any) -> tf.data.Dataset:
-    repeated = tf.data.Dataset.from_tensors(element).repeat()
-    return tf.data.Dataset.zip(tf.data.Dataset.range(count), repeated)
+def _numbered(element: Any, numbers: tf.data.Dataset) -> tf.data.Dataset:
+    return tf.data.Dataset.zip(numbers, tf.data.Dataset.from_tensors(element).repeat())
 
 
 def draw_seed() -> int:
     """Return a random seed or, if `tf.random.set_seed` was called, one that follows from that."""
     global_seed, own_seed = tf.compat.v1.random.get_seed(None)
     return secrets.randbits(63) if global_seed is None else int(global_seed) << 31 ^ int(own_seed)
-
-
-def without_auto_sharding(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Keep tf.distribute from splitting again what is already one worker's share."""
-    options = tf.data.Options()
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return dataset.with_options(options)
 
 
 class _Wire:
@@ -174,6 +186,16 @@ class _Wire:
             if shapes is not None:
                 outputs.append(shapes)
         return outputs
+
+    def send_failure(self, error: BaseException) -> list[Any]:
+        """Return a block that holds the error in place of its bounds, and nothing else."""
+        empty = [
+            np.array(b"", object)
+            if dtype == tf.string
+            else np.zeros([size or 0 for size in shape], dtype.as_numpy_dtype)
+            for dtype, shape in zip(self.dtypes[1:], self.shapes[1:], strict=True)
+        ]
+        return [failure_table(error, 2 * len(self._bounded)), *empty]
 
     def receive(self, block: Sequence[tf.Tensor], index: tf.Tensor) -> list[tf.Tensor]:
         """Return the arrays of one batch."""

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import tensorflow as tf
 
-from tfxio_lite.backends.tf_data import draw_seed, without_auto_sharding
+from tfxio_lite.backends.tf_data import draw_seed
+from tfxio_lite.backends.tf_distribute import is_in_cluster, unbatch_share, without_auto_sharding
 from tfxio_lite.datasets import testing
 from tfxio_lite.datasets.batching import batched, no_rows, padded_tensor
 from tfxio_lite.datasets.decode import PartialDecoding
@@ -98,7 +99,9 @@ class Reading:
                 )
             dataset = batched(dataset, size, stored) if size else dataset
         is_small = max(info.dataset_size, _decoded_bytes(source, info)) <= _AUTOCACHE_BYTES
-        if self.config.try_autocache and is_small and not reshuffles and self.batch_size != -1:
+        # One cache would serve the whole dataset and a worker's share of it alike.
+        is_same_each_time = not reshuffles and not self._asks_for_share(shuffles, reshuffles)
+        if self.config.try_autocache and is_small and is_same_each_time and self.batch_size != -1:
             dataset = dataset.cache()
         if self.batch_size == -1 and not source.num_rows:
             return tf.data.Dataset.from_tensors(
@@ -113,7 +116,12 @@ class Reading:
         loader = Loader(
             source, size, shuffles, draw_seed() if seed is None and shuffles else seed or 0
         )
-        return loader.as_tf_dataset(reshuffle_each_iteration=reshuffles)
+        return loader._tf_dataset(reshuffles, self._asks_for_share(shuffles, reshuffles))
+
+    def _asks_for_share(self, shuffles: bool, reshuffles: bool) -> bool:
+        """Workers whose orders may differ must each read their own rows, unless they already do."""
+        is_order_local = reshuffles or (shuffles and self.config.shuffle_seed is None)
+        return is_order_local and self.config.input_context is None and is_in_cluster()
 
     def _examples(
         self, source: Source, stored: Any, shuffles: bool, reshuffles: bool
@@ -124,7 +132,8 @@ class Reading:
         specs = [each.spec for each in source.layouts.values()]
         if has_hollow := any(isinstance(spec, DenseSpec) and 0 in spec.shape[1:] for spec in specs):
             dataset = dataset.map(lambda batch: tf.nest.map_structure(_never_hollow, batch))
-        dataset = dataset.unbatch()
+        is_share = self._asks_for_share(shuffles, reshuffles)
+        dataset = unbatch_share(dataset) if is_share else dataset.unbatch()
         if has_hollow or any(not isinstance(spec, DenseSpec) for spec in specs):
             # Without this step, the rows of a ragged batch would keep a ragged spec.
             dataset = dataset.map(lambda example: _reshaped(example, stored))

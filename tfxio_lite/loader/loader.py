@@ -22,7 +22,7 @@ from tfxio_lite.loader.padding import Pad, as_ragged
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
-from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset
+from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset, needs_own_share
 from tfxio_lite.loader.zipping import Unzipper
 from tfxio_lite.tensors.nesting import nest
 
@@ -186,8 +186,13 @@ class Loader(torch_workers.IterableForTorch):
         """Return the next pass as a `tf.data.Dataset`, whose iterators can be checkpointed.
 
         With `reshuffle_each_iteration`, each new iterator reads the epochs after the last one's,
-        as `model.fit(dataset, epochs=n)` wants.
+        as `model.fit(dataset, epochs=n)` wants. If tf.distribute splits such a dataset between
+        workers, each of them shuffles a fixed run of the rows.
         """
+        asks_for_share = needs_own_share(self._order, is_order_local=reshuffle_each_iteration)
+        return self._tf_dataset(reshuffle_each_iteration, asks_for_share)
+
+    def _tf_dataset(self, reshuffle_each_iteration: bool, asks_for_share: bool) -> Any:
         reading = self._pass(self._next_start)
         if reshuffle_each_iteration and reading.plan.skipped:
             raise ArgumentError(
@@ -202,6 +207,7 @@ class Loader(torch_workers.IterableForTorch):
             self._decoder(),
             json.dumps(identity),
             advances_epochs=reshuffle_each_iteration,
+            asks_for_share=asks_for_share,
             threads=self._threads,
         )
 

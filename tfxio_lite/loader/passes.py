@@ -15,6 +15,7 @@ from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.loader.share import share_of
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
 from tfxio_lite.tensors.nesting import name_of, nest
 
@@ -30,6 +31,15 @@ class Pass:
 
     def open(self) -> RowStream:
         return open_stream(self.source, self.order, self.sort_keys)
+
+    def of_share(self, worker: int, workers: int) -> "Pass":
+        """Return this pass over one worker's run of the rows, which no seed or epoch changes."""
+        if workers == 1:
+            return self
+        split = dataclasses.replace(self.order, worker=worker, workers=workers)
+        rows = split.share(self.source.num_rows)
+        plan = dataclasses.replace(self.plan, epoch_rows=self.order.worker_rows(len(rows)))
+        return dataclasses.replace(self, source=share_of(self.source, rows), plan=plan)
 
     def record_batches(self, threads: int | None = None) -> Generator[pa.RecordBatch, None, None]:
         blocks = map_ahead(self.open().read, self._blocks(), threads)

@@ -3,15 +3,15 @@
 import dataclasses
 import hashlib
 import itertools
-import math
 import secrets
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.passes import Pass
+from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.prefetch import default_threads
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.tensors.nesting import nest
@@ -28,18 +28,34 @@ def batch_specs(decoder: BlockDecoder, batch_size: int | None) -> list[Spec]:
     return [spec.with_shape((batch_size, *spec.shape[1:])) for spec in decoder.specs]
 
 
+def needs_own_share(order: Order, *, is_order_local: bool) -> bool:
+    """Return whether tf.distribute's workers might read in different orders.
+
+    An order is local if it follows from a drawn seed, or from how many iterators this process has
+    begun. Then workers can agree only on who reads which rows.
+    """
+    from tfxio_lite.backends.tf_distribute import is_in_cluster
+
+    return order.shuffle and is_order_local and order.workers == 1 and is_in_cluster()
+
+
 def make_tf_dataset(
     first_pass: Pass,
     decoder: BlockDecoder,
     fingerprint: str,
     *,
     advances_epochs: bool,
+    asks_for_share: bool,
     structure: Callable[[Sequence[Any]], Any] | None = None,
     threads: int | None = None,
     prefetch: int = -1,
 ) -> Any:
-    """Return the dataset. With `advances_epochs`, each new iterator reads the next epochs."""
+    """Return the dataset. With `advances_epochs`, each new iterator reads the next epochs.
+
+    With `asks_for_share`, each worker of tf.distribute reads a fixed run of the rows.
+    """
     from tfxio_lite.backends.tf_data import BlockFeed, make_dataset
+    from tfxio_lite.backends.tf_distribute import without_auto_sharding
 
     plan = first_pass.plan
     is_full = first_pass.order.drop_remainder or plan.drops_last
@@ -48,13 +64,14 @@ def make_tf_dataset(
         specs=batch_specs(decoder, plan.batch_size if is_full else None),
         structure=structure or (lambda tensors: nest(zip(decoder.paths, tensors, strict=True))),
         begin=runs.begin,
+        blocks=runs.blocks,
         read=runs.read,
         end=runs.end,
-        blocks=plan.blocks,
         batches=plan.batches,
         fingerprint=f"{fingerprint} tensors {_digest(decoder)}",
     )
-    return make_dataset(feed, threads or default_threads(), prefetch, first_pass.order.workers > 1)
+    dataset = make_dataset(feed, threads or default_threads(), prefetch, asks_for_share)
+    return without_auto_sharding(dataset) if first_pass.order.workers > 1 else dataset
 
 
 def _digest(decoder: BlockDecoder) -> str:
@@ -62,41 +79,20 @@ def _digest(decoder: BlockDecoder) -> str:
     return hashlib.sha256(repr([decoder.paths, decoder.specs]).encode()).hexdigest()[:16]
 
 
+@dataclasses.dataclass
 class _Run:
-    """One iterator's stream. After an error tf.data would go on, and lose that block's rows."""
+    """One iterator's rows."""
 
-    def __init__(self, stream: RowStream) -> None:
-        self.last_read = 0
-        self._stream = stream
-        self._changed = threading.Condition()
-        self._reading: set[int] = set()
-        self._failed_at = math.inf
-
-    def read(self, decoder: BlockDecoder, rows: range) -> Sequence[Piece]:
-        with self._changed:
-            self._reading.add(rows.start)
-        try:
-            pieces = decoder.read(self._stream, rows)
-            with self._changed:
-                self._changed.wait_for(lambda: min(self._reading, default=math.inf) >= rows.start)
-                if self._failed_at == rows.start:  # A restored checkpoint has tried it again.
-                    self._failed_at = math.inf
-        except BaseException:
-            self._failed_at = min(self._failed_at, rows.start)
-            raise
-        finally:
-            with self._changed:
-                self._reading.discard(rows.start)
-                self._changed.notify_all()
-        if self._failed_at < rows.start:
-            raise UnsupportedError("An earlier read failed, so rows are missing. Start again.")
-        return pieces
+    plan: Plan
+    stream: RowStream
+    last_read: int = 0
 
 
 class _Runs:
     """The iterators of one dataset. Each is known by its seed, its first epoch and a token.
 
-    Checkpoints keep those three, so a restored iterator goes on in the order that it began in.
+    A worker's index and the number of workers may follow. Checkpoints keep these numbers, so a
+    restored iterator goes on in the order that it began in.
     """
 
     def __init__(self, first_pass: Pass, decoder: BlockDecoder, epoch_step: int) -> None:
@@ -106,25 +102,34 @@ class _Runs:
         self._runs: dict[tuple[int, ...], _Run] = {}
         self._reads = 0
 
-    def begin(self) -> Sequence[int]:
-        return self._pass.order.seed, next(self._first_epochs), secrets.randbits(63)
+    def begin(self, share: Sequence[int]) -> Sequence[int]:
+        return self._pass.order.seed, next(self._first_epochs), secrets.randbits(63), *share
+
+    def blocks(self, key: tuple[int, ...]) -> int | None:
+        return self._pass_of(key).plan.blocks
 
     def read(self, key: tuple[int, ...], block: int) -> Sequence[Piece]:
-        seed, first_epoch, _ = key
-        plan = dataclasses.replace(self._pass.plan, first_epoch=first_epoch)
-        return self._run(key, seed).read(self._decoder, plan.block(block))
+        run = self._run(key)
+        return self._decoder.read(run.stream, run.plan.block(block))
 
     def end(self, key: tuple[int, ...]) -> None:
         """This is a finalizer, which may run on any thread at any time, so it takes no lock."""
         self._runs.pop(key, None)
 
-    def _run(self, key: tuple[int, ...], seed: int) -> _Run:
+    def _pass_of(self, key: tuple[int, ...]) -> Pass:
+        seed, first_epoch, _, *share = key
+        reading = self._pass.of_share(*share) if share else self._pass
+        order = dataclasses.replace(reading.order, seed=seed)
+        plan = dataclasses.replace(reading.plan, first_epoch=first_epoch)
+        return dataclasses.replace(reading, order=order, plan=plan)
+
+    def _run(self, key: tuple[int, ...]) -> _Run:
         with self._lock:
             self._reads += 1
             run = self._runs.get(key)
             if run is None:
-                order = dataclasses.replace(self._pass.order, seed=seed)
-                run = self._runs[key] = _Run(dataclasses.replace(self._pass, order=order).open())
+                reading = self._pass_of(key)
+                run = self._runs[key] = _Run(reading.plan, reading.open())
             run.last_read = self._reads
             for other, other_run in self._runs.copy().items():
                 if self._reads - other_run.last_read >= _IDLE_READS:

@@ -12,7 +12,7 @@ from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import data_identity, order_settings
-from tfxio_lite.loader.tf_dataset import make_tf_dataset
+from tfxio_lite.loader.tf_dataset import make_tf_dataset, needs_own_share
 from tfxio_lite.tensors.nesting import name_of, nest
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 
@@ -41,7 +41,8 @@ def pass_for(
         block_rows_for(source.fragments, batch_size),
         None if epochs in (None, -1) else whole_number("num_epochs", epochs, 0),
         joins_epochs=True,
-        drops_last=bool(options.drop_final_batch),
+        # An endless pass has no short batch. As in tfx-bsl, its spec says so.
+        drops_last=bool(options.drop_final_batch) or epochs is None,
     )
     return Pass(source, order, plan)
 
@@ -63,6 +64,7 @@ def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> Any
         decoder,
         json.dumps(data_identity(source) | settings),
         advances_epochs=True,
+        asks_for_share=needs_own_share(reading.order, is_order_local=True),
         structure=None if options.label_key is None else _labelled(decoder, options.label_key),
         threads=threads if threads > 0 else None,
         prefetch=whole_number("prefetch_buffer_size", options.prefetch_buffer_size, -1),
