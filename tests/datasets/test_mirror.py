@@ -126,7 +126,8 @@ def test_a_damaged_mirror_is_refused(mirror, tmp_path, harm):
 
 def test_building_and_rebuilding_on_s3(s3, monkeypatch):  # noqa: F811
     first = prepared(Given({"train": numbered(range(20)), "old": []}, data_dir=s3.uri("data")))
-    assert first.data_dir == f"s3://{s3.name}/data/given/1.0.0" and stored(first) == TRAIN_ORDER
+    assert first.data_dir.startswith(f"s3://{s3.name}/data/given/1.0.0?")
+    assert stored(first) == TRAIN_ORDER
     debris = f"{s3.name}/data/given/1.0.0/_staging-{'0' * 16}/lease"
     s3.pyarrow().open_output_stream(debris).close()
     monkeypatch.setattr(staging, "LEASE_SECONDS", -10)

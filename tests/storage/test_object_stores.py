@@ -145,6 +145,7 @@ def test_messages_show_no_secret(s3):
     with pytest.raises(NotFoundError) as caught:
         tl.open_dataset(s3.uri("gone"))
     assert str(caught.value).startswith(f"s3://{s3.name}/gone ")
+    assert "testing" not in repr(tl.ParquetTFXIO(s3.uri("gone")))
 
 
 def test_any_fsspec_filesystem_will_do(tmp_path):

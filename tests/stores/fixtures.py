@@ -126,6 +126,7 @@ class AzureStore(Store):
         self.pyarrow().create_dir(self.root)
 
     def uri(self, key):
+        """This is for reading: Azurite fails pyarrow's batch deletes under such a signature."""
         blob = pytest.importorskip("azure.storage.blob", reason="needs adlfs")
         signature = blob.generate_account_sas(
             AZURE_ACCOUNT,

@@ -199,6 +199,7 @@ def test_a_web_servers_failure_is_not_absence(tmp_path):
         ("s3://key:se/cret@bucket/a@b?region=x", "s3://bucket/a@b?region=x"),
         ("at 'https://host/a?sv=1&sig=a/b%3D&sp=r'.", "at 'https://host/a?sv=1&sig=...&sp=r'."),
         ("https://host/a?X-Amz-Signature=1", "https://host/a?X-Amz-Signature=..."),
+        ("sftp://user:a@b@host/c?password=d", "sftp://host/c?password=..."),
         ("hdfs://host:8020/a@b", "hdfs://host:8020/a@b"),
         ("hf://datasets/a/b@main", "hf://datasets/a/b@main"),
     ],

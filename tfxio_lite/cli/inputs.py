@@ -105,14 +105,15 @@ def read_schema(path: Any) -> Any:
 
     from tfxio_lite.storage.filesystems import resolve
 
-    content = resolve(path).read_bytes()
+    location = resolve(path)
+    content = location.read_bytes()
     try:
         text = content.decode("utf-8-sig")
         parse: Any = json_format.Parse if text.lstrip().startswith("{") else text_format.Parse
         return parse(text, schema_pb2.Schema())
     except (UnicodeError, json_format.Error, text_format.Error, RecursionError) as error:
         raise ArgumentError(
-            f"{path} is not a TFMD Schema ({error!s:.200}). 'tfxio-lite schema' writes one."
+            f"{location} is not a TFMD Schema ({error!s:.200}). 'tfxio-lite schema' writes one."
         ) from None
 
 

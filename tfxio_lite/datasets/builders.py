@@ -158,8 +158,8 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def data_dir(self) -> str:
-        """The folder of this version and config."""
-        return str(self._folder)
+        """The folder of this version and config. A URI keeps its endpoint, and shows no secret."""
+        return self._folder.uri
 
     @property
     def data_path(self) -> Path:

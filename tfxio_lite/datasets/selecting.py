@@ -109,8 +109,10 @@ def selection(
     """`formats` hold the rows of the selected splits, by name."""
     pieces: dict[str, list[_Piece]] = {}
     for name, opened in formats.items():
+        paths = dict(zip(splits[name].filenames, splits[name].filepaths, strict=True))
         for fragment in opened.fragments:
-            pieces.setdefault(fragment.path, []).append(_Piece(name, fragment))
+            path = paths[posixpath.basename(fragment.path)]
+            pieces.setdefault(path, []).append(_Piece(name, fragment))
     instructions = _instructions(splits, selected, config)
     fragments = [part for each in instructions for part in _cut(pieces[each.filename], each)]
     schema = schema_of(features)
@@ -132,7 +134,7 @@ def _open(folder: Location, stored: StoredInfo) -> Format:
     except NotFoundError as error:
         raise NotFoundError(f"{incomplete}\n{error}") from None
     split = stored.splits[folder.name]
-    rows = dict.fromkeys(split.filepaths, 0)
+    rows = {str(folder / name): 0 for name in split.filenames}
     for fragment in opened.fragments:
         rows[fragment.path] = rows.get(fragment.path, 0) + fragment.num_rows
     is_same = stamped_layouts(opened.schema) == stamped_layouts(schema_of(stored.features))

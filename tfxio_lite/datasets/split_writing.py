@@ -127,7 +127,7 @@ def describe_split(folder: Location, statistics: Any = None) -> SplitInfo:
         Size(sum(shard.size for shard in manifest.shards)),
         DatasetFeatureStatistics() if statistics is None else statistics,
         [shard.name for shard in manifest.shards],
-        str(folder),
+        folder.uri,
         ParquetFormat(folder).fingerprint,
     )
 

@@ -11,6 +11,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 from tfxio_lite.datasets.split_expressions import Rows, selected_rows
 from tfxio_lite.errors import UnknownNameError
 from tfxio_lite.loader.order import spans_between
+from tfxio_lite.storage.filesystems import LocationText
 from tfxio_lite.tensors.values import splits_of
 
 _UNITS = ("KiB", "MiB", "GiB", "TiB", "PiB")
@@ -42,9 +43,13 @@ class FileInstruction:
         return self.skip + self.take == self.examples_in_shard
 
     def basename(self) -> str:
+        if isinstance(self.filename, LocationText):  # It may end in options.
+            return self.filename.location.name
         return os.path.basename(self.filename)
 
     def dirname(self) -> str:
+        if isinstance(self.filename, LocationText):
+            return self.filename.location.parent.uri
         return os.path.dirname(self.filename)
 
     def replace(self, **changes: Any) -> "FileInstruction":

@@ -61,7 +61,7 @@ class StoredInfo:
     def at(self, folder: Location) -> "StoredInfo":
         """Return this with the paths that its splits have in a version's folder."""
         root = self.splits_root(folder)
-        placed = (split.replace(path=str(root / name)) for name, split in self.splits.items())
+        placed = (split.replace(path=(root / name).uri) for name, split in self.splits.items())
         return dataclasses.replace(self, splits=SplitDict(placed))
 
     def to_text(self) -> str:

@@ -13,6 +13,7 @@ from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.batch_inputs import batch_items, record_batches
 from tfxio_lite.storage.dataset_writer import DatasetWriter
 from tfxio_lite.storage.example_batches import example_batches, require_examples
+from tfxio_lite.storage.filesystems import without_secrets
 from tfxio_lite.storage.manifest import Summary
 from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.tensors.nesting import nest
@@ -77,7 +78,7 @@ def write_examples(
             raise SpecMismatchError(
                 "it was written from plain Arrow columns, not from tensors. Append RecordBatches "
                 "or Tables with write_batches.",
-                origin=str(path),
+                origin=without_secrets(str(path)),
             )
     schema = None if converter is None else converter.arrow_schema()
     with writer:

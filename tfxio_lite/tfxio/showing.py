@@ -9,7 +9,7 @@ from tfxio_lite.analysis.display import html_panel, printable, shortened
 from tfxio_lite.formats import contract
 from tfxio_lite.formats.source import Source
 from tfxio_lite.storage.discovery import find_files
-from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems import Location, without_secrets
 
 
 def as_text(tfxio: Any) -> str:
@@ -49,7 +49,7 @@ def _source_or_note(tfxio: Any) -> Source | str:
 
 
 def _listed(paths: Sequence[Any]) -> str:
-    return shortened(", ".join(map(str, paths)), 200)
+    return shortened(", ".join(without_secrets(str(path)) for path in paths), 200)
 
 
 def _is_local(path: Any) -> bool:

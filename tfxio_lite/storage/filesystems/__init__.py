@@ -4,12 +4,13 @@ Only "not found" means absent. Any other failure of a store or its client is a `
 """
 
 from tfxio_lite.storage.filesystems.failures import without_secrets
-from tfxio_lite.storage.filesystems.location import Location, is_hidden, read_range
+from tfxio_lite.storage.filesystems.location import Location, LocationText, is_hidden, read_range
 from tfxio_lite.storage.filesystems.remote_files import RemoteInput
 from tfxio_lite.storage.filesystems.resolving import resolve, resolve_all
 
 __all__ = [
     "Location",
+    "LocationText",
     "RemoteInput",
     "is_hidden",
     "read_range",

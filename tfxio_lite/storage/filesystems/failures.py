@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from tfxio_lite.errors import Error, NotFoundError, StorageError
 
-# A password may hold a slash that its owner forgot to quote. Digits alone are a port.
-_PASSWORD = re.compile(r"(?<=://)[^/@:\s]*:(?!\d+/)[^@\s]*@")
+# A password may hold a slash or an @ that its owner forgot to quote. Digits alone are a port.
+_PASSWORD = re.compile(r"(?<=://)[^/@:\s]*:(?!\d+/)[^@\s]*@(?:[^/\s]*@)?")
 _SIGNATURE = re.compile(
-    r"(?<=[?&])(sig|[\w-]*(?:signature|token|credential|secret|key))=[^&\s'\"]+", re.IGNORECASE
+    r"(?<=[?&])(sig|[\w-]*(?:signature|token|credential|secret|password|key))=[^&\s'\"]+",
+    re.IGNORECASE,
 )
 
 

@@ -78,7 +78,7 @@ def fsspec_client(filesystem: pafs.FileSystem) -> Any:
 
 def fsspec_layers(client: Any) -> list[Any]:
     """Return a filesystem and those that it wraps, as `DirFileSystem` and the caches do."""
-    layers = []
+    layers: list[Any] = []
     while hasattr(client, "protocol") and not any(client is layer for layer in layers):
         layers.append(client)
         client = getattr(client, "fs", None)
