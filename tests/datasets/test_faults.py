@@ -1,66 +1,25 @@
-"""Builds that are killed, that meet a full disk, or that run at the same time."""
+"""Builds that run at the same time, and what readers meet. `tests/faults/` interrupts builds."""
 
 import contextlib
-import errno
-import itertools
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import pytest
 
 import tfxio_lite as tl
-from tests.datasets.kills import NEW, OLD, builder_of
-from tests.datasets.samples import REBUILD, Given, is_tidy, prepared, stored
-from tests.faults.steps import before_each_operation
+from tests.datasets.samples import REBUILD, Given, is_tidy, numbered, prepared, stored
 from tfxio_lite import datasets as tfds
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def visible(folder):
-    builder = Given(None, data_dir=folder)
-    if not builder.is_prepared():
-        return None
-    return {name: stored(builder, name) for name in builder.info.splits}
+OLD = {"train": [1], "dropped": [2]}
+NEW = {"train": [5], "added": [6]}
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")
-@pytest.mark.parametrize("has_old", [pytest.param(False, marks=pytest.mark.slow), True])
-def test_a_build_is_killed_at_each_step(tmp_path, has_old):
-    command = [sys.executable, "-m", "tests.datasets.kills", tmp_path, str(has_old)]
-    steps = int(subprocess.check_output(command, cwd=ROOT))
-    seen = [visible(tmp_path / str(step)) for step in range(steps)]
-    assert [state for state, _ in itertools.groupby(seen)] == [OLD if has_old else None, NEW]
-    for step, state in enumerate(seen):
-        following = prepared(builder_of({"other": [9]}, tmp_path / str(step)))
-        assert visible(tmp_path / str(step)) == (state or {"other": [9]})
-        assert is_tidy(following), step
-
-
-@pytest.mark.parametrize("has_old", [False, True])
-@pytest.mark.slow
-def test_the_disk_is_full_at_each_step(tmp_path, has_old):
-    for step in itertools.count():
-        folder, countdown, failed = tmp_path / str(step), itertools.count(step, -1), False
-        if has_old:
-            prepared(builder_of(OLD, folder))
-
-        def hook(*_, countdown=countdown):
-            if next(countdown) == 0:
-                raise tl.errors.StorageError(errno.ENOSPC, "No space left on device")
-
-        with warnings.catch_warnings(action="ignore"), before_each_operation(hook):
-            try:
-                prepared(builder_of(NEW, folder), **REBUILD)
-            except tl.errors.StorageError:
-                failed = True
-        assert visible(folder) in ([NEW, OLD if has_old else None] if failed else [NEW])
-        assert is_tidy(prepared(builder_of(NEW, folder)))
-        if next(countdown) >= 0:
-            break
-    assert step > 20
+def builder_of(splits, folder):
+    return Given({name: numbered(xs) for name, xs in splits.items()}, data_dir=folder)
 
 
 BUILD_SLOWLY = """

@@ -1,4 +1,4 @@
-"""Stop a write at its n-th step. Run as a program, it kills a writer at each step in turn."""
+"""Stop a write at its n-th step. Run as a program, it kills a writer at each line in turn."""
 
 import collections
 import contextlib
@@ -73,7 +73,7 @@ def before_each_operation(hook):
 @contextlib.contextmanager
 def before_each_line(hook):
     files = ("commit", "dataset_writer", "durability", "locks", "replacing", "seal", "shards")
-    files += ("staging",)
+    files += ("dataset_commit", "staging")
     suffixes = tuple(f"storage/{name}.py" for name in files)
     visits = collections.Counter()
 
@@ -90,7 +90,7 @@ def before_each_line(hook):
     yield
 
 
-def kill_at_each_step(root, mode, grain):
+def kill_at_each_step(root, mode):
     """Leave in `root/<n>` what a writer left that was killed at step n. The last one lived."""
     write(root / "warm-up", "error")
     prepare(root / "start", mode)
@@ -104,7 +104,7 @@ def kill_at_each_step(root, mode, grain):
                 if next(countdown) == 0:
                     os.kill(os.getpid(), signal.SIGKILL)
 
-            with {"operation": before_each_operation, "line": before_each_line}[grain](hook):
+            with before_each_line(hook):
                 write(root / str(step), mode)
             os._exit(0)
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:

@@ -34,11 +34,11 @@ def assert_next_write_recovers(folder, seen):
 
 
 @each_mode
-@pytest.mark.parametrize("grain", ["operation", pytest.param("line", marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_a_killed_writer_leaves_the_old_dataset_or_the_new(tmp_path, mode, grain):
+def test_a_writer_killed_at_any_line_leaves_the_old_dataset_or_the_new(tmp_path, mode):
     old, new = steps.prepare(tmp_path / "expected", mode)
-    count = int(run_python("-m", "tests.faults.steps", tmp_path, mode, grain))
+    count = int(run_python("-m", "tests.faults.steps", tmp_path, mode))
     folders = [tmp_path / str(step) for step in range(count)]
     seen = list(map(steps.visible, folders))
     assert [ids for ids, _ in itertools.groupby(seen)] == [old, new]

@@ -21,8 +21,6 @@ from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.locks import LocalLock, claimed
 from tfxio_lite.storage.outcome import Outcome, interrupt_deferred
 
-# The first group stands for the file's name. Drafts of the first release lack it.
-_DRAFT_NAME = re.compile(r"\.draft-([0-9a-f]{8}-)?[0-9a-f]{16}")
 _BLOCK_BYTES = 8 << 20
 
 
@@ -183,7 +181,11 @@ def _create_locked(draft: Location) -> LocalLock | None:
 def _clear_dead_drafts(final: Location) -> None:
     folder = final.parent
     names = os.listdir(folder.path) if folder.is_local else [i.base_name for i in folder.children()]
-    for match in filter(None, map(_DRAFT_NAME.fullmatch, names)):
+    # The first release's drafts have no tag, and some begin with the file's name.
+    drafts = re.compile(
+        rf"\.draft-([0-9a-f]{{8}}-)?[0-9a-f]{{16}}|\.{re.escape(final.name)}\.[0-9a-f]{{8}}"
+    )
+    for match in filter(None, map(drafts.fullmatch, names)):
         draft = folder / match[0]
         # Some network filesystems show no locks of other machines, which may write other files.
         is_rival = match[1] == _tag(final)
