@@ -28,7 +28,13 @@ from tfxio_lite.errors import ArgumentError, CorruptionError, StorageError
 from tfxio_lite.storage.commit import StagedCommit, require_staged, require_unlisted
 from tfxio_lite.storage.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import BusyError, exclusive, logged_wait
+from tfxio_lite.storage.locks import (
+    BusyError,
+    exclusive,
+    growing_pauses,
+    is_expired_claim,
+    logged_wait,
+)
 from tfxio_lite.storage.manifest import MANIFEST_NAME
 from tfxio_lite.storage.outcome import Outcome
 from tfxio_lite.storage.replacing import publish
@@ -37,7 +43,6 @@ from tfxio_lite.storage.staging import Staging, stagings
 _JOURNAL_NAME = "_splits.json"
 # The first release drafted the info beside it.
 _OLD_DRAFT_NAME = re.compile(r"_info-[0-9a-f]{16}\.json")
-_POLL_SECONDS = 0.5
 _LOG = logging.getLogger("tfxio_lite.datasets")
 
 
@@ -70,6 +75,12 @@ class Build(StagedCommit):
             info = None
         self.info = info
         return info
+
+    def tidy(self) -> None:
+        """Finish or remove what dead builds have left."""
+        if _needs_tidying(self.folder, self.current()):
+            with self._locked():
+                self.clear_dead_writes()
 
     def keep_alive(self) -> None:
         if not self.folder.is_local:
@@ -162,9 +173,7 @@ def building(folder: Location, replaces: bool) -> Iterator[Build]:
     build = Build(folder, replaces)
     with build.outcome, exclusive(folder) if folder.is_local else contextlib.nullcontext():
         try:
-            if _needs_tidying(folder, build.current()):
-                with build._locked():
-                    build.clear_dead_writes()
+            build.tidy()
             make_durable_folder(build.scratch)
             build.keep_alive()
             yield build
@@ -180,9 +189,10 @@ def reusable(folder: Location) -> StoredInfo | None:
     """
     info, is_busy = _tidied(folder)
     if is_busy and info is not None and info.staged_in:
+        pauses = growing_pauses()
         with logged_wait(f"a finished rebuild of {folder} to put its splits in place"):
             while is_busy and info is not None and info.staged_in:
-                time.sleep(_POLL_SECONDS)
+                time.sleep(next(pauses))
                 info, is_busy = _tidied(folder)
     return info
 
@@ -209,6 +219,7 @@ def _needs_tidying(folder: Location, info: StoredInfo | None) -> bool:
     return (
         bool(info and info.staged_in)
         or any(_OLD_DRAFT_NAME.fullmatch(child.base_name) for child in children)
+        or any(is_expired_claim(folder / child.base_name) for child in children)
         or any(staging.is_dead() for staging in stagings(folder, children))
     )
 

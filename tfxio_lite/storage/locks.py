@@ -24,6 +24,7 @@ _PATIENCE_SECONDS = 3600
 # Writers that commit at the same moment wait for less, which is no cause for a warning.
 QUIET_WAIT_SECONDS = 5.0
 
+_FOLDER_CLAIM = "_commit-"
 _LOG = logging.getLogger("tfxio_lite.storage")
 
 
@@ -129,7 +130,7 @@ def exclusive(folder: Location, wait: bool = True) -> Iterator[None]:
         except FileNotFoundError:  # A failed first write has just removed the empty folder.
             continue
         if lock is None:
-            with claimed(folder, "_commit-", wait):
+            with claimed(folder, _FOLDER_CLAIM, wait):
                 yield
             return
         try:
@@ -138,6 +139,26 @@ def exclusive(folder: Location, wait: bool = True) -> Iterator[None]:
                 return
         finally:
             lock.release()
+
+
+def is_expired_claim(file: Location) -> bool:
+    """Whether a dead writer's lock on its folder seems to lie here. The next lock removes it."""
+    if not _is_claim(file.name, _FOLDER_CLAIM):
+        return False
+    renewed = file.modified()
+    return renewed is not None and time.time() - renewed > CLAIM_SECONDS
+
+
+def _is_claim(name: str, prefix: str) -> bool:
+    return re.fullmatch(f"{re.escape(prefix)}[0-9a-f]{{16}}", name) is not None
+
+
+def growing_pauses() -> Iterator[float]:
+    """Yield seconds to wait between tries. They are random, so that rivals fall out of step."""
+    longest = 0.05
+    while True:
+        yield random.SystemRandom().uniform(0, longest)
+        longest = min(2 * longest, 5)
 
 
 @contextlib.contextmanager
@@ -171,9 +192,8 @@ class _Claim:
         self._file = own = self._folder / f"{self._prefix}{secrets.token_hex(8)}"
         with interrupt_deferred():
             own.write_bytes(b"")
-        pattern = re.compile(f"{re.escape(self._prefix)}[0-9a-f]{{16}}")
         for info in self._folder.children():
-            if pattern.fullmatch(info.base_name) and info.base_name != own.name:
+            if _is_claim(info.base_name, self._prefix) and info.base_name != own.name:
                 rival = own.at(info.path)
                 made, now = rival.modified(), own.modified()  # By the store's clock, not by ours.
                 if now is None or (made is not None and now - made < CLAIM_SECONDS):
@@ -183,16 +203,15 @@ class _Claim:
         return None
 
     def keep_trying(self) -> None:
-        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.05
-        while True:
-            time.sleep(random.SystemRandom().uniform(0, pause))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for pause in growing_pauses():
+            time.sleep(pause)
             if (rival := self.attempt()) is None:
                 return
             if time.monotonic() > deadline:
                 raise StorageError(
                     f"Other writers keep {self._folder} busy. If there are none, delete {rival}."
                 )
-            pause = min(2 * pause, 5)
 
     @contextlib.contextmanager
     def renewed(self) -> Iterator[None]:
