@@ -40,6 +40,7 @@ SAVED = {
     "bars": separated("|"),
     "excel hint": "sep=:\n" + separated(":"),
     "spaces after separators": separated(", "),
+    "aligned": separated("," + " " * 9),
     "utf-8 mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 big, gzip": gzip.compress(codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be")),

@@ -13,10 +13,18 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 
 from tfxio_lite.arrow.access import plain_array
-from tfxio_lite.coders.text_records import CARRIAGE_RETURN, LINE_FEED, Records, joined, line_ends
+from tfxio_lite.coders.text_records import (
+    CARRIAGE_RETURN,
+    LINE_FEED,
+    Records,
+    joined,
+    line_ends,
+    positions_of,
+)
 from tfxio_lite.errors import ArgumentError
 
 _QUOTE, _SPACE = b'" '
+_FEW_SPACES = 4
 _BOM = "\ufeff".encode()
 
 
@@ -139,7 +147,7 @@ class CsvSyntax:
         raise records.error(index, problem)
 
     def _delimiters(self, data: bytes) -> np.ndarray:
-        found = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(self.delimiter))
+        found = positions_of(np.frombuffer(data, np.uint8), ord(self.delimiter))
         return found[self._quotes(data).outside(found)]
 
     def _quotes(self, data: bytes) -> _Quotes:
@@ -180,16 +188,23 @@ class CsvSyntax:
 
 
 def _runs(codes: np.ndarray, code: int) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.flatnonzero(np.diff(codes == code, prepend=False, append=False))
-    return edges[::2], edges[1::2]
+    """Return where each run of this character starts and stops."""
+    found = positions_of(codes, code)
+    is_first = np.diff(found, prepend=-2) > 1
+    is_last = np.roll(is_first, -1)
+    return found[is_first], found[is_last] + 1
 
 
 def _past_spaces(codes: np.ndarray, positions: np.ndarray, step: int) -> np.ndarray:
     """Move each position that is on a space to the nearest other character in that direction."""
-    on_space = codes.take(positions, mode="clip") == _SPACE
-    on_space &= (positions >= 0) & (positions < len(codes))
-    if not on_space.any():
-        return positions
+    # Finding all runs of spaces takes many times the text's size, and a few steps seldom need it.
+    for steps_left in reversed(range(_FEW_SPACES)):
+        on_space = codes.take(positions, mode="clip") == _SPACE
+        on_space &= (positions >= 0) & (positions < len(codes))
+        if not on_space.any():
+            return positions
+        if steps_left:
+            positions = positions + step * on_space
     starts, stops = _runs(codes, _SPACE)
     run = np.searchsorted(starts, positions, side="right") - 1
     return np.where(on_space, stops[run] if step > 0 else starts[run] - 1, positions)

@@ -14,6 +14,7 @@ from tfxio_lite.arrow import access
 from tfxio_lite.errors import ArgumentError, DataError
 
 LINE_FEED, CARRIAGE_RETURN = b"\n\r"
+_WINDOW_BYTES = 1 << 20
 
 
 def require_names(option: str, names: Any) -> list[str]:
@@ -37,15 +38,23 @@ def count_lines(data: bytes | bytearray) -> int:
     return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
 
+def positions_of(codes: np.ndarray, code: int) -> np.ndarray:
+    """Return where a byte occurs. Searching in windows spares a mask as large as the text."""
+    starts = range(0, len(codes) or 1, _WINDOW_BYTES)
+    return np.concatenate(
+        [np.flatnonzero(codes[s : s + _WINDOW_BYTES] == code) + s for s in starts]
+    )
+
+
 def line_ends(data: bytes) -> np.ndarray:
     """Return the offset after each line break."""
     codes = np.frombuffer(data, np.uint8)
-    is_end = codes == LINE_FEED
-    if b"\r" in data:
-        is_return = codes == CARRIAGE_RETURN
-        is_return[:-1] &= ~is_end[1:]
-        is_end |= is_return
-    return np.flatnonzero(is_end) + 1
+    ends = positions_of(codes, LINE_FEED) + 1
+    if b"\r" not in data:
+        return ends
+    after_returns = positions_of(codes, CARRIAGE_RETURN) + 1
+    after_lone = after_returns[codes.take(after_returns, mode="clip") != LINE_FEED]
+    return np.sort(np.concatenate([ends, after_lone]), kind="stable")
 
 
 def as_mask(flags: pa.Array) -> np.ndarray:

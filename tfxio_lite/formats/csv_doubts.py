@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfxio_lite.coders.text_records import Records, count_lines, text_lengths
+from tfxio_lite.coders.text_records import Records, count_lines, positions_of, text_lengths
 from tfxio_lite.formats.csv_layout import NUMBER, CsvLayout
 from tfxio_lite.formats.csv_types import NULL_MARKERS
 
@@ -56,7 +56,7 @@ def _records_of_whole_rows(layout: CsvLayout, rows: Records) -> np.ndarray:
     """Return the records of several lines, each of which is empty or has all the cells of a row."""
     lines = Records.cut(rows.data, rows.line_ends, rows.origin, rows.first_line)
     codes = np.frombuffer(rows.data, np.uint8)
-    delimiters = np.flatnonzero(codes == ord(layout.syntax.delimiter))
+    delimiters = positions_of(codes, ord(layout.syntax.delimiter))
     widths = 1 + np.diff(np.searchsorted(delimiters, lines.starts), append=len(delimiters))
     first = np.searchsorted(lines.starts, rows.starts)
     stop = np.searchsorted(lines.starts, rows.starts + text_lengths(rows.texts))
