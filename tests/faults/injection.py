@@ -99,7 +99,10 @@ class Fault:
                 self.call(f"open {location}", False, lambda: opened.append(really_open(location)))
                 return pa.PythonFile(_Stream(self, opened.pop(), location), "w")
             finally:
-                opened.clear()  # A stream that is not returned is dropped at once.
+                # A client closes a stream that is dropped. pyarrow would hold the GIL meanwhile,
+                # and so stop a server that runs in this process.
+                for dropped in opened:
+                    dropped.close()
 
         really_open = Location.open_output
         with contextlib.ExitStack() as patches:

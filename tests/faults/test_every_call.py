@@ -34,6 +34,7 @@ QUICK = {
     ("overwrite", "bucket"): ("failure", "kill"),
     ("overwrite", "share"): ("lost answer",),
     ("first build", "bucket"): ("late interrupt",),
+    ("first build", "local"): ("lost answer",),
     ("rebuild", "local"): ("kill",),
     ("rebuild", "bucket"): ("outage",),
     ("mirror copy", "share"): ("lost answer",),

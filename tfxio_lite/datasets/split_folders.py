@@ -85,8 +85,8 @@ def _duplicate(source: Location, target: Location, draft: Location) -> None:
     if target.is_object_store:
         source.copy_to(target)
         return
-    draft.delete()
     if not _link(source, draft):
+        draft.delete()  # It may be a link to the source, which a copy onto it would empty.
         source.copy_to(draft)
     publish(draft, target)
 
