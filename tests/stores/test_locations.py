@@ -38,6 +38,21 @@ def test_folders_are_listed_with_or_without_a_marker(store):
     assert (top / "bare").is_folder() and not (top / "bar").exists()
 
 
+@only("s3-pyarrow", "s3-fsspec")
+def test_a_tree_is_listed_by_one_request(store, s3_server):
+    for day in range(3):
+        store.put(f"top/{day}/file", b"")
+    s3_server.requests.clear()
+    assert len(store.location("top").children(recursive=True)) == 6
+    assert len(s3_server.requests) == 1
+
+
+@only("s3-fsspec", "gcs-fsspec", "azure-fsspec")
+def test_a_leading_slash_is_no_part_of_a_key(store):
+    store.put("top/sub/file", b"")
+    assert listed(resolve(f"/{store.root}/top", store.filesystem), True) == ["sub/", "sub/file"]
+
+
 def test_what_is_missing_is_not_found(store):
     gone = store.location("gone")
     for work in (gone.open_input, gone.read_bytes, lambda: gone.copy_to(gone.parent / "copy")):

@@ -1,8 +1,8 @@
 """An fsspec filesystem as a pyarrow one, through only those methods that are exact.
 
-pyarrow's own handler asks `isfile`, `isdir` and `exists`, which answer False to any error, and
-`find`, which leaves out a folder that it cannot list. It also calls `rm`, `mv` and `copy`, which
-take brackets in a path for a glob.
+pyarrow's own handler asks `isfile`, `isdir` and `exists`, which answer False to any error, and the
+generic `find`, which leaves out a folder that it cannot list. It also calls `rm`, `mv` and `copy`,
+which take brackets in a path for a glob.
 """
 
 import contextlib
@@ -29,6 +29,9 @@ class ExactHandler(pafs.FSSpecHandler):
         return [self._info(path) for path in paths]
 
     def get_file_info_selector(self, selector: pafs.FileSelector) -> list[pafs.FileInfo]:
+        is_flat = fsspec_quirks(self.fs).finds_exactly and self._implements("_find")
+        if selector.recursive and is_flat and len(fsspec_layers(self.fs)) == 1:
+            return self._list_flat(selector.base_dir)
         found = self._list(selector.base_dir, selector.allow_not_found)
         folders = [info for info in found if info.type == pafs.FileType.Directory]
         for folder in folders if selector.recursive else []:
@@ -118,6 +121,18 @@ class ExactHandler(pafs.FSSpecHandler):
                 found.append(_file_info(path, entry) if is_plain else self._info(path))
         return found
 
+    def _list_flat(self, folder: str) -> list[pafs.FileInfo]:
+        """Return all objects below a folder. Folders that have no marker are not among them."""
+        entries = {}
+        with contextlib.suppress(FileNotFoundError), self._os_errors():  # There is no such bucket.
+            entries = self.fs.find(folder, detail=True)
+        return [
+            pafs.FileInfo(name.rstrip("/"), pafs.FileType.Directory)
+            if name.endswith("/")
+            else _file_info(name, entry)
+            for name, entry in entries.items()
+        ]
+
     def _list_by_name(self, folder: str) -> list[pafs.FileInfo]:
         try:
             with self._os_errors():
@@ -138,8 +153,8 @@ class ExactHandler(pafs.FSSpecHandler):
 
     def _implements(self, method: str) -> bool:
         """Return whether the store has its own form of a method, and not fsspec's generic one."""
-        function = getattr(type(fsspec_layers(self.fs)[-1]), method)
-        return function.__module__ not in ("fsspec.spec", "fsspec.asyn")
+        function = getattr(type(fsspec_layers(self.fs)[-1]), method, None)
+        return function is not None and function.__module__ not in ("fsspec.spec", "fsspec.asyn")
 
     @contextlib.contextmanager
     def _os_errors(self) -> Iterator[None]:

@@ -132,9 +132,9 @@ class Location:
 
     def children(self, recursive: bool = False) -> list[pafs.FileInfo]:
         """Return the files and folders in a folder, sorted by path. Anything else holds none."""
-        derives_folders = self.quirks.hides_unmarked_folders
-        found = self._list(recursive or derives_folders)
-        if derives_folders:
+        lists_all = recursive or self.quirks.hides_unmarked_folders
+        found = self._list(lists_all)
+        if lists_all and self.is_object_store:
             found += _unlisted_folders(self.path, found)
             if not recursive:
                 found = [info for info in found if posixpath.dirname(info.path) == self.path]

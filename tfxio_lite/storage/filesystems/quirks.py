@@ -21,6 +21,7 @@ class Quirks(NamedTuple):
         is_slow_to_open: opening a file starts a download, during which no other thread runs.
         copies_in_one_request: a copy fails past `LARGEST_S3_COPY_BYTES`.
         copies_in_background: a copy may return while its target is still empty.
+        finds_exactly: fsspec's `find` is one flat listing, which hides no error and shows markers.
         calls_any_failure_absent: FileNotFoundError is raised from whatever went wrong.
     """
 
@@ -30,6 +31,7 @@ class Quirks(NamedTuple):
     is_slow_to_open: bool = False
     copies_in_one_request: bool = False
     copies_in_background: bool = False
+    finds_exactly: bool = False
     calls_any_failure_absent: bool = False
 
 
@@ -47,8 +49,9 @@ _PYARROW = {
 
 # By one of the names in `protocol`.
 _FSSPEC = {
-    **dict.fromkeys(["s3", "s3a", "oss"], _OBJECTS),
-    **dict.fromkeys(["gs", "gcs"], _OBJECTS._replace(inflates_objects=True)),
+    "oss": _OBJECTS,
+    **dict.fromkeys(["s3", "s3a"], _OBJECTS._replace(finds_exactly=True)),
+    **dict.fromkeys(["gs", "gcs"], _OBJECTS._replace(inflates_objects=True, finds_exactly=True)),
     **dict.fromkeys(
         ["abfs", "abfss", "az"], _OBJECTS._replace(inflates_objects=True, copies_in_background=True)
     ),

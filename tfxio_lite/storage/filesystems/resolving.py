@@ -65,6 +65,8 @@ def _on(filesystem: pafs.FileSystem, scheme: str, path: str) -> Location:
     if (client := fsspec_client(filesystem)) is not None:
         protocol = scheme.removeprefix("fsspec+")
         path = client._strip_protocol(f"{protocol}://{path}" if protocol else path)
+        if quirks_of(filesystem).is_object_store:  # Its listings have no leading slash.
+            path = path.lstrip("/")
     return Location(filesystem, _trimmed(path), scheme)
 
 
