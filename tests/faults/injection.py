@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfxio_lite.errors import StorageError
 from tfxio_lite.storage.filesystems import Location
 
-LOOKUPS = [(Location, name) for name in ("info", "children", "open_input")]
+LOOKUPS = [(Location, name) for name in ("info", "children", "file_names", "open_input")]
 CHANGES = [
     *((Location, name) for name in ("make_folder", "delete", "delete_folder", "copy_to")),
     *((os, name) for name in ("fsync", "link", "replace")),

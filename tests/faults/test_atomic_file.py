@@ -114,3 +114,16 @@ def test_one_ctrl_c_waits_for_the_commit_and_a_second_does_not(presses, reached)
             signal.raise_signal(signal.SIGINT)
         steps.append(1)
     assert steps == reached and signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize("store", ["gcs-pyarrow"], indirect=True)
+def test_a_write_does_not_list_the_folders_beside_it(store, monkeypatch):
+    def record(folder, recursive):
+        listed_in_depth.extend([folder.name] * recursive)
+        return list_folder(folder, recursive)
+
+    store.put("top/huge/file", b"")
+    listed_in_depth, list_folder = [], Location._list
+    monkeypatch.setattr(Location, "_list", record)
+    replace_file(store.location("top/file"), b"x")
+    assert store.get("top/file") == b"x" and "top" not in listed_in_depth

@@ -192,9 +192,9 @@ class _Claim:
         self._file = own = self._folder / f"{self._prefix}{secrets.token_hex(8)}"
         with interrupt_deferred():
             own.write_bytes(b"")
-        for info in self._folder.children():
-            if _is_claim(info.base_name, self._prefix) and info.base_name != own.name:
-                rival = own.at(info.path)
+        for name in self._folder.file_names():
+            if _is_claim(name, self._prefix) and name != own.name:
+                rival = self._folder / name
                 made, now = rival.modified(), own.modified()  # By the store's clock, not by ours.
                 if now is None or (made is not None and now - made < CLAIM_SECONDS):
                     self.give_up()

@@ -180,7 +180,7 @@ def _create_locked(draft: Location) -> LocalLock | None:
 
 def _clear_dead_drafts(final: Location) -> None:
     folder = final.parent
-    names = os.listdir(folder.path) if folder.is_local else [i.base_name for i in folder.children()]
+    names = os.listdir(folder.path) if folder.is_local else folder.file_names()
     # The first release's drafts have no tag, and some begin with the file's name.
     drafts = re.compile(
         rf"\.draft-([0-9a-f]{{8}}-)?[0-9a-f]{{16}}|\.{re.escape(final.name)}\.[0-9a-f]{{8}}"

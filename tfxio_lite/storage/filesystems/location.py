@@ -140,6 +140,10 @@ class Location:
                 found = [info for info in found if posixpath.dirname(info.path) == self.path]
         return sorted(found, key=lambda info: info.path)
 
+    def file_names(self) -> list[str]:
+        """Return the names of the files in a folder. Unlike `children`, it never lists deeper."""
+        return [info.base_name for info in self._list(recursive=False) if info.is_file]
+
     def _list(self, recursive: bool) -> list[pafs.FileInfo]:
         selector = pafs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         self._forget_listings()
