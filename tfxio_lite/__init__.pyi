@@ -5,9 +5,8 @@ from . import datasets as datasets
 from . import errors as errors
 from . import metadata as metadata
 from . import text as text
-from .analysis.slicing import RecordBatchSQLSliceQuery as RecordBatchSQLSliceQuery
-from .coders.example_encoder import RecordBatchToExamplesEncoder as RecordBatchToExamplesEncoder
 from .coders.graph_decoder import TFGraphRecordDecoder as TFGraphRecordDecoder
+from .coders.tf_example.encoder import RecordBatchToExamplesEncoder as RecordBatchToExamplesEncoder
 from .conversion.adapter import TensorAdapter as TensorAdapter
 from .conversion.adapter import TensorAdapterConfig as TensorAdapterConfig
 from .conversion.converter import TensorsToRecordBatchConverter as TensorsToRecordBatchConverter
@@ -17,12 +16,10 @@ from .conversion.notebook import to_arrow as to_arrow
 from .conversion.rows import stack as stack
 from .conversion.rows import unbatch as unbatch
 from .errors import Error as Error
-from .formats.tfrecord_writing import write_tfrecord as write_tfrecord
+from .expressions.slicing import RecordBatchSQLSliceQuery as RecordBatchSQLSliceQuery
 from .loader.loader import Loader as Loader
 from .loader.padding import Pad as Pad
 from .metadata.representations import TensorRepresentations as TensorRepresentations
-from .storage.writing import write_batches as write_batches
-from .storage.writing import write_examples as write_examples
 from .tensors.specs import DenseSpec as DenseSpec
 from .tensors.specs import RaggedSpec as RaggedSpec
 from .tensors.specs import SparseSpec as SparseSpec
@@ -50,5 +47,8 @@ from .tfxio.parquet import ParquetTFXIO as ParquetTFXIO
 from .tfxio.records import RawBeamRecordTFXIO as RawBeamRecordTFXIO
 from .tfxio.records import RawTfRecordTFXIO as RawTfRecordTFXIO
 from .tfxio.verifying import verify as verify
+from .writing.tfrecord import write_tfrecord as write_tfrecord
+from .writing.write import write_batches as write_batches
+from .writing.write import write_examples as write_examples
 
 __version__: str

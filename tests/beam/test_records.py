@@ -7,7 +7,7 @@ import pytest
 import tfxio_lite as tl
 from tests.beam.test_telemetry import by_short_name, metrics_of
 from tests.beam_runners import IN_PROCESS, runner_timeout
-from tests.coders.records import (
+from tests.coders.tf_example.records import (
     SEQUENCE,
     example,
     ints,
@@ -17,7 +17,7 @@ from tests.coders.records import (
     write_records,
 )
 from tests.tfxio.contract import in_order, rows_of
-from tfxio_lite.formats import tfrecord_framing
+from tfxio_lite.formats.tfrecord import framing
 
 RECORDS = [example(x=ints(*range(row)), y=strings(b"y")) for row in range(6)]
 SCHEMA = schema_of(x="INT", y="BYTES")
@@ -75,7 +75,7 @@ def test_damage_fails_the_pipeline_and_names_the_file(path):
 
 
 def test_a_plain_file_is_cut_on_a_worker_and_gzip_is_not(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(tfrecord_framing, "BLOCK_BYTES", 60)
+    monkeypatch.setattr(framing, "BLOCK_BYTES", 60)
     files = [path, write_records(tmp_path / "packed", RECORDS, "GZIP")]
     format = tl.RawTfRecordTFXIO(files, "raw")._source.format
     with monkeypatch.context() as launching:

@@ -11,10 +11,10 @@ from tests.beam.samples import SPECS, example, in_bundles
 from tests.beam_runners import IN_PROCESS, Runner
 from tfxio_lite.beam import WriteDataset, merging, sink
 from tfxio_lite.beam.running import make_pipeline
-from tfxio_lite.storage import shards
+from tfxio_lite.storage.documents.manifest import Shard
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.manifest import Shard
-from tfxio_lite.storage.plan import StagedShard, plan_write
+from tfxio_lite.writing import shards
+from tfxio_lite.writing.plan import StagedShard, plan_write
 
 
 def write(transform, *bundles):

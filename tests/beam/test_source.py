@@ -11,7 +11,7 @@ from tests.beam_runners import IN_PROCESS, Runner
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.beam import WriteDataset, source
 from tfxio_lite.beam.running import make_pipeline
-from tfxio_lite.formats.parquet import ParquetFormat
+from tfxio_lite.formats.parquet.format import ParquetFormat
 
 
 @pytest.fixture(scope="module")

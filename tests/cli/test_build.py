@@ -68,7 +68,7 @@ def test_beams_options_reach_the_pipeline(file, monkeypatch):
     pytest.importorskip("apache_beam", reason="Beam is not installed")
     from apache_beam.options.pipeline_options import DirectOptions
 
-    from tfxio_lite.datasets import beam_writing
+    from tfxio_lite.datasets.build import beam_writing
 
     with_beam = "beam.Create(range(20)) | beam.Map(self._pair)"
     source = SOURCE.replace("map(self._pair, range(20))", with_beam)

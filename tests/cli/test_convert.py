@@ -106,7 +106,7 @@ def test_a_refusal_changes_nothing(convert, tmp_path, line, message):
 
 def test_beams_options_make_beam_do_the_work(convert, tmp_path, monkeypatch):
     pytest.importorskip("apache_beam", reason="Beam is not installed")
-    monkeypatch.delattr("tfxio_lite.storage.writing.write_batches")
+    monkeypatch.delattr("tfxio_lite.writing.write.write_batches")
     assert "Unknown option --colums" in convert("data.csv out --colums=n", 1).err
     convert("data.csv out --runner FnApiRunner --direct_num_workers=1 --rows-per-shard 2")
     assert table_of("out").sort_by("n").to_pydict() == VALUES

@@ -16,7 +16,7 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.cli.main import COMMANDS as ALL_COMMANDS
 from tfxio_lite.cli.main import main
-from tfxio_lite.formats.parquet import ParquetFormat
+from tfxio_lite.formats.parquet.format import ParquetFormat
 
 HAS_SQL = all(map(importlib.util.find_spec, ("duckdb", "sqlglot")))
 needs_sql = pytest.mark.skipif(not HAS_SQL, reason="needs the sql extra")

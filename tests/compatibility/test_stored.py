@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tfxio_lite as tl
 from tests.compatibility.stored_sources import SOURCES, STORED, as_json, loader_of
-from tests.storage.datasets import FORMATS, read_tensors, shards_of
 from tests.strategies import assert_same_value, slice_rows
+from tests.writing.datasets import FORMATS, read_tensors, shards_of
 from tfxio_lite.text import Vocabulary
 
 TENSORS = {

@@ -6,9 +6,9 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
-from tfxio_lite.conversion.examples import ExampleEncoder, snapshot_example
+from tfxio_lite.conversion.examples.encoder import ExampleEncoder, snapshot_example
+from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference
 from tfxio_lite.conversion.notebook import declared_converter, inferred_converter
-from tfxio_lite.conversion.spec_inference import ExampleSpecInference
 
 Converter = tl.TensorsToRecordBatchConverter
 

@@ -19,7 +19,7 @@ from tests.conversion.shortcuts import (
     sparse_array,
 )
 from tests.strategies import assert_same_value
-from tfxio_lite.conversion.codecs import codec_for
+from tfxio_lite.conversion.codecs.protocol import codec_for
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, UnknownNameError
 from tfxio_lite.metadata.representations import from_representations
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tfxio_lite as tl
-from tests.coders.records import example, floats, ints, strings, write_records
+from tests.coders.tf_example.records import example, floats, ints, strings, write_records
 
 SCRIPT = str(Path(__file__).resolve().parents[2] / "converters" / "taxi_tfrecord.py")
 TRIP = {

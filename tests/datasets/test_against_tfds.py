@@ -11,11 +11,11 @@ import types
 import numpy as np
 import pytest
 
-from tests.datasets.hosts import tar_of, zip_of
+from tests.datasets.download.hosts import tar_of, zip_of
 from tests.datasets.samples import plain
 from tfxio_lite import datasets as ours
+from tfxio_lite.datasets.info.split_expressions import selected_rows
 from tfxio_lite.datasets.registry import snake_case
-from tfxio_lite.datasets.split_expressions import selected_rows
 
 
 @pytest.fixture(scope="module")

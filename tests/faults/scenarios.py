@@ -4,7 +4,7 @@ import pyarrow as pa
 
 import tfxio_lite as tl
 from tests.datasets.samples import REBUILD, Given, numbered, prepared, stored
-from tests.storage.datasets import read_ids, read_table, write_ids
+from tests.writing.datasets import read_ids, read_table, write_ids
 from tfxio_lite import datasets as tfds
 
 # Statistics make no storage call that the rest does not.

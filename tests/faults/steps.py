@@ -13,9 +13,9 @@ from unittest import mock
 
 import pyarrow as pa
 
-from tests.storage.datasets import read_ids, write_ids
-from tfxio_lite.storage import encoders, shards
+from tests.writing.datasets import read_ids, write_ids
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.writing import encoders, shards
 
 OLD, NEW = [0, 1, 2], [5, 6, 7]
 # Everything by which a write changes the disk.

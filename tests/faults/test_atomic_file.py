@@ -14,8 +14,8 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.errors import AlreadyExistsError, StorageError
 from tfxio_lite.storage.filesystems import Location, quirks, resolve
-from tfxio_lite.storage.outcome import interrupt_deferred
-from tfxio_lite.storage.replacing import atomic_file, replace_file
+from tfxio_lite.storage.filesystems.outcome import interrupt_deferred
+from tfxio_lite.storage.filesystems.replacing import atomic_file, replace_file
 
 
 def test_an_interrupted_stream_is_not_published(store):

@@ -8,13 +8,13 @@ import pytest
 
 import tfxio_lite as tl
 from tests.faults.test_crashes import ROOT
-from tests.storage.datasets import FORMATS, assert_tidy, read_ids, shards_of, write_ids
+from tests.writing.datasets import FORMATS, assert_tidy, read_ids, shards_of, write_ids
 from tfxio_lite.errors import AlreadyExistsError, NotFoundError, SpecMismatchError
-from tfxio_lite.storage.dataset_writer import DatasetWriter
+from tfxio_lite.writing.dataset_writer import DatasetWriter
 
 APPENDER = """
 import sys
-from tests.storage.datasets import write_ids
+from tests.writing.datasets import write_ids
 
 print(flush=True)
 sys.stdin.read()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tfxio_lite as tl
-from tests.storage.datasets import FORMATS, manifest_of, read_table, shards_of, write_ids
+from tests.writing.datasets import FORMATS, manifest_of, read_table, shards_of, write_ids
 from tfxio_lite.errors import CorruptionError, NotFoundError
 
 

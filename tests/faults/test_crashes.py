@@ -12,7 +12,7 @@ import pytest
 
 import tfxio_lite as tl
 from tests.faults import steps
-from tests.storage.datasets import assert_tidy, contents, read_ids, shards_of, write_ids
+from tests.writing.datasets import assert_tidy, contents, read_ids, shards_of, write_ids
 from tfxio_lite.errors import StorageError
 from tfxio_lite.storage.filesystems import Location
 
@@ -100,7 +100,7 @@ def test_an_error_at_any_step_is_all_or_nothing(tmp_path, mode, code, lasting):
 FULL_DISK = """
 import resource, sys
 import tfxio_lite as tl
-from tests.storage.datasets import random_vectors
+from tests.writing.datasets import random_vectors
 
 for format, limit in [(f, n) for f in ("parquet", "arrow") for n in (0, 100_000, 256_400)]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))

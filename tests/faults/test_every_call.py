@@ -19,8 +19,8 @@ from tests.faults.injection import Fault, Killed
 from tests.faults.scenarios import SCENARIOS
 from tests.stores.fixtures import OBJECT_STORES
 from tfxio_lite.errors import StorageError, UnknownOutcomeError
-from tfxio_lite.storage import locks, staging
-from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.storage import staging
+from tfxio_lite.storage.filesystems import locks, resolve
 
 KINDS = ("failure", "lost answer", "outage", "interrupt", "late interrupt", "kill")
 SIMULATED = ("local", "bucket", "share")

@@ -9,9 +9,9 @@ import pytest
 
 import tfxio_lite as tl
 from tests.datasets.samples import REBUILD, Given, is_tidy, numbered, prepared, stored
-from tests.storage.datasets import assert_tidy, contents, read_ids, write_ids
+from tests.writing.datasets import assert_tidy, contents, read_ids, write_ids
 from tfxio_lite.errors import AlreadyExistsError, StorageError
-from tfxio_lite.storage.documents import checksum_of
+from tfxio_lite.storage.documents.parsing import checksum_of
 from tfxio_lite.storage.filesystems import Location
 
 VIEWS = {
@@ -45,7 +45,7 @@ def test_rows_that_land_during_an_overwrite_from_the_dataset_are_kept(tmp_path, 
         return plan.commit(staged)
 
     write_ids(tmp_path, [0, 1])
-    monkeypatch.setattr("tfxio_lite.storage.plan.WritePlan.commit", overtaken)
+    monkeypatch.setattr("tfxio_lite.writing.plan.WritePlan.commit", overtaken)
     with pytest.raises(StorageError, match="1 newer rows"):
         tl.write_batches(tmp_path, tl.open_dataset(tmp_path), mode="overwrite")
     assert read_ids(tmp_path) == ([0, 1, 2] if mode == "append" else [2])

@@ -9,10 +9,10 @@ import pytest
 
 import tfxio_lite as tl
 from tests.faults.test_crashes import run_python
-from tests.storage.datasets import FORMATS, read_tensors, write_ids
+from tests.writing.datasets import FORMATS, read_tensors, write_ids
 from tfxio_lite import limits
 from tfxio_lite.errors import LimitError
-from tfxio_lite.storage import manifest
+from tfxio_lite.storage.documents import manifest
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")

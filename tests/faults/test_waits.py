@@ -11,13 +11,13 @@ import pytest
 
 from tests.datasets.samples import REBUILD, Given, numbered, prepared, stored
 from tests.faults.test_crashes import ROOT
-from tests.storage.datasets import examples
-from tfxio_lite.datasets import split_folders
+from tests.writing.datasets import examples
+from tfxio_lite.datasets.build import split_folders
 from tfxio_lite.errors import StorageError
-from tfxio_lite.storage import locks, staging
-from tfxio_lite.storage.example_batches import example_batches
-from tfxio_lite.storage.filesystems import Location, resolve
-from tfxio_lite.storage.plan import plan_write
+from tfxio_lite.storage import staging
+from tfxio_lite.storage.filesystems import Location, locks, resolve
+from tfxio_lite.writing.inputs.examples import example_batches
+from tfxio_lite.writing.plan import plan_write
 
 
 @pytest.fixture(params=["local", "bucket"])
@@ -49,7 +49,7 @@ def logged(caplog):
 ORPHAN = """
 import os, signal, sys
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.locks import exclusive
+from tfxio_lite.storage.filesystems.locks import exclusive
 
 with exclusive(resolve(sys.argv[1])):
     if os.fork():

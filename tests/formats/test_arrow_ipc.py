@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
-from tests.storage.datasets import random_vectors, read_ids, read_table, shards_of, write_ids
+from tests.writing.datasets import random_vectors, read_ids, read_table, shards_of, write_ids
 from tfxio_lite.errors import CorruptionError, DataError
 from tfxio_lite.formats import arrow_ipc
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat

@@ -9,7 +9,7 @@ import tfxio_lite as tl
 from tests.formats.text_samples import saved
 from tfxio_lite import errors
 from tfxio_lite.formats.detection import detect_format
-from tfxio_lite.formats.tfrecord_writing import write_tfrecord
+from tfxio_lite.writing.tfrecord import write_tfrecord
 
 TABLE = pa.table({"a": [1, 2], "b": [3, 4]})
 

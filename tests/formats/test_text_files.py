@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tfxio_lite as tl
 from tests.formats.text_samples import saved, table_of
 from tfxio_lite import errors, limits
-from tfxio_lite.coders.csv_syntax import CsvSyntax
+from tfxio_lite.coders.csv.syntax import CsvSyntax
 from tfxio_lite.formats import text_files
 
 TEXT = "n,name\n" + "".join(f"{n},Zoë 日本\n" for n in range(9))

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 import tfxio_lite as tl
-from tfxio_lite.formats.contract import Fragment
 from tfxio_lite.formats.memory import MemoryFormat
-from tfxio_lite.formats.source import Source
+from tfxio_lite.sources.contract import Fragment
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tfxio.base import OpenSource
 
 

@@ -16,7 +16,7 @@ from tests.loader.sources import flat, ids, loader, source_with
 from tests.strategies import assert_same_value
 from tfxio_lite import datasets as tfds
 from tfxio_lite.backends import tf_distribute
-from tfxio_lite.datasets import reading
+from tfxio_lite.datasets.read import reading
 from tfxio_lite.loader.state import Position
 
 ROWS = list(range(61))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import tfxio_lite as tl
 from tests.loader.sources import decoded_rows, flat, global_batches, ids, loader, source_with
-from tfxio_lite.loader.permutation import permutation, random_words
+from tfxio_lite.sources.permutation import permutation, random_words
 
 fragment_sizes = st.lists(st.integers(0, 12), max_size=45)
 

@@ -11,9 +11,9 @@ import pytest
 
 import tfxio_lite as tl
 from tests.loader.sources import decoded_rows, flat, ids, loader, source_with
-from tfxio_lite.loader.cache import PassingCache
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.stream import open_stream
+from tfxio_lite.sources.cache import PassingCache
 
 
 def reader_threads():

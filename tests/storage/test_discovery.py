@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
-from tests.storage.datasets import read_ids, shards_of, write_ids
+from tests.writing.datasets import read_ids, shards_of, write_ids
 from tfxio_lite.cli.main import main
 from tfxio_lite.errors import CorruptionError, DataError, NotFoundError, StorageError
-from tfxio_lite.formats.source import source_of
+from tfxio_lite.sources.source import source_of
 from tfxio_lite.storage.discovery import find_files
 from tfxio_lite.storage.filesystems import Location
 

@@ -11,13 +11,13 @@ import pytest
 
 import tfxio_lite as tl
 from tests.s3_server import s3, s3_server  # noqa: F401
-from tests.storage.datasets import SPECS, examples, read_ids, read_table, write_ids
+from tests.writing.datasets import SPECS, examples, read_ids, read_table, write_ids
 from tfxio_lite.errors import AlreadyExistsError, CorruptionError, NotFoundError, StorageError
-from tfxio_lite.formats.parquet import ParquetFormat
-from tfxio_lite.storage import locks, staging
-from tfxio_lite.storage.example_batches import example_batches
-from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.plan import plan_write
+from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.storage import staging
+from tfxio_lite.storage.filesystems import locks, resolve
+from tfxio_lite.writing.inputs.examples import example_batches
+from tfxio_lite.writing.plan import plan_write
 
 
 @pytest.fixture(params=["pyarrow", "fsspec"])

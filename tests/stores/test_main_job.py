@@ -6,8 +6,8 @@ import pytest
 
 import tfxio_lite as tl
 from tests.datasets.samples import TRAIN_ORDER, Numbers, prepared, stored
-from tests.storage.datasets import SPECS, examples, read_ids, read_table, write_ids
 from tests.stores.fixtures import OBJECT_STORES
+from tests.writing.datasets import SPECS, examples, read_ids, read_table, write_ids
 from tfxio_lite import datasets as tfds
 from tfxio_lite.errors import AlreadyExistsError, CorruptionError, NotFoundError
 

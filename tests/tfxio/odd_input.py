@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tests.beam_runners import Runner
-from tests.coders.records import (
+from tests.coders.tf_example.records import (
     SEQUENCE,
     example,
     floats,

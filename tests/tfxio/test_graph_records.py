@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 
 import tfxio_lite as tl
-from tests.coders.records import write_records
+from tests.coders.tf_example.records import write_records
 from tests.strategies import assert_same_value
 from tests.tfxio.contract import SourceContract, beam_batches, in_order
 from tfxio_lite import errors
 from tfxio_lite.coders import load_decoder, save_decoder
-from tfxio_lite.formats import tfrecord_framing
+from tfxio_lite.formats.tfrecord import framing
 
 LINES = [b"1 2", b"", b"3", b"4 5 6", b"7"]
 
@@ -52,7 +52,7 @@ def saved(tmp_path_factory):
 
 @pytest.fixture
 def lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(tfrecord_framing, "BLOCK_BYTES", 40)
+    monkeypatch.setattr(framing, "BLOCK_BYTES", 40)
     return write_records(tmp_path / "lines", LINES)
 
 

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfxio_lite as tl
-from tests.coders.records import (
+from tests.coders.tf_example.records import (
     NO_LIST,
     SEQUENCE,
     example,
@@ -21,7 +21,7 @@ from tests.coders.records import (
 )
 from tests.tfxio.contract import SourceContract, in_order
 from tfxio_lite import errors
-from tfxio_lite.formats import tfrecord_framing
+from tfxio_lite.formats.tfrecord import framing
 
 EXAMPLES = [
     example(id=ints(0), words=strings(b"a", b"b"), score=floats(0.5)),
@@ -49,7 +49,7 @@ def example_schema():
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tfrecord_framing, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(framing, "BLOCK_BYTES", 100)
 
 
 def two_files(folder, records):

@@ -7,7 +7,7 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
-from tests.coders.records import SEQUENCE, example, floats, ints, strings, write_records
+from tests.coders.tf_example.records import SEQUENCE, example, floats, ints, strings, write_records
 from tests.strategies import assert_same_value
 from tests.tfxio.contract import in_order
 

@@ -1,1 +1,1 @@
-"""Looking inside data: statistics, schemas, validation, SQL, and how they are displayed."""
+"""Looking inside data: statistics, schemas, validation, queries and reports."""

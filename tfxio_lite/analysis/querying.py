@@ -7,14 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfxio_lite.analysis import engine
-from tfxio_lite.analysis.passes import Scanner
+from tfxio_lite.analysis.statistics.passes import Scanner
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.arrow.types import is_list_like
 from tfxio_lite.errors import DataError, import_optional
-from tfxio_lite.formats.source import Source
+from tfxio_lite.expressions import engine
 from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.sources.source import Source
 
 TABLE = "data"
 

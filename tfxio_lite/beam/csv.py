@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.beam.records import Telemetry
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
-from tfxio_lite.coders.csv_decoder import CsvDecoder, widest_types
+from tfxio_lite.coders.csv.decoder import CsvDecoder, widest_types
 from tfxio_lite.errors import whole_number
 
 # Without a batch size. Lines are short, and Beam's cost is per batch.

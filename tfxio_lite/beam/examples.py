@@ -11,7 +11,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import whole_number
-from tfxio_lite.storage.example_batches import ExampleBatcher
+from tfxio_lite.writing.inputs.examples import ExampleBatcher
 
 _BATCH_ROWS = 2048
 

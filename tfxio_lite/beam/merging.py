@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
-from tfxio_lite.formats.parquet import ParquetFormat
-from tfxio_lite.storage.manifest import Shard
-from tfxio_lite.storage.plan import StagedShard, WritePlan
-from tfxio_lite.storage.shards import ShardOptions
+from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.storage.documents.manifest import Shard
+from tfxio_lite.writing.plan import StagedShard, WritePlan
+from tfxio_lite.writing.shards import ShardOptions
 
 # A shard this large is read about as fast as a full one, so it is not worth writing twice.
 _LARGE_ENOUGH_BYTES = 16 << 20

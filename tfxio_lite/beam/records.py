@@ -13,7 +13,7 @@ from tfxio_lite.beam.spreading import Spread
 from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.record_decoder import record_list
 from tfxio_lite.errors import ArgumentError, whole_number
-from tfxio_lite.formats.source import Source
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import Location
 
 # The descriptors, the logical format and the physical format.

@@ -17,13 +17,13 @@ from tfxio_lite.beam.source import ReadSource
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.dataset_commit import committed_shards
-from tfxio_lite.storage.example_batches import ExampleBatcher
-from tfxio_lite.storage.manifest import Summary
-from tfxio_lite.storage.plan import StagedShard, WritePlan, plan_write
-from tfxio_lite.storage.shards import ShardWriter
+from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.snapshots import Snapshot
-from tfxio_lite.storage.writing import converter_of
+from tfxio_lite.writing.dataset_commit import committed_shards
+from tfxio_lite.writing.inputs.examples import ExampleBatcher
+from tfxio_lite.writing.plan import StagedShard, WritePlan, plan_write
+from tfxio_lite.writing.shards import ShardWriter
+from tfxio_lite.writing.write import converter_of
 
 _Keyed = tuple[int, Any]
 

@@ -12,8 +12,8 @@ from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.spreading import Spread, is_on_dask
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.errors import whole_number
-from tfxio_lite.formats.contract import Format
-from tfxio_lite.formats.source import Source
+from tfxio_lite.sources.contract import Format
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.snapshots import Snapshot
 
 # Without a batch size: large enough to hide Beam's cost per element, and far below what any

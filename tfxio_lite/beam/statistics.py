@@ -10,7 +10,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tfxio_lite.analysis.accumulators import StatisticsAccumulator
+from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.spreading import is_on_dask
 from tfxio_lite.errors import ArgumentError

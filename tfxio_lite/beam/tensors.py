@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.conversion.adapter import TensorAdapter, TensorAdapterConfig
-from tfxio_lite.conversion.codecs import codec_for, decode_tensors
+from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensors
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.representations import from_representations

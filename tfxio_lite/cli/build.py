@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfxio_lite.analysis.display import printable, text_table
 from tfxio_lite.cli.beam_flags import beam_flags
 from tfxio_lite.errors import ArgumentError, NotFoundError
+from tfxio_lite.sources.display.tables import printable, text_table
 
 TAKES_UNKNOWN_ARGUMENTS = True
 
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite import datasets
-    from tfxio_lite.datasets.info_display import splits_table
+    from tfxio_lite.datasets.info.display import splits_table
 
     config = datasets.download.DownloadConfig(
         extract_dir=arguments.extract_dir,

@@ -5,7 +5,6 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from tfxio_lite.analysis.display import format_count, printable
 from tfxio_lite.cli.beam_flags import beam_flags
 from tfxio_lite.cli.inputs import (
     add_input_options,
@@ -17,10 +16,11 @@ from tfxio_lite.cli.inputs import (
 )
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error
+from tfxio_lite.sources.display.tables import format_count, printable
 
 if TYPE_CHECKING:
+    from tfxio_lite.storage.documents.manifest import Summary
     from tfxio_lite.storage.filesystems import Location
-    from tfxio_lite.storage.manifest import Summary
     from tfxio_lite.tfxio.base import TFXIO
 
 TAKES_UNKNOWN_ARGUMENTS = True
@@ -111,7 +111,7 @@ def _require_apart(inputs: list[str], output: "Location") -> None:
 
 
 def _require_replaceable(output: "Location") -> None:
-    from tfxio_lite.formats.tfrecord_framing import is_tfrecord, record_stream
+    from tfxio_lite.formats.tfrecord.framing import is_tfrecord, record_stream
 
     if output.is_file() and record_stream(output).read(0, 1) and not is_tfrecord(output):
         raise AlreadyExistsError(f"{output} exists, and is not a TFRecord file. Write elsewhere.")
@@ -128,12 +128,12 @@ def _pipeline(arguments: argparse.Namespace) -> Any:
 def _write(source: "TFXIO", output: "Location", arguments: argparse.Namespace) -> "Summary":
     options = given_options(arguments, "mode", "compression", "progress")
     if arguments.format == "tfrecord":
-        from tfxio_lite.formats.tfrecord_writing import write_tfrecord
+        from tfxio_lite.writing.tfrecord import write_tfrecord
 
         if arguments.schema is not None:
             options["schema"] = read_schema(arguments.schema)
         return write_tfrecord(output, source, **options, round_floats=arguments.round_floats)
-    from tfxio_lite.storage.writing import write_batches
+    from tfxio_lite.writing.write import write_batches
 
     return write_batches(
         output, source, **options, **given_options(arguments, "format", *_SHARD_OPTIONS)
@@ -147,7 +147,7 @@ def _write_with_beam(
 
     from tfxio_lite.arrow.batches import empty_batch
     from tfxio_lite.beam.sink import WriteDataset
-    from tfxio_lite.storage.manifest import Summary, find_manifest
+    from tfxio_lite.storage.documents.manifest import Summary, find_manifest
 
     before = find_manifest(output) if output.is_folder() else None
     options = given_options(arguments, "mode", "compression", "format", *_SHARD_OPTIONS)

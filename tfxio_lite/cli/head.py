@@ -2,9 +2,9 @@
 
 import argparse
 
-from tfxio_lite.analysis.display import printable
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
 from tfxio_lite.cli.output import add_json_option, add_progress_option, at_least, print_json
+from tfxio_lite.sources.display.tables import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfxio_lite.analysis.preview import first_batches
-    from tfxio_lite.analysis.rows import json_value, tensor_rows, text_value
-    from tfxio_lite.formats.source import source_of
+    from tfxio_lite.sources.display.preview import first_batches
+    from tfxio_lite.sources.display.rows import json_value, tensor_rows, text_value
+    from tfxio_lite.sources.source import source_of
 
     source = source_of(open_input(arguments.path, arguments))
     batches = first_batches(source, arguments.rows)

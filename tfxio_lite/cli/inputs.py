@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tfxio_lite.analysis.display import printable
 from tfxio_lite.cli.output import shows_progress
 from tfxio_lite.errors import ArgumentError, Error
+from tfxio_lite.sources.display.tables import printable
 
 if TYPE_CHECKING:
     from tfxio_lite.tfxio.base import TFXIO
@@ -59,7 +59,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 
 def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TFXIO":
-    from tfxio_lite.formats.source import source_of
+    from tfxio_lite.sources.source import source_of
     from tfxio_lite.tfxio.opening import open_dataset
 
     schema = None if arguments.schema is None else read_schema(arguments.schema)

@@ -2,9 +2,9 @@
 
 import argparse
 
-from tfxio_lite.analysis.display import format_bytes, printable, text_table
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
+from tfxio_lite.sources.display.tables import format_bytes, printable, text_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfxio_lite.analysis.preview import TENSOR_HEADER, tensor_table
-    from tfxio_lite.formats.source import source_of
+    from tfxio_lite.sources.display.preview import TENSOR_HEADER, tensor_table
+    from tfxio_lite.sources.source import source_of
 
     source = source_of(open_input(arguments.path, arguments))
     format, tensors = source.format, tensor_table(source.layouts)

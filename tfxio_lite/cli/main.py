@@ -19,9 +19,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tfxio_lite import __version__
-from tfxio_lite.analysis.display import printable
 from tfxio_lite.cli.tensorflow_logs import quiet_tensorflow
 from tfxio_lite.errors import Error
+from tfxio_lite.sources.display.tables import printable
 
 COMMANDS = {
     "build": "Build a versioned dataset from a builder's file or name.",

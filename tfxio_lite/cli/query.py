@@ -5,9 +5,9 @@ import contextlib
 import itertools
 import sys
 
-from tfxio_lite.analysis.display import text_table
 from tfxio_lite.cli import output
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.sources.display.tables import text_table
 
 _CELL_WIDTH = 60
 
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.analysis.querying import run_query
-    from tfxio_lite.analysis.rows import json_value, text_value
-    from tfxio_lite.formats.source import source_of
+    from tfxio_lite.sources.display.rows import json_value, text_value
+    from tfxio_lite.sources.source import source_of
     from tfxio_lite.tfxio.inspecting import scanner
 
     source = source_of(open_input(arguments.path, arguments))

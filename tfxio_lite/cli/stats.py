@@ -4,9 +4,9 @@ import argparse
 import os
 from typing import Any
 
-from tfxio_lite.analysis.display import format_count, printable, text_table
 from tfxio_lite.cli import output
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,16 +61,16 @@ def _short_names(paths: list[str]) -> list[str]:
 
 
 def _table(dataset: Any) -> str:
-    from tfxio_lite.analysis.summaries import statistics_table
+    from tfxio_lite.analysis.statistics.summaries import statistics_table
 
     title = f"{printable(dataset.name)}: {format_count(dataset.num_examples, 'row')}"
     return f"{title}\n{text_table(*statistics_table(dataset))}"
 
 
 def _report(sources: list[Any], wholes: list[Any], slices: list[Any]) -> str:
-    from tfxio_lite.analysis.preview import tensor_table
-    from tfxio_lite.analysis.report import MAX_DATASETS, report_html
-    from tfxio_lite.formats.source import source_of
+    from tfxio_lite.analysis.render.report import MAX_DATASETS, report_html
+    from tfxio_lite.sources.display.preview import tensor_table
+    from tfxio_lite.sources.source import source_of
 
     tensors = {
         name: f"{kind} {dtype}{shape}"

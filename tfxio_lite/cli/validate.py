@@ -5,9 +5,9 @@ import dataclasses
 import sys
 import warnings
 
-from tfxio_lite.analysis.display import format_count, printable, text_table
 from tfxio_lite.cli import output
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input, read_schema
+from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 # Not 1, so that a script can tell bad data from a check that could not run.
 _ANOMALIES_FOUND = 3
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tensorflow_metadata.proto.v0 import schema_pb2
 
-    from tfxio_lite.analysis.rows import json_value, text_value
+    from tfxio_lite.sources.display.rows import json_value, text_value
     from tfxio_lite.storage.filesystems import without_secrets
     from tfxio_lite.tfxio.inspecting import validate
 

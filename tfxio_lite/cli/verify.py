@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from tfxio_lite.analysis.display import format_bytes, format_count, printable
 from tfxio_lite.cli import output
 from tfxio_lite.errors import StorageError
+from tfxio_lite.sources.display.tables import format_bytes, format_count, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

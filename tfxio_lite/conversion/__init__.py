@@ -1,1 +1,1 @@
-"""Tensors to columns and back. Each tensor kind has one module that holds both directions."""
+"""Tensors to columns and back: the converter and the adapter."""

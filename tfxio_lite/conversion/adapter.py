@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.backends.frameworks import backend
-from tfxio_lite.conversion.codecs import codec_for, decode_tensor
-from tfxio_lite.conversion.dense_group import DenseGroup
+from tfxio_lite.conversion.codecs.dense_group import DenseGroup
+from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.errors import ArgumentError, UnsupportedError
 from tfxio_lite.metadata.representations import (
     Representation,

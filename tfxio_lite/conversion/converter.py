@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.backends.frameworks import framework_of, neutral_spec, unwrap
-from tfxio_lite.conversion.cells import snapshot
-from tfxio_lite.conversion.codecs import Codec, codec_for
-from tfxio_lite.conversion.dense_group import DenseGroup
-from tfxio_lite.conversion.examples import encode_column
+from tfxio_lite.conversion.codecs.dense_group import DenseGroup
+from tfxio_lite.conversion.codecs.protocol import Codec, codec_for
+from tfxio_lite.conversion.examples.cells import snapshot
+from tfxio_lite.conversion.examples.encoder import encode_column
 from tfxio_lite.errors import ArgumentError, DataError, Error, SpecMismatchError, also, unknown_name
 from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.stamps import stamp

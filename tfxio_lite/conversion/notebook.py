@@ -10,9 +10,9 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.backends.frameworks import backend
-from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
+from tfxio_lite.conversion.codecs.protocol import Codec, codec_for, decode_tensor
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
-from tfxio_lite.conversion.spec_inference import batch_specs
+from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.tensors.nesting import KeyPath, name_of, nest

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfxio_lite.backends.frameworks import backend, framework_of, neutral_spec, unwrap
-from tfxio_lite.conversion.cells import snapshot
-from tfxio_lite.conversion.codecs import codec_for
-from tfxio_lite.conversion.examples import encode_column
+from tfxio_lite.conversion.codecs.protocol import codec_for
+from tfxio_lite.conversion.codecs.ragged import require_valid_splits
+from tfxio_lite.conversion.codecs.sparse import sorted_entries
+from tfxio_lite.conversion.examples.cells import snapshot
+from tfxio_lite.conversion.examples.encoder import encode_column
+from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.notebook import declared_converter, inferred_converter
-from tfxio_lite.conversion.ragged import require_valid_splits
-from tfxio_lite.conversion.sparse import sorted_entries
-from tfxio_lite.conversion.spec_inference import batch_specs
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.specs import Spec

@@ -9,18 +9,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from tfxio_lite.datasets import registry, settings, testing
+from tfxio_lite.datasets import registry, testing
+from tfxio_lite.datasets.build import settings
+from tfxio_lite.datasets.build.mirrors import resolve_roots
+from tfxio_lite.datasets.build.preparing import prepare
 from tfxio_lite.datasets.configs import BuilderConfig, configs_by_name, pick_config
 from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
 from tfxio_lite.datasets.download.config import DownloadConfig
 from tfxio_lite.datasets.errors import NotPreparedError, VersionError
-from tfxio_lite.datasets.info import DatasetInfo
-from tfxio_lite.datasets.mirrors import resolve_roots
-from tfxio_lite.datasets.preparing import prepare
-from tfxio_lite.datasets.read_config import ReadConfig
-from tfxio_lite.datasets.selecting import Selected, select
-from tfxio_lite.datasets.stored_info import StoredInfo, find_info
-from tfxio_lite.datasets.versions import Version, pick_version
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
+from tfxio_lite.datasets.info.stored import StoredInfo, find_info
+from tfxio_lite.datasets.info.versions import Version, pick_version
+from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.selecting import Selected, select
 from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, unknown_name
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
@@ -222,7 +223,7 @@ class DatasetBuilder(abc.ABC):
         """Return a `tf.data.Dataset`, or a list or dict of them. `load` describes the arguments."""
         import tensorflow as tf
 
-        from tfxio_lite.datasets.reading import Reading
+        from tfxio_lite.datasets.read.reading import Reading
 
         reading = Reading(
             batch_size, shuffle_files, decoders, read_config, as_supervised, bool(in_memory)

@@ -4,15 +4,15 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+from tfxio_lite.datasets.build.generating import SplitGenerator
 from tfxio_lite.datasets.builders import DatasetBuilder, GeneratorBasedBuilder
 from tfxio_lite.datasets.configs import BuilderConfig
 from tfxio_lite.datasets.errors import DatasetNotFoundError
-from tfxio_lite.datasets.generating import SplitGenerator
-from tfxio_lite.datasets.info import DatasetInfo
-from tfxio_lite.datasets.metadata import Metadata, MetadataDict
-from tfxio_lite.datasets.split_expressions import ReadInstruction
-from tfxio_lite.datasets.splits import SplitDict, SplitInfo
-from tfxio_lite.datasets.versions import Version
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
+from tfxio_lite.datasets.info.metadata import Metadata, MetadataDict
+from tfxio_lite.datasets.info.split_expressions import ReadInstruction
+from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
+from tfxio_lite.datasets.info.versions import Version
 
 __all__ = [
     "BuilderConfig",

@@ -4,14 +4,14 @@ import copy
 from typing import Any
 
 from tfxio_lite.datasets import registry, testing
+from tfxio_lite.datasets.build.mirrors import resolve_roots
 from tfxio_lite.datasets.builders import DatasetBuilder
 from tfxio_lite.datasets.configs import CONFIG_NAME, BuilderConfig
 from tfxio_lite.datasets.errors import DatasetNotFoundError, NotPreparedError, VersionError
-from tfxio_lite.datasets.info import DatasetInfo
-from tfxio_lite.datasets.mirrors import resolve_roots
-from tfxio_lite.datasets.read_config import ReadConfig
-from tfxio_lite.datasets.stored_info import INFO_NAME, StoredInfo, find_info
-from tfxio_lite.datasets.versions import Version, pick_version
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
+from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo, find_info
+from tfxio_lite.datasets.info.versions import Version, pick_version
+from tfxio_lite.datasets.read.config import ReadConfig
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.storage.filesystems import Location, resolve
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.conversion.examples import ExampleEncoder, snapshot_example
-from tfxio_lite.datasets.encoding import schema_of
+from tfxio_lite.conversion.examples.encoder import ExampleEncoder, snapshot_example
+from tfxio_lite.datasets.build.encoding import schema_of
 from tfxio_lite.datasets.features import (
     BBoxFeature,
     ClassLabel,

@@ -6,12 +6,12 @@ import enum
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tfxio_lite.datasets.info.split_expressions import Rows, parse
+from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
+from tfxio_lite.datasets.info.stored import require_named
 from tfxio_lite.datasets.random_examples import RandomExamples
-from tfxio_lite.datasets.read_config import ReadConfig
-from tfxio_lite.datasets.selecting import Selected, selection
-from tfxio_lite.datasets.split_expressions import Rows, parse
-from tfxio_lite.datasets.splits import SplitDict, SplitInfo
-from tfxio_lite.datasets.stored_info import require_named
+from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.selecting import Selected, selection
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.memory import MemoryFormat
 

@@ -1,1 +1,1 @@
-"""File formats behind one contract: a schema, fragments, and a way to read one."""
+"""File formats, each an implementation of `sources.contract.Format`."""

@@ -11,10 +11,10 @@ from tfxio_lite.arrow.types import holds
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, footer_of
-from tfxio_lite.storage import seal
 from tfxio_lite.storage.columns import disk_schema
 from tfxio_lite.storage.discovery import DataFile
-from tfxio_lite.storage.documents import RowGroup, damaged
+from tfxio_lite.storage.documents import seal
+from tfxio_lite.storage.documents.parsing import RowGroup, damaged
 
 _MESSAGE_START = b"\xff\xff\xff\xff"
 # Neighbouring record batches are read together up to this size: some writers make them tiny.

@@ -20,14 +20,14 @@ from tfxio_lite.arrow.pandas_index import described_index
 from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, decoding
-from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.columns import conformed, storable_type
 from tfxio_lite.storage.discovery import DataFile, discover
-from tfxio_lite.storage.documents import damaged
+from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.filesystems import read_range, resolve_all
 from tfxio_lite.storage.snapshots import Snapshot
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.pandas_index import RangeIndex
 from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError
-from tfxio_lite.storage import documents, seal
 from tfxio_lite.storage.discovery import DataFile
-from tfxio_lite.storage.documents import RowGroup
+from tfxio_lite.storage.documents import parsing, seal
+from tfxio_lite.storage.documents.parsing import RowGroup
 from tfxio_lite.storage.filesystems import Location
 
 
@@ -86,8 +86,8 @@ class SealedShard:
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
-        with documents.parsing(self.location, "its schema"):
-            return documents.schema_from_text(self.seal.schema_text)
+        with parsing.parsing(self.location, "its schema"):
+            return parsing.schema_from_text(self.seal.schema_text)
 
     def outline(self, opened: pa.NativeFile) -> Outline:
         with_nulls = frozenset(self.seal.columns_with_nulls)

@@ -6,8 +6,8 @@ from typing import Any
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
 from tfxio_lite.storage.discovery import DataFile, find_files
+from tfxio_lite.storage.documents.manifest import find_manifest
 from tfxio_lite.storage.filesystems import Location, resolve_all
-from tfxio_lite.storage.manifest import find_manifest
 
 _EXTENSIONS = {
     "parquet": ("parquet", "parq", "pq"),
@@ -88,7 +88,7 @@ def _format_of(file: DataFile) -> str | None:
         if re.match(magic, head):
             return name
     if named is None or named == "tfrecord":
-        from tfxio_lite.formats.tfrecord_framing import is_tfrecord
+        from tfxio_lite.formats.tfrecord.framing import is_tfrecord
 
         if is_tfrecord(location):
             return "tfrecord"

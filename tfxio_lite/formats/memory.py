@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import as_batch, size_of
 from tfxio_lite.arrow.ipc import batch_to_bytes
-from tfxio_lite.formats.contract import Format, Fragment
+from tfxio_lite.sources.contract import Format, Fragment
 
 # A power of two, so that usual batch sizes never straddle fragments.
 _FRAGMENT_ROWS = 8192

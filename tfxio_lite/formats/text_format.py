@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.formats.contract import Format, Fragment
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.text_files import Block, TextFile, require_encoding
+from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import Location
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.conversion.codecs import codec_for, decode_tensor
+from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.errors import ArgumentError, DataError
-from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.padding import Pad, Padder
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath, name_of
 from tfxio_lite.tensors.pieces import Piece, assemble, cut, join, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, Spec

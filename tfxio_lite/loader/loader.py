@@ -13,18 +13,19 @@ import pyarrow as pa
 from tfxio_lite.backends import torch_workers
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import ArgumentError, UnsupportedError, unknown_name, whole_number
-from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader import state as saved
 from tfxio_lite.loader.blocks import BlockDecoder
-from tfxio_lite.loader.long_rows import WithoutLongRows, count_long_rows, row_lengths
 from tfxio_lite.loader.order import Order, checked_seed
-from tfxio_lite.loader.padding import Pad, as_ragged
+from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
 from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset, needs_own_share
-from tfxio_lite.loader.zipping import Unzipper
+from tfxio_lite.metadata.layout import as_ragged
+from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.views.long_rows import WithoutLongRows, count_long_rows, row_lengths
+from tfxio_lite.views.zip import Unzipper
 
 # The row length that is assumed, to size blocks, where padding has no limit.
 _USUAL_PADDED_LENGTH = 256
@@ -220,7 +221,7 @@ class Loader(torch_workers.IterableForTorch):
         )
 
     def _repr_html_(self) -> str:
-        from tfxio_lite.analysis.preview import source_html
+        from tfxio_lite.sources.display.preview import source_html
 
         order = self._order
         settings = [

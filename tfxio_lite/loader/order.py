@@ -9,15 +9,15 @@ Saved loader states rely on this order, constants included: a change here is a n
 """
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tfxio_lite.errors import ArgumentError
-from tfxio_lite.formats.contract import Fragment
-from tfxio_lite.loader.permutation import permutation
+from tfxio_lite.sources.contract import Fragment
+from tfxio_lite.sources.permutation import permutation
+from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.tensors.values import splits_of
 
 # More workers than lanes share a lane, and each of them decodes it.
@@ -67,26 +67,6 @@ def checked_seed(name: str, seed: Any) -> int:
     if isinstance(seed, bool) or not hasattr(seed, "__index__"):
         raise ArgumentError(f"{name} must be an integer, not {seed!r}.")
     return (int(seed) + 2**63) % 2**64 - 2**63
-
-
-class Span(NamedTuple):
-    """Rows `start` to `stop` of one fragment."""
-
-    fragment: int
-    start: int
-    stop: int
-
-
-def spans_between(row_starts: np.ndarray, start: int, stop: int) -> list[Span]:
-    """Return the parts of consecutive fragments that make up a range of rows."""
-    if start >= stop:
-        return []
-    first, last = np.searchsorted(row_starts, [start, stop - 1], side="right") - 1
-    edges = row_starts[first : last + 2].tolist()
-    return [
-        Span(int(first) + index, max(start - low, 0), min(stop, high) - low)
-        for index, (low, high) in enumerate(itertools.pairwise(edges))
-    ]
 
 
 class Windows:

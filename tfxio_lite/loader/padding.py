@@ -8,10 +8,10 @@ import numpy as np
 
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, unknown_name, whole_number
 from tfxio_lite.limits import MAX_PADDED_ELEMENTS
-from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.metadata.layout import Layout, as_ragged
 from tfxio_lite.tensors.casting import array_of_scalars
 from tfxio_lite.tensors.dtypes import STRING
-from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec
+from tfxio_lite.tensors.specs import DenseSpec
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, RaggedArray, concatenate
 
@@ -61,18 +61,6 @@ class Pad:
             return self.length + 0 * longest
         multiple = self.multiple or 1
         return -(-longest // multiple) * multiple
-
-
-def as_ragged(layout: Layout, purpose: str) -> Layout:
-    """Return the layout that reads a ragged or varlen tensor as ragged."""
-    if layout.kind == "varlen":
-        spec = RaggedSpec([None, None], layout.spec.dtype)
-        return dataclasses.replace(layout, kind="ragged", spec=spec)
-    if layout.kind != "ragged":
-        raise ArgumentError(
-            f"{purpose} needs a ragged or varlen tensor, but {layout.name!r} is {layout.spec}."
-        )
-    return layout
 
 
 class Padder:

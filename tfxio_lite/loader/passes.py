@@ -10,13 +10,13 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import rebatch
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import DataError
-from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
-from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.loader.share import share_of
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
+from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import name_of, nest
 
 

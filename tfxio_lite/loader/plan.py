@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 
-from tfxio_lite.formats.contract import Fragment
+from tfxio_lite.sources.contract import Fragment
 
 # A block is about one fragment. Below this size its fixed costs show, and above it, its memory.
 _BLOCK_BYTES = range(1 << 20, 32 << 20)

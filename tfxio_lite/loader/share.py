@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from tfxio_lite.formats.contract import Format, Fragment
-from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.order import spans_between
+from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.sources.ranges import spans_between
+from tfxio_lite.sources.source import Source
 
 
 def share_of(source: Source, rows: range) -> Source:

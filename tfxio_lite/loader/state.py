@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tfxio_lite.errors import ArgumentError
-from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.order import Order
+from tfxio_lite.sources.source import Source
 
 VERSION = 1
 

@@ -15,9 +15,10 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import Arrangement, take_rows
 from tfxio_lite.errors import DataError
-from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.cache import PassingCache
-from tfxio_lite.loader.order import Order, Span, Windows, spans_between
+from tfxio_lite.loader.order import Order, Windows
+from tfxio_lite.sources.cache import PassingCache
+from tfxio_lite.sources.ranges import Span, spans_between
+from tfxio_lite.sources.source import Source
 
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
 

@@ -12,8 +12,8 @@ from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan
-from tfxio_lite.loader.prefetch import default_threads
 from tfxio_lite.loader.stream import RowStream
+from tfxio_lite.sources.prefetch import default_threads
 from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.tensors.pieces import Piece
 from tfxio_lite.tensors.specs import Spec

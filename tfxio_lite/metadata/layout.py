@@ -11,7 +11,7 @@ from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.tensors.casting import array_of_scalars
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.nesting import KeyPath, name_of
-from tfxio_lite.tensors.specs import Spec
+from tfxio_lite.tensors.specs import RaggedSpec, Spec
 
 Kind = Literal["dense", "varlen", "sparse", "ragged"]
 
@@ -106,3 +106,15 @@ def select(layouts: Mapping[str, Layout], names: Iterable[str]) -> Layouts:
             raise unknown_name("tensor", name, layouts)
         chosen.update(below)
     return chosen
+
+
+def as_ragged(layout: Layout, purpose: str) -> Layout:
+    """Return the layout that reads a ragged or varlen tensor as ragged."""
+    if layout.kind == "varlen":
+        spec = RaggedSpec([None, None], layout.spec.dtype)
+        return dataclasses.replace(layout, kind="ragged", spec=spec)
+    if layout.kind != "ragged":
+        raise ArgumentError(
+            f"{purpose} needs a ragged or varlen tensor, but {layout.name!r} is {layout.spec}."
+        )
+    return layout

@@ -1,1 +1,1 @@
-"""Datasets on disk: filesystems, shards, the manifest, commits and verification."""
+"""Where datasets lie: filesystems, stored documents, and which files make a dataset."""

@@ -9,13 +9,13 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
-from tfxio_lite.conversion.codecs import Codec, codec_for, decode_tensor
+from tfxio_lite.conversion.codecs.protocol import Codec, codec_for, decode_tensor
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
-from tfxio_lite.storage.manifest import Manifest, Shard
+from tfxio_lite.storage.documents.manifest import Manifest, Shard
 
 
 def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:

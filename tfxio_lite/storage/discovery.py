@@ -10,10 +10,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfxio_lite.errors import CorruptionError, NotFoundError
-from tfxio_lite.storage import listing
-from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.storage.documents.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    Shard,
+    find_manifest,
+    write_id_of,
+)
+from tfxio_lite.storage.filesystems import Location, listing, resolve_all
 from tfxio_lite.storage.lake_tables import refuse_lake_tables
-from tfxio_lite.storage.manifest import MANIFEST_NAME, Manifest, Shard, find_manifest, write_id_of
 from tfxio_lite.storage.numbered_shards import numbering_problems
 from tfxio_lite.storage.staging import stagings
 

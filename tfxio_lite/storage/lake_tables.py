@@ -8,7 +8,7 @@ import pyarrow.fs as pafs
 
 from tfxio_lite.errors import DataError, StorageError
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.listing import Tree
+from tfxio_lite.storage.filesystems.listing import Tree
 
 _DELTA, _ICEBERG, _HUDI = "a Delta Lake", "an Apache Iceberg", "an Apache Hudi"
 _READERS = {_DELTA: "deltalake", _ICEBERG: "pyiceberg", _HUDI: "hudi"}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfxio_lite.errors import StorageError
+from tfxio_lite.storage.documents.manifest import Manifest
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.manifest import Manifest
 
 
 class Snapshot(NamedTuple):

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import pyarrow.fs as pafs
 
 from tfxio_lite.errors import NotFoundError
-from tfxio_lite.storage.durability import sync
+from tfxio_lite.storage.documents.manifest import Manifest, write_id_of
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.locks import BusyError, LocalLock
-from tfxio_lite.storage.manifest import Manifest, write_id_of
+from tfxio_lite.storage.filesystems.durability import sync
+from tfxio_lite.storage.filesystems.locks import BusyError, LocalLock
 
 # A write that holds no lock counts as dead once none of its leases was renewed for this long.
 LEASE_SECONDS = 24 * 3600

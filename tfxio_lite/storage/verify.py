@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tfxio_lite.errors import CorruptionError, LimitError, NotFoundError, StorageError
-from tfxio_lite.storage import seal
-from tfxio_lite.storage.documents import damaged
+from tfxio_lite.storage.documents import seal
+from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Shard, Summary, find_manifest
+from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.manifest import MANIFEST_NAME, Shard, Summary, find_manifest
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError, whole_number
-from tfxio_lite.formats.source import Source, source_of
 from tfxio_lite.loader.loader import Loader
 from tfxio_lite.loader.padding import Pad
+from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.text.held_out import warn_if_held_out
 from tfxio_lite.text.tokenizing import Sentences, TokenIds
 from tfxio_lite.text.vocabulary import Vocabulary

@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.types import is_binary_like, is_list_like
+from tfxio_lite.conversion.codecs.dense import DenseCodec
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
-from tfxio_lite.conversion.dense import DenseCodec
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
-from tfxio_lite.formats.contract import Format, Fragment
-from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.prefetch import map_ahead
 from tfxio_lite.metadata.layout import Layout
+from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Spec

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tfxio_lite.errors import ArgumentError, CorruptionError, OutOfRangeError, whole_number
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.replacing import replace_file
+from tfxio_lite.storage.filesystems.replacing import replace_file
 
 VERSION = 1
 _RESERVED = (b"<pad>", b"<unk>", b"<s>", b"</s>")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.formats.source import Source
-from tfxio_lite.loader.prefetch import map_ahead
-from tfxio_lite.loader.take import take
+from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.take import take
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from tfxio_lite.formats.source import Source, source_of
-from tfxio_lite.loader.combined import CombinedFormat
-from tfxio_lite.loader.concatenating import ConcatFormat
-from tfxio_lite.loader.mixing import MixFormat
 from tfxio_lite.loader.order import checked_seed
-from tfxio_lite.loader.zipping import ZipFormat
+from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
+from tfxio_lite.views.combined import CombinedFormat
+from tfxio_lite.views.concat import ConcatFormat
+from tfxio_lite.views.mix import MixFormat
+from tfxio_lite.views.zip import ZipFormat
 
 
 def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.coders.csv_decoder import CsvDecoder
+from tfxio_lite.coders.csv.decoder import CsvDecoder
 from tfxio_lite.errors import ArgumentError, also_raised_as, whole_number
-from tfxio_lite.formats.csv_lists import CsvListsFormat
-from tfxio_lite.formats.source import Source
+from tfxio_lite.formats.csv.lists import CsvListsFormat
 from tfxio_lite.metadata.representations import Representation
 from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representations
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.serialized import SerializedTFXIO
 

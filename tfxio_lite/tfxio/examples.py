@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from tfxio_lite.coders.example_rows import ExampleRows
-from tfxio_lite.coders.features import SEQUENCE_COLUMN, parse_schema
 from tfxio_lite.coders.record_decoder import with_raw_records
+from tfxio_lite.coders.tf_example.features import SEQUENCE_COLUMN, parse_schema
+from tfxio_lite.coders.tf_example.rows import ExampleRows
 from tfxio_lite.errors import (
     ArgumentError,
     DataError,
@@ -16,11 +16,11 @@ from tfxio_lite.errors import (
     also_raised_as,
     unknown_name,
 )
-from tfxio_lite.formats.source import Source
-from tfxio_lite.formats.tfrecord_files import RecordFiles, errors_in
+from tfxio_lite.formats.tfrecord.files import RecordFiles, errors_in
 from tfxio_lite.metadata import schema_tools
 from tfxio_lite.metadata.representations import Representation
 from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representations
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tfxio.base import TFXIO
 from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
 

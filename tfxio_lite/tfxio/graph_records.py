@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from tfxio_lite.formats.graph_rows import GraphRows
+from tfxio_lite.formats.tfrecord.graph_rows import GraphRows
 from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
 
 

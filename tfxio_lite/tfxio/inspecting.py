@@ -7,14 +7,14 @@ from typing import Any
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
-from tfxio_lite.analysis.anomalies import Anomaly
-from tfxio_lite.analysis.passes import Scanner, source_statistics
-from tfxio_lite.analysis.schemas import source_schema
-from tfxio_lite.analysis.validation import find_anomalies
-from tfxio_lite.formats.source import Source, source_of
-from tfxio_lite.loader.prefetch import map_ahead
+from tfxio_lite.analysis.schema.anomalies import Anomaly
+from tfxio_lite.analysis.schema.inference import source_schema
+from tfxio_lite.analysis.schema.validation import find_anomalies
+from tfxio_lite.analysis.statistics.passes import Scanner, source_statistics
 from tfxio_lite.metadata.tfmd_schema import checked_schema
-from tfxio_lite.storage.progress import progress_bar
+from tfxio_lite.progress import progress_bar
+from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.tfxio.opening import open_dataset
 
 

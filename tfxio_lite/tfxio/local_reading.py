@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
-from tfxio_lite.formats.source import Source
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import data_identity, order_settings
 from tfxio_lite.loader.tf_dataset import make_tf_dataset, needs_own_share
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import name_of, nest
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 

@@ -91,8 +91,8 @@ def _open_arrow(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXI
 
 
 def _open_csv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
-    from tfxio_lite.formats.csv_files import CsvFormat
-    from tfxio_lite.formats.csv_layout import CsvOptions
+    from tfxio_lite.formats.csv.format import CsvFormat
+    from tfxio_lite.formats.csv.layout import CsvOptions
 
     settings = _text_options("CSV", CsvOptions, options)
     declared: list[str] = []
@@ -109,7 +109,7 @@ def _open_tsv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
 
 
 def _open_json_lines(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
-    from tfxio_lite.formats.json_lines import JsonLinesFormat, JsonOptions
+    from tfxio_lite.formats.jsonl.format import JsonLinesFormat, JsonOptions
 
     settings = _text_options("JSON Lines", JsonOptions, options)
     return OpenSource(columnar_source(JsonLinesFormat(path, filesystem, settings), schema, None))

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.errors import CorruptionError, also_raised_as, whole_number
-from tfxio_lite.formats.contract import Format
-from tfxio_lite.formats.parquet import ParquetFormat
-from tfxio_lite.formats.source import Source
+from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.sources.contract import Format
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.base import TFXIO
 
@@ -68,6 +68,6 @@ def columnar_source(format: Format, schema: Any, columns: Sequence[str] | None) 
     """Return the source of a format whose files carry their own types."""
     if schema is None:
         return Source.of(format) if columns is None else Source.of(format).choose(columns)
-    from tfxio_lite.formats.declared import declared_source
+    from tfxio_lite.views.declared import declared_source
 
     return declared_source(format, schema, columns)

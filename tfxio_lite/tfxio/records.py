@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import NoColumns, RecordDecoder, with_raw_records
 from tfxio_lite.errors import ArgumentError, UnknownNameError, also, also_raised_as
-from tfxio_lite.formats.source import Source
-from tfxio_lite.formats.tfrecord import RecordFormat
-from tfxio_lite.formats.tfrecord_files import RecordFiles
+from tfxio_lite.formats.tfrecord.files import RecordFiles
+from tfxio_lite.formats.tfrecord.format import RecordFormat
 from tfxio_lite.metadata.representations import Representation, source_paths
+from tfxio_lite.sources.source import Source
 from tfxio_lite.tfxio.options import TensorFlowDatasetOptions
 from tfxio_lite.tfxio.serialized import SerializedTFXIO
 

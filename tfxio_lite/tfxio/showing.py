@@ -4,10 +4,10 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.analysis import preview
-from tfxio_lite.analysis.display import html_panel, printable, shortened
-from tfxio_lite.formats import contract
-from tfxio_lite.formats.source import Source
+from tfxio_lite.sources import contract
+from tfxio_lite.sources.display import preview
+from tfxio_lite.sources.display.tables import html_panel, printable, shortened
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.discovery import find_files
 from tfxio_lite.storage.filesystems import Location, without_secrets
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfxio_lite.errors import CorruptionError
-from tfxio_lite.formats.tfrecord_framing import blocks, is_tfrecord, record_stream
+from tfxio_lite.formats.tfrecord.framing import blocks, is_tfrecord, record_stream
 from tfxio_lite.storage.discovery import DataFile, Found, NoFilesError, find_files, summary_of
+from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Summary
 from tfxio_lite.storage.filesystems import Location, resolve_all
-from tfxio_lite.storage.listing import Tree, matches
-from tfxio_lite.storage.manifest import MANIFEST_NAME, Summary
+from tfxio_lite.storage.filesystems.listing import Tree, matches
 from tfxio_lite.storage.verify import check_each, verify_dataset
 
 _SHARD_SUFFIXES = (".parquet", ".arrow")

@@ -12,8 +12,8 @@ from tfxio_lite.datasets.download import addresses, checksums, pages, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 from tfxio_lite.datasets.download.checksums import UrlInfo
 from tfxio_lite.storage.filesystems import Location, resolve
-from tfxio_lite.storage.locks import exclusive
-from tfxio_lite.storage.replacing import publish, replace_file
+from tfxio_lite.storage.filesystems.locks import exclusive
+from tfxio_lite.storage.filesystems.replacing import publish, replace_file
 
 _RECORD_NAME, _DRAFT_NAME = "_download.json", "_incomplete"
 # A record's stamp says which state of the source was copied. A URL is taken never to change.

@@ -10,7 +10,7 @@ from tfxio_lite.datasets.download import addresses
 from tfxio_lite.datasets.errors import NonMatchingChecksumError
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.replacing import replace_file
+from tfxio_lite.storage.filesystems.replacing import replace_file
 
 _LINE = re.compile(r"([^\t]+?)[\t ]([0-9]{1,18})[\t ]([0-9a-fA-F]{64})(?:[\t ](.*))?")
 

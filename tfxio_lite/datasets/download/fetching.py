@@ -22,7 +22,7 @@ from tfxio_lite.datasets import progress
 from tfxio_lite.datasets.download import addresses, pages, stopping
 from tfxio_lite.datasets.download.ftp import FtpAdapter
 from tfxio_lite.datasets.errors import DownloadError
-from tfxio_lite.storage.progress import progress_bar
+from tfxio_lite.progress import progress_bar
 
 # The pause before each further attempt, in seconds.
 PAUSES = (0.25, 1, 4, 10)

@@ -13,10 +13,10 @@ from tfxio_lite.datasets.download.cache import Cache, digest
 from tfxio_lite.datasets.download.checksums import UrlInfo
 from tfxio_lite.datasets.errors import ManualDownloadError, NonMatchingChecksumError
 from tfxio_lite.errors import ArgumentError, NotFoundError
-from tfxio_lite.storage.durability import sync
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.locks import exclusive
-from tfxio_lite.storage.replacing import publish
+from tfxio_lite.storage.filesystems.durability import sync
+from tfxio_lite.storage.filesystems.locks import exclusive
+from tfxio_lite.storage.filesystems.replacing import publish
 
 _THREADS = 8
 _DRAFT_NAME = "_incomplete"

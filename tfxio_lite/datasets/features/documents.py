@@ -12,7 +12,7 @@ from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequ
 from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.labels import ClassLabel
 from tfxio_lite.datasets.features.tensors import Ragged, Scalar, Sparse, Tensor, Text
-from tfxio_lite.storage.documents import names, typed
+from tfxio_lite.storage.documents.parsing import names, typed
 
 _TENSORS: dict[str, Any] = {"dense": Tensor, "ragged": Ragged, "sparse": Sparse}
 _SHAPED = {kind.__name__: kind for kind in _TENSORS.values()}

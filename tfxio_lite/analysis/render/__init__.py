@@ -1,0 +1,1 @@
+"""Statistics as an HTML report."""

@@ -1,0 +1,1 @@
+"""Inferring a TFMD Schema from data, and validating data against one."""

@@ -1,0 +1,1 @@
+"""Statistics that are gathered batch by batch, here or on workers."""

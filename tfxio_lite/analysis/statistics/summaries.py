@@ -1,0 +1,139 @@
+"""Statistics protos read back, for tables and for the report."""
+
+import datetime
+import math
+import re
+from typing import Any
+
+from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
+
+from tfxio_lite.sources.display.tables import format_bytes, format_number, format_share, shortened
+
+_COLUMNS = (
+    *("feature", "type", "missing", "length", "unique"),
+    *("mean", "std", "min", "median", "max", "zeros", "NaNs", "mean size", "top value"),
+)
+
+_TICKS_PER_SECOND = {"day": 1 / 86400, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+class FeatureView:
+    """One `FeatureNameStatistics`, whichever of its kinds it is."""
+
+    def __init__(self, feature: Any) -> None:
+        self.path = tuple(feature.path.step) or (feature.name,)
+        self.name = ".".join(self.path)
+        self.type = feature.Type.Name(feature.type)
+        self.stats = getattr(feature, feature.WhichOneof("stats"))
+        self.common = self.stats.common_stats
+        self.levels = list(self.common.presence_and_valency_stats) or [self.common]
+        self.custom = {s.name: getattr(s, s.WhichOneof("val")) for s in feature.custom_stats}
+        self.approximate = self.custom.get("approximate", "").split(", ")
+        self.is_numeric = self.type in ("INT", "FLOAT")
+
+    @property
+    def count(self) -> int:
+        """How many elements are not null."""
+        return self.levels[-1].tot_num_values - int(self.custom.get("num_null_elements", 0))
+
+    @property
+    def rows(self) -> int:
+        return self.common.num_missing + self.common.num_non_missing
+
+    @property
+    def missing_share(self) -> float:
+        return self.common.num_missing / max(self.rows, 1)
+
+    @property
+    def nans(self) -> int:
+        return self.stats.histograms[0].num_nan if self.is_numeric else 0
+
+    @property
+    def unique(self) -> int | None:
+        """The number of distinct values, which is not known of a great many numbers."""
+        unique = self.custom.get("unique") if self.is_numeric else self.stats.unique
+        return None if unique is None else int(unique)
+
+    @property
+    def top_values(self) -> list[tuple[str, float]]:
+        ranked = (
+            self.stats.rank_histogram if self.type == "STRING" else self.custom.get("top_values")
+        )
+        return [] if ranked is None else [(b.label, b.sample_count) for b in ranked.buckets]
+
+    @property
+    def has_all_values(self) -> bool:
+        """Whether `top_values` is every value, exactly."""
+        is_escaped = self.type == "STRING" and self.stats.invalid_utf8_count
+        is_exact = "top_values" not in self.approximate and not is_escaped
+        return is_exact and 0 < len(self.top_values) == self.unique
+
+    def shares(self) -> dict[str, float]:
+        return {value: count / self.count for value, count in self.top_values}
+
+    def lengths(self, depth: int) -> tuple[Any, int] | None:
+        """Return the histogram of the lists' lengths at a depth, and how many lists there are."""
+        if depth >= len(self.levels) or not (level := self.levels[depth]).num_non_missing:
+            return None
+        length, lists = level.min_num_values, level.num_non_missing
+        alike = [{"low_value": length, "high_value": length + 1, "sample_count": lists}]
+        return self.custom.get(f"level_{depth + 1}_lengths", Histogram(buckets=alike)), lists
+
+    def mark(self, statistic: str) -> str:
+        return "≈" if statistic in self.approximate else ""
+
+    def format(self, value: float) -> str:
+        """Return a number, or the date that it stands for."""
+        unit = re.match(r"(?:timestamp|date\d+)\[(\w+)", self.custom.get("time_type", ""))
+        if unit is None or not math.isfinite(value):
+            return format_number(value)
+        try:
+            time = _EPOCH + datetime.timedelta(seconds=round(value / _TICKS_PER_SECOND[unit[1]]))
+        except OverflowError:
+            return format_number(value)
+        return str(time).removesuffix(" 00:00:00")
+
+    def facts(self) -> dict[str, str]:
+        """Return the statistics that apply, as text."""
+        facts = {
+            "feature": self.name,
+            "type": self.type,
+            "missing": format_share(self.missing_share),
+        }
+        if self.common.num_non_missing:
+            facts["length"] = " x ".join(map(_length_range, self.levels))
+        if not self.count:
+            return facts
+        if self.unique is not None:
+            facts["unique"] = f"{self.mark('unique')}{self.unique:,}"
+        if self.type == "STRING":
+            value, count = self.top_values[0]
+            share = self.mark("top_values") + format_share(count / self.count)
+            facts["top value"] = f"{shortened(value, 30)!r} ({share})"
+        if self.is_numeric:
+            stats = self.stats
+            facts |= {key: self.format(getattr(stats, key)) for key in ("mean", "min", "max")}
+            if "exact_min" in self.custom and "time_type" not in self.custom:
+                facts |= {key: f"{int(self.custom[f'exact_{key}']):,}" for key in ("min", "max")}
+            facts["median"] = self.mark("median") + self.format(stats.median)
+            facts["std"] = format_number(stats.std_dev)
+            facts["zeros"] = format_share(stats.num_zeros / self.count)
+        else:
+            size = self.stats.avg_length if self.type == "STRING" else self.stats.avg_num_bytes
+            facts["mean size"] = format_bytes(size)
+        if self.nans:
+            facts["NaNs"] = f"{self.nans:,}"
+        return facts
+
+
+def statistics_table(dataset: Any) -> tuple[list[str], list[list[str]]]:
+    """Return the header, and a row for each feature of a `DatasetFeatureStatistics`."""
+    facts = [FeatureView(feature).facts() for feature in dataset.features]
+    header = [column for column in _COLUMNS if any(column in each for each in facts)]
+    return header, [[each.get(column, "") for column in header] for each in facts]
+
+
+def _length_range(level: Any) -> str:
+    low, high = level.min_num_values, level.max_num_values
+    return f"{low:,}" if low == high else f"{low:,}..{high:,}"

@@ -1,0 +1,1 @@
+"""CSV records as tfx-bsl's list columns."""

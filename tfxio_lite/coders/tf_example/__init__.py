@@ -1,0 +1,1 @@
+"""tf.Examples and SequenceExamples, to and from Arrow."""

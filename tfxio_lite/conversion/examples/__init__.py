@@ -1,0 +1,1 @@
+"""Examples' cells gathered into columns, and specs inferred from them."""

@@ -1,0 +1,90 @@
+"""Run a builder's hooks, and write each split that they give, here or with Beam."""
+
+import dataclasses
+import inspect
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tfxio_lite.datasets import progress
+from tfxio_lite.datasets.build.publishing import Build
+from tfxio_lite.datasets.build.split_writing import SplitJob, describe_split, write_split
+from tfxio_lite.datasets.download.config import DownloadConfig
+from tfxio_lite.datasets.info.splits import SplitDict
+from tfxio_lite.datasets.info.stored import checked_split_name, require_named
+from tfxio_lite.errors import ArgumentError, import_optional
+from tfxio_lite.writing.plan import DEFAULT_BYTES_PER_SHARD
+
+
+@dataclasses.dataclass
+class SplitGenerator:
+    """A split's name, and the arguments for which `_generate_examples` yields its examples."""
+
+    name: str
+    gen_kwargs: dict[str, Any] | None = dataclasses.field(default_factory=dict)
+
+
+def generate(
+    builder: Any, build: Build, dl_manager: Any, config: DownloadConfig, statistics: bool
+) -> SplitDict:
+    """Write all splits into the build's scratch folder."""
+    arguments = {}
+    if "pipeline" in inspect.signature(builder._split_generators).parameters:
+        arguments["pipeline"] = _beam().pipeline_for(config)
+    generators = _by_name(builder, builder._split_generators(dl_manager, **arguments))
+    build.require_free(generators)
+    results, for_beam = {}, []
+    for name, examples in generators.items():
+        job = SplitJob(
+            name,
+            build.scratch / name,
+            require_named(builder.info.features),
+            not builder.info.disable_shuffling,
+            config.ignore_duplicates,
+            statistics,
+            config.max_examples_per_split,
+            config.num_shards,
+            min(max(config.min_shard_size, DEFAULT_BYTES_PER_SHARD), config.max_shard_size),
+        )
+        if _is_for_beam(examples):
+            for_beam.append((job, examples))
+        elif isinstance(examples, Iterable):
+            results[name] = write_split(job, examples, progress.wanted())
+            build.keep_alive()
+        else:
+            raise ArgumentError(
+                f"Split {name!r} is a {type(examples).__name__}, but must yield (key, example) "
+                "or be a Beam PTransform. Give it self._generate_examples(...)."
+            )
+    if for_beam:
+        pipeline = arguments.get("pipeline") or _beam().pipeline_for(config)
+        results |= _beam().write_splits(pipeline, for_beam)
+    return SplitDict(describe_split(build.scratch / name, results[name]) for name in generators)
+
+
+def _by_name(builder: Any, generators: Any) -> dict[str, Any]:
+    is_list = isinstance(generators, Iterable) and not isinstance(generators, Mapping)
+    listed = list(generators) if is_list else []
+    if listed and all(isinstance(each, SplitGenerator) for each in listed):
+        pairs = [(s.name, builder._generate_examples(**(s.gen_kwargs or {}))) for s in listed]
+    elif isinstance(generators, Mapping) and generators:
+        pairs = list(generators.items())
+    else:
+        raise ArgumentError(
+            "_split_generators must return a dict of generators or a list of SplitGenerator, "
+            f"with one split or more, not {generators!r:.80}."
+        )
+    names = [checked_split_name(name) for name, _ in pairs]
+    # Some filesystems ignore case.
+    if len({name.lower() for name in names}) < len(names):
+        raise ArgumentError(f"Each split needs a name of its own, but they are {names}.")
+    return {name: examples for name, (_, examples) in zip(names, pairs, strict=True)}
+
+
+def _is_for_beam(examples: Any) -> bool:
+    beam = sys.modules.get("apache_beam")
+    return beam is not None and isinstance(examples, (beam.PTransform, beam.PCollection))
+
+
+def _beam() -> Any:
+    return import_optional("tfxio_lite.datasets.build.beam_writing", "tfxio-lite[beam]")

@@ -1,0 +1,1 @@
+"""What is known of a built dataset without reading its rows."""

@@ -1,0 +1,69 @@
+"""What else a builder wants to keep with its dataset."""
+
+import abc
+import base64
+import json
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tfxio_lite.errors import DataError
+from tfxio_lite.storage.documents.parsing import typed
+
+_JSON_NAME = "metadata.json"
+_FILE_NAME = re.compile(r"\w[\w.+ -]{0,200}")
+
+
+class Metadata(dict[Any, Any], metaclass=abc.ABCMeta):
+    """Values that save themselves as small files, which are kept inside the stored info."""
+
+    @abc.abstractmethod
+    def save_metadata(self, data_dir: Any) -> None:
+        """Write files into this folder."""
+
+    @abc.abstractmethod
+    def load_metadata(self, data_dir: Any) -> None:
+        """Read those files."""
+
+
+class MetadataDict(Metadata):
+    """A dict of JSON values. A builder may fill it while it generates."""
+
+    def save_metadata(self, data_dir: Any) -> None:
+        try:
+            Path(data_dir, _JSON_NAME).write_text(json.dumps(self, default=_plain_number))
+        except (TypeError, ValueError) as error:
+            raise DataError(f"the dataset's metadata must be JSON values: {error}") from None
+
+    def load_metadata(self, data_dir: Any) -> None:
+        if (path := Path(data_dir, _JSON_NAME)).exists():
+            self.clear()
+            self.update(typed(json.loads(path.read_bytes()), dict))
+
+
+def _plain_number(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{value!r:.60} is not one")
+    return value.tolist()
+
+
+def saved_files(metadata: Any) -> dict[str, str]:
+    """Return the files that metadata saves, in base64."""
+    with tempfile.TemporaryDirectory() as folder:
+        metadata.save_metadata(Path(folder))
+        paths = sorted(Path(folder).iterdir())
+        for path in paths:
+            if not path.is_file() or not _FILE_NAME.fullmatch(path.name):
+                raise DataError(f"metadata must be files with plain names, not {path.name!r}.")
+        return {path.name: base64.b64encode(path.read_bytes()).decode() for path in paths}
+
+
+def load_files(metadata: Any, files: dict[str, Any]) -> None:
+    """Reverse `saved_files`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            if not _FILE_NAME.fullmatch(name):
+                raise ValueError(f"{name!r:.60} is not a plain file name")
+            Path(folder, name).write_bytes(base64.b64decode(typed(text, str), validate=True))
+        metadata.load_metadata(Path(folder))

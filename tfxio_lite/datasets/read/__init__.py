@@ -1,0 +1,1 @@
+"""From the splits of a built dataset to batches."""

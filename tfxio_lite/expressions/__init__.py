@@ -1,0 +1,1 @@
+"""SQL over rows, in an engine that can reach nothing else."""

@@ -1,0 +1,1 @@
+"""What every reader works from: the `Format` contract, and reading its rows."""

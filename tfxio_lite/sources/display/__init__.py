@@ -1,0 +1,1 @@
+"""How a source shows itself, in a terminal or a notebook."""

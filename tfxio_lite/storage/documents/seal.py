@@ -1,0 +1,234 @@
+"""Checksums inside a shard, in a gap before its footer where other readers never look.
+
+    spans | seal (JSON) | its length, a CRC, magic | the Parquet or Arrow footer, its length, magic
+
+The spans tile all bytes before the seal: first the file's header, then each column of each row
+group (Parquet) or each record batch (Arrow). The CRC covers the seal and the footer.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+import struct
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+from zlib_ng import zlib_ng
+
+from tfxio_lite.storage.documents import parsing
+from tfxio_lite.storage.documents.manifest import Shard
+from tfxio_lite.storage.documents.parsing import FORMAT_VERSION, RowGroup, count, damaged, typed
+from tfxio_lite.storage.filesystems import Location, read_range
+
+END_MAGIC = {"parquet": b"PAR1", "arrow": b"ARROW1"}
+ALIGNMENT = 64  # That of Arrow's own buffers, and what TensorFlow needs to share one.
+_MAGIC = b"TFXIOSL1"
+_TRAILER = struct.Struct("<II8s")
+_BLOCK_BYTES = 1 << 20  # Stays in the processor's cache between the read and the sum.
+_FIRST_GUESS_BYTES = 64 << 10
+# Reading across a gap is cheaper than another request, up to these sizes.
+_LOCAL_GAP_BYTES, _REMOTE_GAP_BYTES = 4 << 10, 64 << 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Seal:
+    schema_text: str
+    row_groups: tuple[RowGroup, ...]
+    columns_with_nulls: tuple[str, ...]
+    span_ends: Sequence[int]
+    span_crcs: Sequence[int]
+
+    def span(self, index: int) -> tuple[int, int]:
+        return self.span_ends[index - 1] if index else 0, self.span_ends[index]
+
+
+@dataclasses.dataclass(frozen=True)
+class Footer:
+    """The end of a file: its seal, if it has one, and the footer of its own format."""
+
+    location: Location
+    file_size: int
+    data: bytes
+    native_size: int
+
+    @property
+    def native(self) -> bytes:
+        return self.data[-self.native_size :]
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @functools.cached_property
+    def seal(self) -> Seal | None:
+        if len(self.data) == self.native_size:
+            return None
+        text = self.data[: -self.native_size - _TRAILER.size]
+        _, crc, magic = _TRAILER.unpack_from(self.data, len(text))
+        if magic != _MAGIC or crc != zlib_ng.crc32(self.native, zlib_ng.crc32(text)):
+            raise damaged(self.location, "the checksum of its footer does not match")
+        with parsing.parsing(self.location, "its seal"):
+            document = typed(json.loads(text), dict)
+            parsing.require_known_version(self.location, document["format_version"])
+            ends, crcs = typed(document["span_ends"], list), typed(document["span_crcs"], list)
+            if set(map(type, ends + crcs)) != {int} or len(ends) != len(crcs):
+                raise ValueError("its spans are not numbers in pairs")
+            if ends != sorted(ends) or count(ends[0]) < 0 or ends[-1] != self._seal_start:
+                raise ValueError("its spans do not cover the file")
+            groups = parsing.row_groups(document["row_groups"])
+            if bool(groups) != (len(ends) > 1) or (len(ends) - 1) % max(1, len(groups)):
+                raise ValueError("its spans are not those of its row groups")
+            return Seal(
+                typed(document["arrow_schema"], str),
+                groups,
+                parsing.names(document["columns_with_nulls"]),
+                ends,
+                crcs,
+            )
+
+    @property
+    def _seal_start(self) -> int:
+        return self.file_size - len(self.data)
+
+
+def seal_file(
+    path: str,
+    file_format: str,
+    span_starts: Sequence[int],
+    schema: pa.Schema,
+    row_groups: Sequence[RowGroup],
+    columns_with_nulls: Sequence[str],
+) -> Shard:
+    """Insert the seal into a finished local file. `span_starts` leaves out the header's."""
+    with open(path, "r+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(size - 4 - len(END_MAGIC[file_format]))
+        data_size = size - _native_size(file.read(), file_format)
+        ends, crcs, whole = [*span_starts, data_size], [], 0
+        file.seek(0)
+        for start, end in zip([0, *span_starts], ends, strict=True):
+            crcs.append(crc_of_next(file, end - start))
+            whole = zlib_ng.crc32_combine(whole, crcs[-1], end - start)
+        native = file.read()
+        document = {
+            "format_version": FORMAT_VERSION,
+            "arrow_schema": parsing.schema_to_text(schema),
+            "row_groups": row_groups,
+            "columns_with_nulls": columns_with_nulls,
+            "span_ends": ends,
+            "span_crcs": crcs,
+        }
+        text = json.dumps(document, separators=(",", ":")).encode()
+        crc = zlib_ng.crc32(native, zlib_ng.crc32(text))
+        footer = text + _TRAILER.pack(len(text), crc, _MAGIC) + native
+        file.seek(data_size)
+        file.write(footer)
+    return Shard(
+        os.path.basename(path),
+        data_size + len(footer),
+        zlib_ng.crc32(footer, whole),
+        len(footer),
+        hashlib.sha256(footer).hexdigest(),
+        tuple(row_groups),
+        tuple(columns_with_nulls),
+    )
+
+
+def crc_of_next(file: BinaryIO, size: int, block_bytes: int = _BLOCK_BYTES) -> int:
+    """Sum the next `size` bytes, in bounded memory."""
+    crc = 0
+    while size and (block := file.read(min(size, block_bytes))):
+        crc, size = zlib_ng.crc32(block, crc), size - len(block)
+    return crc
+
+
+def read_footer(file: pa.NativeFile, location: Location, file_format: str) -> Footer | None:
+    """Return the footer of a file that no manifest describes, or None if it ends in none."""
+    size = file.size()
+    tail = b""
+
+    def last(wanted: int) -> bytes:
+        nonlocal tail
+        if wanted > len(tail) < size:
+            start = max(0, size - wanted - _FIRST_GUESS_BYTES)
+            tail = read_range(file, start, size - len(tail) - start).to_pybytes() + tail
+        return tail[-wanted:]
+
+    magic = END_MAGIC[file_format]
+    if size < 4 + 2 * len(magic) or last(len(magic)) != magic:
+        return None
+    native_size = footer_size = _native_size(last(4 + len(magic)), file_format)
+    if native_size > size:
+        raise damaged(location, "its footer is longer than the file")
+    trailer = last(native_size + _TRAILER.size)[:-native_size]
+    if len(trailer) == _TRAILER.size and trailer.endswith(_MAGIC):
+        footer_size += _TRAILER.size + _TRAILER.unpack(trailer)[0]
+        if footer_size > size:
+            raise damaged(location, "its seal is longer than the file")
+    return Footer(location, size, last(footer_size), native_size)
+
+
+def read_listed_footer(
+    file: pa.NativeFile, location: Location, file_format: str, shard: Shard
+) -> Footer:
+    """Return the footer of a shard, which must be the one that its manifest describes."""
+    require_size(file, location, shard.size)
+    data = read_range(file, shard.size - shard.footer_size, shard.footer_size).to_pybytes()
+    if hashlib.sha256(data).hexdigest() != shard.footer_sha256:
+        raise damaged(location, "its footer is not the one that the manifest lists")
+    native_size = _native_size(data, file_format)
+    if native_size + _TRAILER.size >= len(data):
+        raise damaged(location, "it has no seal")
+    footer = Footer(location, shard.size, data, native_size)
+    if footer.seal is None or footer.seal.row_groups != shard.row_groups:
+        raise damaged(location, "its row groups are not those that the manifest lists")
+    return footer
+
+
+def require_size(file: pa.NativeFile, location: Location, size: int) -> None:
+    if file.size() != size:
+        raise damaged(location, f"it has {file.size():,} bytes where {size:,} were written")
+
+
+def fetch_spans(
+    file: pa.NativeFile, location: Location, seal: Seal, indices: Sequence[int], aligned: int | None
+) -> tuple[int, pa.Buffer]:
+    """Read and check spans, given in rising order.
+
+    Returns where the first starts, and a buffer from there to the end of the last. What lies
+    between the spans may be left unread. The file's position `aligned`, by default the first
+    span's start, gets an aligned address.
+    """
+    spans = [seal.span(index) for index in indices]
+    gap = _LOCAL_GAP_BYTES if location.is_local else _REMOTE_GAP_BYTES
+    runs = [list(spans[0])]
+    for start, end in spans[1:]:
+        if start - runs[-1][1] <= gap:
+            runs[-1][1] = end
+        else:
+            runs.append([start, end])
+    base = spans[0][0]
+    lead = 0 if aligned is None else (base - aligned) % ALIGNMENT
+    buffer = pa.allocate_buffer(lead + spans[-1][1] - base)
+    view = memoryview(buffer)[lead:]
+    for start, end in runs:
+        file.seek(start)
+        if end > start and file.readinto(view[start - base : end - base]) != end - start:
+            raise damaged(location, "it ends too early")
+    for index, (start, end) in zip(indices, spans, strict=True):
+        require_crc(location, seal, index, zlib_ng.crc32(view[start - base : end - base]))
+    return base, buffer.slice(lead)
+
+
+def require_crc(location: Location, seal: Seal, index: int, crc: int) -> None:
+    if crc != seal.span_crcs[index]:
+        start, end = seal.span(index)
+        raise damaged(location, f"the checksum of bytes {start:,} to {end:,} does not match")
+
+
+def _native_size(tail: bytes, file_format: str) -> int:
+    magic_size = len(END_MAGIC[file_format])
+    return int.from_bytes(tail[-4 - magic_size : -magic_size], "little") + 4 + magic_size

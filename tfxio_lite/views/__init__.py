@@ -1,0 +1,1 @@
+"""Formats that are made from other sources."""

@@ -1,0 +1,146 @@
+"""What zipped, concatenated and mixed sources have in common."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import as_large_lists, with_schema
+from tfxio_lite.arrow.types import (
+    in_large_lists,
+    is_binary_like,
+    list_levels,
+    same_meaning,
+    without_views,
+)
+from tfxio_lite.errors import ArgumentError
+from tfxio_lite.metadata.layout import Layout, Layouts
+from tfxio_lite.sources.contract import Format
+from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.snapshots import Snapshot
+
+
+class CombinedFormat(Format):
+    """Rows drawn from other sources. `recipe` is whatever else decides them."""
+
+    _schema: pa.Schema
+    layouts: Layouts
+
+    def __init__(self, name: str, inputs: Sequence[Source], recipe: Any = None) -> None:
+        if not inputs:
+            raise ArgumentError(f"{name}_sources needs at least one source.")
+        self._name, self._inputs, self._recipe = name, list(inputs), recipe
+
+    @property
+    def description(self) -> str:
+        return f"{self._name}({', '.join(source.format.description for source in self._inputs)})"
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return [snapshot for source in self._inputs for snapshot in source.format.snapshots]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        parts = [self._name, self._recipe, [source.format.fingerprint for source in self._inputs]]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @property
+    def stored_bytes(self) -> int | None:
+        sizes = [source.format.stored_bytes for source in self._inputs]
+        return None if None in sizes else sum(size or 0 for size in sizes)
+
+    @property
+    def is_cheap_to_count(self) -> bool:
+        return all(source.format.is_cheap_to_count for source in self._inputs)
+
+
+def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
+    """Return the columns and tensors of sources whose rows are to follow one another."""
+    first = inputs[0]
+    for position, other in enumerate(inputs[1:], 1):
+        if difference := _difference(first, other):
+            raise ArgumentError(
+                f"Source {position} ({other.format.description}) does not match the first: "
+                f"{difference}."
+            )
+    layouts = {
+        name: dataclasses.replace(
+            layout, null_free=all(source.layouts[name].null_free for source in inputs)
+        )
+        for name, layout in first.layouts.items()
+    }
+    fields = [
+        field.with_nullable(True).with_type(
+            _common_type([source.schema.field(field.name).type for source in inputs])
+        )
+        for field in first.schema
+    ]
+    return pa.schema(fields), layouts
+
+
+def in_common_form(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Give one input's rows the types that `common_form` chose."""
+    for index, field in enumerate(schema):
+        if batch.column(index).type != field.type and _has_plain_elements(field.type):
+            batch = batch.set_column(index, field, as_large_lists(batch.column(index), field.type))
+    return with_schema(batch, schema)
+
+
+def _common_type(types: Sequence[pa.DataType]) -> pa.DataType | None:
+    """Return a type that holds them all. Formats differ in how they store the same tensor."""
+    first = types[0]
+    if all(other == first for other in types):
+        return first
+    if not all(map(_has_plain_elements, types)):
+        return first if all(same_meaning(first, other) for other in types) else None
+    levels, elements = zip(*map(list_levels, types), strict=True)
+    if len({max(len(sizes), 1) for sizes in levels}) > 1:
+        return None
+    if all(same_meaning(elements[0], other) for other in elements):
+        common = without_views(elements[0])
+    elif all(map(is_binary_like, elements)):
+        common = pa.large_binary()
+    else:
+        return None
+    return in_large_lists(common, max(map(len, levels)))
+
+
+def _has_plain_elements(data_type: pa.DataType) -> bool:
+    return (
+        not isinstance(data_type, pa.FixedShapeTensorType)
+        and not list_levels(data_type)[1].num_fields
+    )
+
+
+def _difference(first: Source, other: Source) -> str | None:
+    for name in first.layouts | other.layouts:
+        here, there = first.layouts.get(name), other.layouts.get(name)
+        if _comparable(here) != _comparable(there):
+            return (
+                f"tensor {name!r} is {_described(there)}, not {_described(here)}. Give both the "
+                "same tensors, with `columns=` or `defaults=`"
+            )
+    for name in sorted(set(first.columns) ^ set(other.columns)):
+        return f"only one of them has the column {name!r}. Leave it out, with `columns=`"
+    for field in first.schema:
+        if _common_type([field.type, found := other.schema.field(field.name).type]) is None:
+            return f"column {field.name!r} holds {found}, not {field.type}. Cast one of them"
+    return None
+
+
+def _comparable(layout: Layout | None) -> Layout | None:
+    return layout and dataclasses.replace(layout, null_free=False)
+
+
+def _described(layout: Layout | None) -> str:
+    if layout is None:
+        return "absent"
+    default = "" if layout.default is None else f" with the default {layout.default_element!r}"
+    return f"{layout.kind} {layout.spec}{default}"

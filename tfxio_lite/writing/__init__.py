@@ -1,0 +1,1 @@
+"""From examples and batches to committed shards."""

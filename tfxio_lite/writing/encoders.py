@@ -1,0 +1,146 @@
+"""Row groups to the bytes of a Parquet or Arrow file, encoded for the fastest decoding."""
+
+import contextlib
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.formats.parquet.chunks import chunk_range
+
+_CODECS = {
+    "parquet": ("auto", "none", "snappy", "zstd", "lz4", "gzip", "brotli"),
+    "arrow": ("auto", "none", "zstd", "lz4"),
+}
+# Plain, uncompressed pages decode fastest, so anything else must save at least this much. Snappy
+# shrinks small integers to a third and then takes most of the decoding; long runs cost it little.
+_DICTIONARY_GAIN, _STRING_DICTIONARY_GAIN, _SNAPPY_GAIN = 3, 2, 5
+_PARQUET_OPTIONS = {
+    "data_page_version": "2.0",
+    "data_page_size": 8 << 20,
+    "write_batch_size": 1 << 16,
+    "write_statistics": False,
+    "write_page_checksum": True,
+}
+
+
+class Encoder(Protocol):
+    def write(self, batch: pa.RecordBatch) -> None:
+        """Write one row group."""
+
+    def finish(self) -> list[int]:
+        """Write the footer, and return where each span after the header starts."""
+
+
+def checked_compression(compression: Any, file_format: str) -> str:
+    name = "none" if compression is None else str(compression).lower()
+    if name not in _CODECS[file_format]:
+        raise ArgumentError(
+            f"compression={compression!r} is not possible for format={file_format!r}. Choose "
+            f"from: {', '.join(map(repr, _CODECS[file_format]))}."
+        )
+    return name
+
+
+def require_encodable(schema: pa.Schema, file_format: str) -> None:
+    """Refuse a column whose type the file format lacks."""
+    if file_format != "parquet":
+        return
+    with contextlib.suppress(pa.ArrowException):
+        _trial(empty_batch(schema), False, "none")
+        return
+    for field in schema:
+        try:
+            _trial(empty_batch(pa.schema([field])), False, "none")
+        except pa.ArrowException as error:
+            raise DataError(
+                f"column {field.name!r} holds {field.type}, which Parquet cannot store ({error}). "
+                'Drop or convert it, or pass format="arrow".'
+            ) from None
+
+
+def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -> dict[str, Any]:
+    """Return an encoder's options, going by how well a sample shrinks."""
+    if file_format == "arrow":
+        return {"compression": None if compression in ("auto", "none") else compression}
+    # Only a dictionary page keeps the order of a column's categories.
+    coded = [field.name for field in sample.schema if isinstance(field.type, pa.DictionaryType)]
+    plain, tried = _trial(sample, False, "none"), _trial(sample, True, "none")
+    for before, after in zip(plain, tried, strict=True):
+        gain = _STRING_DICTIONARY_GAIN if before.physical_type == "BYTE_ARRAY" else _DICTIONARY_GAIN
+        if before.total_compressed_size >= gain * after.total_compressed_size:
+            coded.append(before.path_in_schema)
+    if compression == "auto":
+        codecs = {
+            chunk.path_in_schema: "snappy"
+            for chunk in _trial(sample, coded, "snappy")
+            if chunk.total_uncompressed_size >= _SNAPPY_GAIN * chunk.total_compressed_size
+        }
+        return {"use_dictionary": coded, "compression": codecs or "none"}
+    return {"use_dictionary": coded, "compression": compression}
+
+
+def _trial(batch: pa.RecordBatch, use_dictionary: Any, compression: str) -> list[Any]:
+    options = {"use_dictionary": use_dictionary, "compression": compression}
+    encoder = ParquetEncoder(pa.MockOutputStream(), batch.schema, options)
+    encoder.write(batch)
+    group = encoder.close().row_group(0)
+    return [group.column(leaf) for leaf in range(group.num_columns)]
+
+
+def _leaf_count(data_type: pa.DataType) -> int:
+    data_type = getattr(data_type, "storage_type", data_type)
+    return sum(_leaf_count(data_type.field(i).type) for i in range(data_type.num_fields)) or 1
+
+
+class ParquetEncoder:
+    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: dict[str, Any]) -> None:
+        self._schema = schema
+        self._footers: list[pq.FileMetaData] = []
+        self._writer = pq.ParquetWriter(
+            sink, schema, metadata_collector=self._footers, **_PARQUET_OPTIONS, **options
+        )
+        # Left open, its finalizer would write a footer to a sink that has failed or is closed.
+        self._writer.is_open = False
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._writer.writer.write_table(pa.Table.from_batches([batch]), max(1, batch.num_rows))
+
+    def close(self) -> pq.FileMetaData:
+        self._writer.is_open = True
+        try:
+            self._writer.close()
+        finally:
+            self._writer.is_open = False
+        return self._footers[0]
+
+    def finish(self) -> list[int]:
+        footer = self.close()
+        first_leaves, leaf = [], 0
+        for field in self._schema:
+            first_leaves.append(leaf)
+            leaf += _leaf_count(field.type)
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        return [chunk_range(group.column(leaf))[0] for group in groups for leaf in first_leaves]
+
+
+class ArrowEncoder:
+    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: dict[str, Any]) -> None:
+        self._sink = sink
+        self._options = pa.ipc.IpcWriteOptions(allow_64bit=True, use_threads=False, **options)
+        self._writer = pa.ipc.new_file(sink, schema, options=self._options)
+        # The header is written only with the first batch: 8 bytes of magic, then the schema.
+        self._starts = [8 + schema.serialize().size]
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._writer.write_batch(batch)
+        self._starts.append(self._sink.tell())
+
+    def finish(self) -> list[int]:
+        self._writer.close()
+        return self._starts[:-1]
+
+
+ENCODERS: dict[str, Any] = {"parquet": ParquetEncoder, "arrow": ArrowEncoder}

@@ -1,0 +1,1 @@
+"""Whatever the writers take, as a stream of RecordBatches."""

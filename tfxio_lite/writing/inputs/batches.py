@@ -1,0 +1,159 @@
+"""Whatever `write_batches` takes, as a stream of RecordBatches and Tables."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.arrow.batches import empty_batch, size_of
+from tfxio_lite.arrow.tables import is_a, stored_frame
+from tfxio_lite.arrow.types import list_levels
+from tfxio_lite.backends.frameworks import unwrap
+from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
+from tfxio_lite.conversion.examples.cells import snapshot
+from tfxio_lite.conversion.examples.spec_inference import batch_specs
+from tfxio_lite.conversion.notebook import inferred_converter
+from tfxio_lite.errors import ArgumentError, DataError, Error
+from tfxio_lite.tensors.nesting import flatten, nest
+from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.writing.inputs.mistaken_examples import check_for_examples
+
+_INFERENCE_BATCHES, _INFERENCE_BYTES = 8, 64 << 20
+_ARROW_TYPES = (pa.RecordBatch, pa.Table)
+
+
+class _DatasetRows(itertools.chain[Any]):
+    """What a Hugging Face dataset yields: examples, unless its `batch` method made it."""
+
+
+def batch_items(batches: Any) -> tuple[Iterator[Any], int | None]:
+    """Return the batches one by one, and the number of rows where that is known."""
+    if isinstance(batches, _ARROW_TYPES):
+        return iter([batches]), batches.num_rows
+    if isinstance(batches, Mapping):
+        return iter([batches]), None
+    if hasattr(type(batches), "_source"):  # A TFXIO. Its C stream would lose our error classes.
+        source = batches._source
+        return itertools.chain([empty_batch(source.schema)], source.scan()), source.num_rows
+    if hasattr(batches, "__arrow_c_stream__"):
+        return _stream(batches), None
+    if isinstance(batches, (str, bytes)) or not isinstance(batches, Iterable):
+        remedy = " Call it first." if callable(batches) else ""
+        raise ArgumentError(
+            "batches must yield dicts of tensors, RecordBatches or Tables, but is a "
+            f"{type(batches).__name__}.{remedy}"
+        )
+    chain = _DatasetRows if _is_hugging_face(batches) else itertools.chain
+    return chain.from_iterable(map(_parts, batches)), None
+
+
+def _is_hugging_face(data: Any) -> bool:
+    """Go by the class's module, because many projects have a `datasets` package of their own."""
+    return is_a(data, "datasets.arrow_dataset", "Dataset") or is_a(
+        data, "datasets.iterable_dataset", "IterableDataset"
+    )
+
+
+def _parts(item: Any) -> Iterable[Any]:
+    is_frame = not isinstance(item, _ARROW_TYPES) and hasattr(item, "__arrow_c_stream__")
+    return batch_items(item)[0] if is_frame else [item]
+
+
+def _stream(data: Any) -> Iterator[pa.RecordBatch]:
+    try:
+        if is_a(data, "pandas", "DataFrame"):
+            data = stored_frame(data).to_reader()
+        is_reader = isinstance(data, pa.RecordBatchReader)
+        reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowException as error:
+        raise DataError(f"the {type(data).__name__} has no Arrow form: {error}") from error
+    return itertools.chain([empty_batch(reader.schema)], reader)
+
+
+def record_batches(
+    items: Iterator[Any], converter: TensorsToRecordBatchConverter | None
+) -> Iterator[pa.RecordBatch | pa.Table]:
+    """Convert dicts of tensors. Without a converter, the first few batches give the specs."""
+    inferred_from = 0
+    if converter is None:
+        held = _look_ahead(items)
+        if held and all(isinstance(item, _ARROW_TYPES) for item in held):
+            yield empty_batch(_first_known_types([item.schema for item in held]))
+        elif dicts := [item for item in held if isinstance(item, Mapping)]:
+            check_for_examples(dicts, isinstance(items, _DatasetRows))
+            converter, inferred_from = inferred_converter(*batch_specs(dicts)), len(dicts)
+        items = itertools.chain(held, items)
+        del held
+    for number, item in enumerate(items):
+        if isinstance(item, _ARROW_TYPES):
+            yield item
+        elif not isinstance(item, Mapping) or converter is None:
+            raise ArgumentError(
+                f"Batch {number} is a {type(item).__name__}. Give dicts of batched tensors, or "
+                "give RecordBatches or Tables."
+            )
+        else:
+            try:
+                batch = converter.convert(item)
+            except DataError as error:
+                advice = (
+                    f" The specs were inferred from the first {inferred_from} batches. Pass "
+                    "type_specs to declare others."
+                )
+                problem = error.problem + (advice if number >= inferred_from > 0 else "")
+                raise error.located(origin=f"batch {number}", problem=problem) from None
+            yield batch
+
+
+def _look_ahead(items: Iterator[Any]) -> list[Any]:
+    """Hold copies of the first batches, for as long as the next could tell more."""
+    held: list[Any] = []
+    size = 0
+    for item in items:
+        if isinstance(item, Mapping):
+            try:
+                copies = {path: _copied(tensor) for path, tensor in flatten(item).items()}
+            except Error:  # The converter says what is wrong, and with which tensor.
+                return [*held, item]
+            held.append(nest(copies.items()))
+            size += sum(map(_size, copies.values()))
+        elif isinstance(item, _ARROW_TYPES) and any(_is_untyped(f.type) for f in item.schema):
+            size += size_of(item)
+            held.append(_copied_rows(item) if size < _INFERENCE_BYTES else item)
+        else:
+            return [*held, item]
+        if len(held) == _INFERENCE_BATCHES or size >= _INFERENCE_BYTES:
+            break
+    return held
+
+
+def _copied(tensor: Any) -> Any:
+    return snapshot(tensor) if type(tensor) in (list, tuple) else unwrap(tensor)
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, ByteStrings):
+        return value.array.nbytes
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _size(value.ravel().tolist())
+    if isinstance(value, (tuple, list)):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, (bytes, str)) else getattr(value, "nbytes", 8)
+
+
+def _copied_rows(data: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
+    batches = data.to_batches() if isinstance(data, pa.Table) else [data]
+    return pa.Table.from_batches([pa.concat_batches([batch]) for batch in batches], data.schema)
+
+
+def _is_untyped(data_type: pa.DataType) -> bool:
+    return pa.types.is_null(list_levels(data_type)[1])
+
+
+def _first_known_types(schemas: list[pa.Schema]) -> pa.Schema:
+    """pyarrow types a column as null where one batch happens to hold only None."""
+    known = {f.name: f for schema in reversed(schemas) for f in schema if not _is_untyped(f.type)}
+    fields = [known.get(f.name, f) if _is_untyped(f.type) else f for f in schemas[0]]
+    return pa.schema(fields, schemas[0].metadata)

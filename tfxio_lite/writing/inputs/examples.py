@@ -1,0 +1,140 @@
+"""A stream of examples to a stream of RecordBatches, in bounded memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.conversion.examples.buffer import ExampleBuffer, weight_of
+from tfxio_lite.conversion.examples.encoder import Example, snapshot_example
+from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference
+from tfxio_lite.conversion.notebook import inferred_converter
+from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.tensors.nesting import name_of
+from tfxio_lite.tensors.specs import SparseSpec
+
+_INFERENCE_ROWS, _INFERENCE_BYTES = 10_000, 64 << 20
+# Examples are held until every feature has shown its dtype, but not beyond this.
+_UNTYPED_BYTES = 512 << 20
+
+
+def example_batches(
+    examples: Iterable[Any], schema: pa.Schema | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yield batches of a converter's `schema`, or of one inferred from the first examples.
+
+    >>> [batch.to_pydict() for batch in example_batches([{"x": []}, {}, {"x": [1]}])]
+    [{'x': [[], None, [1]]}]
+    """
+    batcher = ExampleBatcher(schema, lambda number, _: str(number))
+    for batches in filter(None, map(batcher.add, require_examples(examples))):
+        yield from batches
+    yield from batcher.flush()
+
+
+class ExampleBatcher:
+    """Holds copies of examples until they fill a batch.
+
+    Args:
+        schema: a converter's. Without one, the first examples give it.
+        describe: takes an example's number and content, and returns what errors call it.
+        limits: those of `ExampleBuffer`.
+    """
+
+    def __init__(
+        self, schema: pa.Schema | None, describe: Callable[[int, Any], str], **limits: Any
+    ) -> None:
+        self._describe, self._limits = describe, limits
+        self._buffer = None if schema is None else ExampleBuffer(schema, **limits)
+        self._inference = ExampleSpecInference()
+        self._held: list[Example] = []
+        self._held_bytes = self._rows_inferred = self._rows_given = 0
+
+    def add(self, example: Any) -> Sequence[pa.RecordBatch]:
+        """Return the batches that this example completes."""
+        if (buffer := self._buffer) is None:
+            return self._end_inference() if self._hold(example) else ()
+        try:
+            if not buffer.add(example):
+                return ()
+        except DataError as error:
+            raise self._refusal(error, buffer.refused, example) from None
+        return self.flush()
+
+    def flush(self) -> list[pa.RecordBatch]:
+        """Return the batches of all remaining examples."""
+        batches = self._end_inference() if self._held else []
+        if self._buffer is not None and self._buffer.rows:
+            try:
+                batches.append(self._buffer.take())
+            except DataError as error:
+                raise self._refusal(error, self._buffer.refused) from None
+            self._rows_given += batches[-1].num_rows
+        return batches
+
+    def _hold(self, example: Any) -> bool:
+        """Keep an example as evidence, and return whether there is enough."""
+        try:
+            self._inference.see(copied := snapshot_example(example))
+        except DataError as error:
+            raise self._blaming(error, len(self._held), example) from None
+        self._held.append(copied)
+        self._held_bytes += weight_of(copied)
+        is_enough = len(self._held) >= _INFERENCE_ROWS or self._held_bytes >= _INFERENCE_BYTES
+        return (is_enough and self._inference.is_typed) or self._held_bytes >= _UNTYPED_BYTES
+
+    def _end_inference(self) -> list[pa.RecordBatch]:
+        specs, varlen = self._inference.result()
+        if not specs:
+            raise DataError("the examples have no features. Yield dicts that are not empty.")
+        schema = inferred_converter(specs, varlen).arrow_schema()
+        self._buffer = ExampleBuffer(schema, **self._limits)
+        held, self._held, self._rows_inferred = self._held[::-1], [], len(self._held)
+        batches: list[pa.RecordBatch] = []
+        while held:  # Each example is freed as soon as it is copied.
+            batches += self.add(held.pop())
+        return batches
+
+    def _refusal(self, error: DataError, refused: Example | None, latest: Any = None) -> DataError:
+        number = self._rows_given + (error.row or 0)
+        if 0 < self._rows_inferred <= number:
+            advice = _advice(self._inference, self._rows_inferred, refused or {}, error.tensor)
+            error = error.located(problem=f"{error.problem} {advice}")
+        return self._blaming(error, number, latest if refused is None else refused)
+
+    def _blaming(self, error: DataError, number: int, example: Any) -> DataError:
+        return error.located(origin=f"example {self._describe(number, example)}", row=None)
+
+
+def require_examples(examples: Any) -> Iterable[Any]:
+    """Refuse what is most likely a slip, with the remedy."""
+    if callable(examples) and not isinstance(examples, Iterable):
+        raise ArgumentError(
+            "examples is a function. Call it, and pass the generator that it gives."
+        )
+    if isinstance(examples, Mapping):
+        raise ArgumentError(
+            "examples is one dict. Put one example in a list, or give columns to write_batches."
+        )
+    if isinstance(examples, (pa.Table, pa.RecordBatch)) or hasattr(examples, "iterrows"):
+        raise ArgumentError(f"Give a {type(examples).__name__} to write_batches.")
+    is_iterable = isinstance(examples, Iterable) or hasattr(examples, "__getitem__")
+    if isinstance(examples, (str, bytes)) or not is_iterable:
+        raise ArgumentError(f"examples must yield dicts, but is a {type(examples).__name__}.")
+    return examples
+
+
+def _advice(inference: ExampleSpecInference, seen: int, example: Example, name: str | None) -> str:
+    """Say which spec would fit both the first examples and this one."""
+    advice = f"The specs were inferred from the first {seen:,} examples. Pass type_specs"
+    try:
+        inference.see(example)
+        specs, varlen = inference.result()
+    except DataError:
+        return f"{advice} to declare others."
+    for path, spec in specs.items():
+        if name_of(path) == name:
+            is_generic = isinstance(spec, SparseSpec) and path not in varlen
+            generic = ", and name it in generic_sparse_tensor_names" if is_generic else ""
+            return f"{advice} with {name!r}: tl.{spec!r}{generic}."
+    return f"{advice} to declare others."

@@ -1,0 +1,186 @@
+"""One write, in steps that may run in different processes: plan, write shards, commit."""
+
+import contextlib
+import dataclasses
+import os
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name, whole_number
+from tfxio_lite.storage.agreement import Conformer, schema_difference
+from tfxio_lite.storage.columns import storable_schema
+from tfxio_lite.storage.documents.manifest import FILE_FORMATS, Manifest, Shard, Summary, shard_name
+from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.storage.filesystems.locks import exclusive
+from tfxio_lite.storage.filesystems.outcome import Outcome
+from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.storage.staging import Staging
+from tfxio_lite.writing.dataset_commit import DatasetCommit
+from tfxio_lite.writing.encoders import checked_compression
+from tfxio_lite.writing.shards import ShardOptions, ShardWriter
+from tfxio_lite.writing.targets import inspect_target, require_format
+
+MODES = ("error", "overwrite", "append")
+DEFAULT_BYTES_PER_SHARD = 128 << 20
+# With the process id, this tells a worker from those on other machines.
+_MACHINE_TOKEN = secrets.token_hex(4)
+
+
+class StagedShard(NamedTuple):
+    """A shard that waits for the commit. It can be pickled."""
+
+    shard: Shard
+    schema: pa.Schema
+
+
+@dataclasses.dataclass(frozen=True)
+class WritePlan:
+    """What all writers of one write share. It can be pickled.
+
+    Attributes:
+        schema: the dataset's, if it is declared or the dataset is being appended to.
+        first_number: how many shards the dataset had that will stay.
+        inputs: the datasets that the rows come from, as far as that is known.
+        is_reported: False where this is only a step of a larger write.
+    """
+
+    staging: Staging
+    mode: str
+    options: ShardOptions
+    schema: pa.Schema | None
+    first_number: int
+    makes_folder: bool
+    inputs: tuple[Snapshot, ...]
+    is_reported: bool
+
+    def shard_writer(
+        self, schema: pa.Schema, *, is_locked: bool = False, attempt: str = "", number: int = 0
+    ) -> ShardWriter:
+        """Return a writer for batches like `schema`. Unless locked, each shard renews a lease."""
+
+        def place(index: int) -> Location:
+            if not is_locked:
+                is_one_of_many = attempt and self.staging.dataset.is_object_store
+                self.staging.renew_lease(f"{_MACHINE_TOKEN}{os.getpid()}" if is_one_of_many else "")
+            position = self.first_number + number + (0 if attempt else index)
+            suffix = f"{attempt}{index:06x}" if attempt else ""
+            name = shard_name(position, self.staging.write_id, self.options.format, suffix)
+            return self.staging.shard_folder / name
+
+        if self.schema is None:
+            return ShardWriter(storable_schema(schema, self.options.format), self.options, place)
+        return ShardWriter(self.schema, self.options, place)
+
+    def write_shards(
+        self, batches: Iterable[pa.RecordBatch], *, number: int = 0
+    ) -> list[StagedShard]:
+        """Stage some of the rows. Any number of processes may call this, and may repeat a call.
+
+        Where shards are not renamed by the commit, their names sort by `number`.
+        """
+        with contextlib.ExitStack() as cleanup:
+            writer = None
+            for batch in batches:
+                if writer is None:
+                    writer = self.leased_writer(batch.schema, number)
+                    cleanup.callback(writer.close)
+                writer.write(batch)
+            if writer is None:
+                return []
+            return [StagedShard(shard, writer.schema) for shard in writer.finish()]
+
+    def leased_writer(self, schema: pa.Schema, number: int = 0) -> ShardWriter:
+        """Return a writer for a process that holds no lock, with shard names of its own."""
+        if self.staging.dataset.is_local:
+            with exclusive(self.staging.dataset):  # Or it could be cleared before it has a lease.
+                self.staging.renew_lease()
+        return self.shard_writer(schema, attempt=secrets.token_hex(5), number=number)
+
+    def commit(self, staged: Iterable[StagedShard]) -> Summary:
+        """Publish these shards in this order, and delete all others that this write staged.
+
+        A shard that is given twice counts once, and a repeated commit changes nothing.
+        """
+        entries = list({entry.shard.name: entry for entry in staged}.values())
+        schema = entries[0].schema if entries else self.schema
+        if schema is None:
+            raise DataError(
+                "there are no rows, so their specs are unknown. Pass type_specs to write an empty "
+                "dataset.",
+                origin=str(self.staging.dataset),
+            )
+        for entry in entries:
+            if problem := schema_difference(schema, entry.schema):
+                raise SpecMismatchError(
+                    f"some rows differ from others: {problem}. Pass type_specs."
+                )
+        shards = [entry.shard for entry in entries]
+        if not shards and not self.first_number:
+            with contextlib.closing(self.leased_writer(schema)) as writer:
+                shards = writer.finish(at_least_one=True)
+        staged_rows = Manifest(self.options.format, schema, tuple(shards))
+        self.ending().commit(self.mode, staged_rows, self.inputs)
+        return Summary.of(shards)
+
+    def abandon(self) -> None:
+        """Remove whatever was staged and not committed."""
+        self.ending().abandon(self.makes_folder)
+
+    def ending(self) -> DatasetCommit:
+        return DatasetCommit(self.staging, Outcome(self.staging.dataset, self.is_reported))
+
+
+def plan_write(
+    path: Any,
+    schema: pa.Schema | None = None,
+    mode: str = "error",
+    *,
+    rows_per_shard: int | None = None,
+    bytes_per_shard: int | None = None,
+    compression: str | None = "auto",
+    format: str | None = None,
+    filesystem: Any = None,
+    inputs: Sequence[Snapshot] = (),
+    is_reported: bool = True,
+) -> WritePlan:
+    """Check the arguments and the folder, and choose the write's id. Nothing is written.
+
+    Without `format`, an append keeps the dataset's, and any other write gives Parquet.
+    """
+    if mode not in MODES:
+        raise unknown_name("mode", mode, MODES)
+    if format is not None and format not in FILE_FORMATS:
+        raise unknown_name("format", format, FILE_FORMATS)
+    if rows_per_shard is not None:
+        rows_per_shard = whole_number("rows_per_shard", rows_per_shard)
+    if bytes_per_shard is not None:
+        bytes_per_shard = whole_number("bytes_per_shard", bytes_per_shard)
+    elif rows_per_shard is None:
+        bytes_per_shard = DEFAULT_BYTES_PER_SHARD
+    folder = resolve(path, filesystem)
+    existing = inspect_target(folder, mode, inputs)
+    kept = existing if mode == "append" else None
+    format = format or (kept.format if kept else "parquet")
+    options = ShardOptions(
+        format, checked_compression(compression, format), rows_per_shard, bytes_per_shard
+    )
+    if kept is not None:
+        require_format(folder, kept, format)
+        if schema is not None:
+            try:
+                Conformer(kept.schema, format).accept(schema)
+            except SpecMismatchError as error:
+                raise error.located(origin=str(folder)) from None
+        schema = kept.schema
+    elif schema is not None:
+        schema = storable_schema(schema, format)
+    staging = Staging(folder, secrets.token_hex(8))
+    first_number = len(kept.shards) if kept else 0
+    makes_folder = not folder.exists()
+    inputs = tuple(inputs) if mode == "overwrite" else ()  # Beam sends the plan to each worker.
+    return WritePlan(
+        staging, mode, options, schema, first_number, makes_folder, inputs, is_reported
+    )

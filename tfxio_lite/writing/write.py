@@ -1,0 +1,157 @@
+"""Write examples or batches as a dataset: all of them, or none."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
+from tfxio_lite.conversion.notebook import declared_converter
+from tfxio_lite.errors import ArgumentError, SpecMismatchError
+from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.documents.manifest import Summary
+from tfxio_lite.storage.filesystems import without_secrets
+from tfxio_lite.storage.snapshots import snapshots_behind
+from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.writing.dataset_writer import DatasetWriter
+from tfxio_lite.writing.inputs.batches import batch_items, record_batches
+from tfxio_lite.writing.inputs.examples import example_batches, require_examples
+
+
+def write_examples(
+    path: Any,
+    examples: Iterable[Mapping[str, Any]],
+    type_specs: Mapping[str, Any] | None = None,
+    mode: str = "error",
+    *,
+    generic_sparse_tensor_names: Collection[str] = (),
+    rows_per_shard: int | None = None,
+    bytes_per_shard: int | None = None,
+    compression: str | None = "auto",
+    format: str | None = None,
+    filesystem: Any = None,
+    progress: bool | None = None,
+) -> Summary:
+    """Stream dicts of unbatched values into shards, and return their rows, count and bytes.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_examples(folder, ({"id": n, "tokens": [7] * n} for n in range(5))).rows
+    5
+
+    Args:
+        path: the dataset's folder, as a path or a URI.
+        type_specs: batched specs. Without them, an append takes the dataset's, and any other
+            write infers them from the first 10,000 or so examples.
+        mode: "error", "overwrite" or "append", for when a dataset is already there. An
+            overwrite from a source of that dataset is refused if rows were added since it was
+            opened.
+        generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
+        rows_per_shard: the most rows in one file.
+        bytes_per_shard: about the largest size of one file: 128 MiB, if neither bound is given.
+        compression: "auto" compresses only the columns that shrink a lot; or "none", "snappy",
+            "zstd", "lz4", "gzip" or "brotli".
+        format: "parquet" or "arrow". By default an append keeps the dataset's, and any other
+            write gives Parquet.
+        filesystem: a pyarrow or fsspec filesystem.
+        progress: whether to show a bar. By default, only on a terminal or in a notebook.
+    """
+    require_examples(examples)
+    converter = _declared(type_specs, generic_sparse_tensor_names)
+    writer = DatasetWriter(
+        path,
+        None if converter is None else converter.arrow_schema(),
+        mode,
+        rows_per_shard=rows_per_shard,
+        bytes_per_shard=bytes_per_shard,
+        compression=compression,
+        format=format,
+        filesystem=filesystem,
+        progress=progress,
+        total_rows=len(examples) if isinstance(examples, (list, tuple)) else None,
+        inputs=snapshots_behind(examples),
+    )
+    if converter is None and writer.schema is not None:
+        converter = converter_of(writer.schema)
+        if converter is None:
+            raise SpecMismatchError(
+                "it was written from plain Arrow columns, not from tensors. Append RecordBatches "
+                "or Tables with write_batches.",
+                origin=without_secrets(str(path)),
+            )
+    schema = None if converter is None else converter.arrow_schema()
+    with writer:
+        for batch in example_batches(examples, schema):
+            writer.write(batch, is_lent=False)
+    return writer.summary
+
+
+def write_batches(
+    path: Any,
+    batches: Any,
+    type_specs: Mapping[str, Any] | None = None,
+    mode: str = "error",
+    *,
+    generic_sparse_tensor_names: Collection[str] = (),
+    rows_per_shard: int | None = None,
+    bytes_per_shard: int | None = None,
+    compression: str | None = "auto",
+    format: str | None = None,
+    filesystem: Any = None,
+    progress: bool | None = None,
+) -> Summary:
+    """Stream batches into shards. The options and the result are those of `write_examples`.
+
+    `batches` yields dicts of batched tensors, RecordBatches or Tables. It may also be just one of
+    these, a source from `open_dataset`, or anything with `__arrow_c_stream__`, like a DataFrame.
+
+    >>> import tempfile, numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_batches(folder, [{"x": np.zeros((4, 3))}] * 2, rows_per_shard=5)[:2]
+    (8, 2)
+    """
+    converter = _declared(type_specs, generic_sparse_tensor_names)
+    items, total_rows = batch_items(batches)
+    writer = DatasetWriter(
+        path,
+        None if converter is None else converter.arrow_schema(),
+        mode,
+        rows_per_shard=rows_per_shard,
+        bytes_per_shard=bytes_per_shard,
+        compression=compression,
+        format=format,
+        filesystem=filesystem,
+        progress=progress,
+        total_rows=total_rows,
+        inputs=snapshots_behind(batches),
+    )
+    if converter is None and writer.schema is not None:
+        converter = converter_of(writer.schema)
+    with writer:
+        for batch in record_batches(items, converter):
+            writer.write(batch)
+    return writer.summary
+
+
+def converter_of(schema: pa.Schema) -> TensorsToRecordBatchConverter | None:
+    """Return the converter that gives a dataset's columns, or None if there is none."""
+    layouts = stamped_layouts(schema)
+    if not layouts or not all(layout.null_free for layout in layouts):
+        return None
+    converter = declared_converter(
+        nest((layout.path, layout.spec) for layout in layouts),
+        {layout.name for layout in layouts if layout.kind == "sparse"},
+    )
+    return None if schema_difference(schema, converter.arrow_schema()) else converter
+
+
+def _declared(
+    type_specs: Mapping[str, Any] | None, generic_names: Collection[str]
+) -> TensorsToRecordBatchConverter | None:
+    if type_specs is None:
+        return None
+    if not isinstance(type_specs, Mapping):
+        hint = f" Did you mean mode={type_specs!r}?" if isinstance(type_specs, str) else ""
+        raise ArgumentError(f"type_specs must be a dict of specs, not {type_specs!r:.60}.{hint}")
+    return declared_converter(type_specs, generic_names)
