@@ -37,6 +37,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle_expect_100(self):
+        # pyarrow's Azure client loses its place when the answer comes right behind a "Continue".
+        return self.headers.get("Content-Length", "0") == "0" or super().handle_expect_100()
+
     def answer(self):
         server, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with server.lock:
@@ -67,6 +71,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    http.server.ThreadingHTTPServer.request_queue_size = 128
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.target, server.lock = sys.argv[1], threading.Lock()
         server.seen, server.failing = [], []

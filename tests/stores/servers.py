@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.stores.proxy import proxy_to
+
 AZURE_ACCOUNT = "testing"
 AZURE_KEY = base64.b64encode(b"a key for tests alone").decode()
 _START_SECONDS = 120
@@ -86,5 +88,9 @@ def azure_server():
         "--skipApiVersionCheck",
         "--silent",
     ]
-    with _running(command, "successfully listens", AZURITE_ACCOUNTS=f"{AZURE_ACCOUNT}:{AZURE_KEY}"):
-        yield f"127.0.0.1:{port}"
+    with (
+        _running(command, "successfully listens", AZURITE_ACCOUNTS=f"{AZURE_ACCOUNT}:{AZURE_KEY}"),
+        # Directly, about one in ten of pyarrow's empty uploads stalls for seven seconds.
+        proxy_to(f"127.0.0.1:{port}") as proxy,
+    ):
+        yield proxy.address

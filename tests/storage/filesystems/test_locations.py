@@ -1,5 +1,6 @@
 """A `Location` means the same on every store, through every client."""
 
+import gc
 import gzip
 import os
 import pickle
@@ -147,6 +148,7 @@ def test_a_copy_past_s3s_limit_is_whole_or_not_at_all(store, s3_server, monkeypa
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(remote_files._Ranges, "read", interrupt)
         source.copy_to(target)
+    gc.collect()  # A stream that is collected would be published.
     assert store.get("target") == b"old"
     s3_server.requests.clear()
     source.copy_to(target)
