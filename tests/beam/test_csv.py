@@ -127,8 +127,8 @@ def test_an_element_must_be_one_record(lines):
 
 @runner_timeout
 def test_one_large_file_spreads_with_its_line_breaks_intact(two_processes, tmp_path):
-    # Each quoted cell holds what looks like a row, and the file spans three blocks.
-    padding, rows = "p" * 4000, 3 * text_files.BLOCK_BYTES // 4100
+    # Each quoted cell holds what looks like a row, and the file spans three extents.
+    padding, rows = "p" * 4000, 3 * text_files.EXTENT_BYTES // 4100
     content = "".join(f'{n},"{n},""\n{n},x\n",{padding}\n' for n in range(rows))
     schema = tfmd('feature { name: "id" type: INT } feature { name: "text" type: BYTES }')
     source = tl.CsvTFXIO(saved(tmp_path, content), ["id", "text", "padding"], schema=schema)

@@ -75,16 +75,16 @@ def test_damage_fails_the_pipeline_and_names_the_file(path):
 
 
 def test_a_plain_file_is_cut_on_a_worker_and_gzip_is_not(path, tmp_path, monkeypatch):
-    monkeypatch.setattr(framing, "BLOCK_BYTES", 60)
+    monkeypatch.setattr(framing, "EXTENT_BYTES", 60)
     files = [path, write_records(tmp_path / "packed", RECORDS, "GZIP")]
     format = tl.RawTfRecordTFXIO(files, "raw")._source.format
     with monkeypatch.context() as launching:
         launching.delattr(tl.storage.filesystems.Location, "open_input")
-        splits = format.splits()
-    plain, packed = (list(format.subdivide(split)) for split in splits)
+        tasks = format.tasks()
+    plain, packed = (list(format.subdivide(task)) for task in tasks)
     assert len(plain) > 2 and len(packed) == 1
     for shares in (plain, packed):
-        batches = [batch for share in shares for batch in format.read_split(share, ["raw"])]
+        batches = [batch for share in shares for batch in format.read_task(share, ["raw"])]
         assert pa.table(pa.concat_batches(batches))["raw"].to_pylist() == [[r] for r in RECORDS]
 
 

@@ -28,8 +28,8 @@ TEXT = "n,name\n" + "".join(f"{n},Zoë 日本\n" for n in range(9))
     ],
     ids=range(7),
 )
-def test_any_block_decodes_alone(tmp_path, monkeypatch, content, encoding):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 7)
+def test_any_extent_decodes_alone(tmp_path, monkeypatch, content, encoding):
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 7)
     table = table_of(saved(tmp_path, content), encoding=encoding)
     assert table.to_pydict() == {"n": list(range(9)), "name": ["Zoë 日本"] * 9}
 
@@ -61,7 +61,7 @@ def test_a_record_past_the_limit_is_refused_before_it_is_held(
     tmp_path, monkeypatch, name, start, piece
 ):
     monkeypatch.setattr(limits, "MAX_VALUE_BYTES", 8 << 20)
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 32 << 10)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 32 << 10)
     content = (start + piece * (1 << 20)).encode()
     path = saved(tmp_path, gzip.compress(content, 1) if ".gz" in name else content, name)
     table_of(saved(tmp_path, "a\n1\n", "imports.csv"))

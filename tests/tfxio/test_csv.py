@@ -44,7 +44,7 @@ class TestTextSources(SourceContract):
     @staticmethod
     def source(request, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(text_files, "BLOCK_BYTES", 40)
+            patch.setattr(text_files, "EXTENT_BYTES", 40)
             yield OPENERS[request.param](tmp_path_factory.mktemp("source"))
 
 

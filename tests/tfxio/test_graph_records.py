@@ -52,7 +52,7 @@ def saved(tmp_path_factory):
 
 @pytest.fixture
 def lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(framing, "BLOCK_BYTES", 40)
+    monkeypatch.setattr(framing, "EXTENT_BYTES", 40)
     return write_records(tmp_path / "lines", LINES)
 
 

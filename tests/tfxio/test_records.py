@@ -48,8 +48,8 @@ def example_schema():
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(framing, "BLOCK_BYTES", 100)
+def small_extents(monkeypatch):
+    monkeypatch.setattr(framing, "EXTENT_BYTES", 100)
 
 
 def two_files(folder, records):

@@ -51,7 +51,7 @@ def test_sequence_examples_come_back(tmp_path):
 
 @pytest.mark.parametrize("name", ["a", "a.gz"])
 def test_a_failed_write_names_the_row_and_leaves_the_old_file(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(tfrecord, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(tfrecord, "EXTENT_BYTES", 64)
     path, inexact = tmp_path / name, pa.table({"x": [0.5] * 50 + [0.1]})
     tl.write_tfrecord(path, TABLE)
     before = path.read_bytes()

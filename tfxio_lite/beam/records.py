@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tfxio_lite.beam.source import DEFAULT_BATCH_BYTES, ReadSource
 from tfxio_lite.beam.spreading import Spread
-from tfxio_lite.beam.telemetry import BlockMeter, ProfileRawRecords, ProfileRecordBatches
+from tfxio_lite.beam.telemetry import ExtentMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.record_decoder import record_list
 from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.sources.source import Source
@@ -24,7 +24,7 @@ _LEAST_RECORD_BYTES = 1024
 
 
 class RawRecords(Protocol):
-    """Files whose records can be read without decoding them. Their shares are as a `Format`'s."""
+    """Files whose records can be read without decoding them. Their tasks are as a `Format`'s."""
 
     @property
     def patterns(self) -> Sequence[Location]: ...
@@ -32,11 +32,11 @@ class RawRecords(Protocol):
     @property
     def stored_bytes(self) -> int: ...
 
-    def splits(self) -> Sequence[Any]: ...
+    def tasks(self) -> Sequence[Any]: ...
 
-    def subdivide(self, split: Any, /) -> Iterable[Any]: ...
+    def subdivide(self, task: Any, /) -> Iterable[Any]: ...
 
-    def read_raw(self, share: Any, /) -> Iterable[bytes]: ...
+    def read_raw(self, task: Any, /) -> Iterable[bytes]: ...
 
 
 def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> beam.PTransform:
@@ -44,7 +44,7 @@ def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> b
     descriptors, *names = telemetry
     if descriptors is not None:
         format: Any = copy.copy(source.format)
-        format.observe = BlockMeter(descriptors, *names)
+        format.observe = ExtentMeter(descriptors, *names)
         source = dataclasses.replace(source, format=format)
     return ReadSource(source, batch_size, descriptors)
 
@@ -60,14 +60,14 @@ class ReadRecords(beam.PTransform):
         if (files := self._files) is not None:
             records = (
                 records
-                | "Spread" >> Spread(files.splits(), files.subdivide, files.stored_bytes)
+                | "Spread" >> Spread(files.tasks(), files.subdivide, files.stored_bytes)
                 | "Read" >> beam.FlatMap(_read_raw, files).with_output_types(bytes)
             )
         return _given_records(records) | "Telemetry" >> self._profile
 
 
-def _read_raw(share: Any, files: Any) -> Iterable[bytes]:  # Beam cannot check a Protocol.
-    return files.read_raw(share)
+def _read_raw(task: Any, files: Any) -> Iterable[bytes]:  # Beam cannot check a Protocol.
+    return files.read_raw(task)
 
 
 def _given_records(records: Any) -> beam.PCollection:

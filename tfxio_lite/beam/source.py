@@ -48,7 +48,7 @@ class ReadSource(beam.PTransform):
         read = _Read(self._source, self._batch_size, is_pickled=is_on_dask(begin.pipeline))
         return (
             begin
-            | "Spread" >> Spread(format.splits(), subdivide, format.stored_bytes)
+            | "Spread" >> Spread(format.tasks(), subdivide, format.stored_bytes)
             | "Read" >> beam.ParDo(read)
             | "Telemetry" >> self._profile
         )
@@ -59,9 +59,9 @@ class _Read(beam.DoFn):
     def __init__(self, source: Source, batch_size: int | None, is_pickled: bool) -> None:
         self._source, self._batch_size, self._is_pickled = source, batch_size, is_pickled
 
-    def process(self, split: Any) -> Iterator[pa.RecordBatch]:
+    def process(self, task: Any) -> Iterator[pa.RecordBatch]:
         source = self._source
-        read = map(source.described, source.format.read_split(split, source.columns))
+        read = map(source.described, source.format.read_task(task, source.columns))
         size = self._batch_size
         for batch in _in_default_sizes(read) if size is None else rebatch(read, size):
             # A pickled slice would take its whole parent along.

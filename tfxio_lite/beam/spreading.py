@@ -18,29 +18,29 @@ def is_on_dask(pipeline: beam.Pipeline) -> bool:
 
 
 class Spread(beam.PTransform):
-    """Start a pipeline with the parts of each split, so that any worker can take any part.
+    """Start a pipeline with the parts of each task, so that any worker can take any part.
 
     Args:
-        splits: picklable values, listed on the launching machine.
-        subdivide: gives the parts of one split, the same each time. It runs on a worker. Without
-            it, each split is its own only part.
-        num_bytes: the size of the files behind all splits, if it is known.
+        tasks: picklable values, listed on the launching machine.
+        subdivide: gives the parts of one task, the same each time. It runs on a worker. Without
+            it, each task is its own only part.
+        num_bytes: the size of the files behind all tasks, if it is known.
     """
 
     def __init__(
         self,
-        splits: Sequence[Any],
+        tasks: Sequence[Any],
         subdivide: Callable[[Any], Iterable[Any]] | None = None,
         num_bytes: int | None = None,
     ) -> None:
         super().__init__()
-        self._splits, self._subdivide, self._num_bytes = splits, subdivide, num_bytes or 0
+        self._tasks, self._subdivide, self._num_bytes = tasks, subdivide, num_bytes or 0
 
     def expand(self, begin: Any) -> beam.PCollection:
-        numbered = beam.Create(enumerate(self._splits), reshuffle=self._subdivide is not None)
+        numbered = beam.Create(enumerate(self._tasks), reshuffle=self._subdivide is not None)
         parts = (
             begin
-            | "Splits" >> numbered.with_output_types(tuple[int, Any])
+            | "Tasks" >> numbered.with_output_types(tuple[int, Any])
             | "Subdivide" >> beam.ParDo(_Subdivide(self._subdivide or _whole))
         )
         if is_on_dask(begin.pipeline):
@@ -57,9 +57,9 @@ class _Subdivide(beam.DoFn):
         self._subdivide = subdivide
 
     def process(self, numbered: tuple[int, Any]) -> Iterator[Any]:
-        # Keys are not random: a share that is computed again must go where it went before.
-        number, split = numbered
-        for index, part in enumerate(self._subdivide(split)):
+        # Keys are not random: a task that is computed again must go where it went before.
+        number, task = numbered
+        for index, part in enumerate(self._subdivide(task)):
             yield (number, index), part
 
 
@@ -75,8 +75,8 @@ def _dask_fillers(pipeline: beam.Pipeline, num_bytes: int) -> int:
     return partitions * (options.partition_size or _DASK_DEFAULT_PARTITION_SIZE)
 
 
-def _whole(split: Any) -> Iterable[Any]:
-    return [split]
+def _whole(task: Any) -> Iterable[Any]:
+    return [task]
 
 
 def _nothing(_: Any) -> Iterable[Any]:

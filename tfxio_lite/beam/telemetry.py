@@ -116,8 +116,8 @@ class _BatchMeter(beam.DoFn):
         _update_with_all([self._columns], present)
 
 
-class BlockMeter:
-    """Reports what `ProfileRawRecords` would, a block of records at a time."""
+class ExtentMeter:
+    """Reports what `ProfileRawRecords` would, an extent of records at a time."""
 
     def __init__(self, descriptors: Sequence[str], logical_name: str, physical_name: str) -> None:
         names = _Names(descriptors, logical_name, physical_name)

@@ -1,4 +1,4 @@
-"""A text file in any encoding, as blocks of whole records in UTF-8."""
+"""A text file in any encoding, as extents of whole records in UTF-8."""
 
 import codecs
 import contextlib
@@ -15,15 +15,15 @@ from tfxio_lite.coders.text_records import count_lines, line_error
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, also
 from tfxio_lite.formats.streams import ByteStream
 
-BLOCK_BYTES = 4 << 20
+EXTENT_BYTES = 4 << 20
 
-# What these mean depends on earlier bytes, so a block cannot be decoded alone.
+# What these mean depends on earlier bytes, so an extent cannot be decoded alone.
 _STATEFUL = ("iso2022", "utf-7", "hz", "idna", "punycode", "unicode-esc", "raw-unicode-esc")
 
 RecordEnds = Callable[[bytes], np.ndarray]
 
 
-class Block(NamedTuple):
+class Extent(NamedTuple):
     """Whole records. `offset` and `size` count the file's own uncompressed bytes."""
 
     offset: int
@@ -85,14 +85,14 @@ class TextFile:
             raise line_error(self.name, 1, f"this is not UTF-8 text. Try encoding={likely!r}.")
         return given
 
-    def blocks(
+    def extents(
         self, record_ends: RecordEnds, skipped: bytes = b"", size: int | None = None
-    ) -> Iterator[tuple[Block, bytes]]:
-        """Yield each block and its text, after the text `skipped` with which the file starts.
+    ) -> Iterator[tuple[Extent, bytes]]:
+        """Yield each extent and its text, after the text `skipped` with which the file starts.
 
-        Fingerprints hash the blocks, so where they are cut must never change.
+        Fingerprints hash the extents, so where they are cut must never change.
         """
-        encoding, size = self._encoding, size or BLOCK_BYTES
+        encoding, size = self._encoding, size or EXTENT_BYTES
         offset = encoding.stored_size(skipped)
         offset += len(encoding.mark) if marked_encoding(self._head) else 0
         line = 1 + count_lines(skipped)
@@ -105,26 +105,26 @@ class TextFile:
                 is_unfinished = bool(chunk) and len(held) < measured
                 end = 0 if is_unfinished else self._cut(held, record_ends, line, not chunk)
                 if not end:
-                    if not measured and len(held) >= BLOCK_BYTES:
+                    if not measured and len(held) >= EXTENT_BYTES:
                         measured = self._measure_record(offset, record_ends, line)
                     # Doubling keeps the work on a long record linear.
                     wanted = min(2 * len(held), limits.MAX_VALUE_BYTES + 1)
                     continue
                 data, held = bytes(memoryview(held)[:end]), held[end:]
                 wanted, measured = size, 0
-                block = Block(offset, encoding.stored_size(data), line, zlib.crc32(data))
-                yield block, data
-                offset, line = offset + block.size, line + count_lines(data)
+                extent = Extent(offset, encoding.stored_size(data), line, zlib.crc32(data))
+                yield extent, data
+                offset, line = offset + extent.size, line + count_lines(data)
         except UnicodeDecodeError as error:
             held += encoding.decode(error.object[: error.start])
             raise self._undecodable(line + count_lines(held)) from None
 
-    def read(self, block: Block) -> bytes:
+    def read(self, extent: Extent) -> bytes:
         try:
-            data = self._encoding.decode(self.stream.read(block.offset, block.size))
+            data = self._encoding.decode(self.stream.read(extent.offset, extent.size))
         except UnicodeDecodeError:
             raise self.stream.changed() from None
-        if zlib.crc32(data) != block.checksum:
+        if zlib.crc32(data) != extent.checksum:
             raise self.stream.changed()
         return data
 
@@ -155,13 +155,13 @@ class TextFile:
         length, context = 0, b""
         # Reading the record will report a byte that cannot be decoded, with its line.
         with contextlib.suppress(UnicodeDecodeError):
-            for chunk in self._chunks(offset, BLOCK_BYTES):
+            for chunk in self._chunks(offset, EXTENT_BYTES):
                 text = context + chunk
                 ends = record_ends(text)
                 length += int(ends[0]) - len(context) if len(ends) else len(chunk)
                 if length > limits.MAX_VALUE_BYTES:
                     raise self._too_long(line)
-                if len(ends) or len(context := _context(text, record_ends)) > BLOCK_BYTES:
+                if len(ends) or len(context := _context(text, record_ends)) > EXTENT_BYTES:
                     break
         return length
 

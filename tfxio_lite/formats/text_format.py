@@ -1,4 +1,4 @@
-"""What CSV and JSON Lines share: one pass that finds the blocks and types, then reads by block."""
+"""What CSV and JSON Lines share: one pass finds extents and types, then each is read alone."""
 
 import abc
 import functools
@@ -12,26 +12,32 @@ from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.streams import ByteStream
-from tfxio_lite.formats.text_files import Block, TextFile, require_encoding
+from tfxio_lite.formats.text_files import Extent, TextFile, require_encoding
 from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import Location
+
+# Saved loader states hold a digest of this text, so it must never change.
+_EXTENT_TEXT = (
+    "(({0}, Block(offset={1.offset}, size={1.size}, first_line={1.first_line}, "
+    "checksum={1.checksum})), {2})"
+)
 
 
 class Survey(NamedTuple):
     """What a pass over all files found.
 
     Attributes:
-        blocks: each block, after the index of its file and before its number of rows.
+        extents: each extent, after the index of its file and before its number of rows.
     """
 
-    blocks: list[tuple[int, Block, int]]
+    extents: list[tuple[int, Extent, int]]
     schema: pa.Schema
     with_nulls: frozenset[str]
 
 
 class TextFiles(Format):
-    """Files that are read in blocks. A fragment's locator is a file's index and a block."""
+    """Files that are read in extents. A fragment's locator is a file's index and an extent."""
 
     physical_name = "text"
 
@@ -57,8 +63,8 @@ class TextFiles(Format):
 
     @property
     @abc.abstractmethod
-    def _blocks(self) -> Iterable[tuple[int, Block, int]]:
-        """What `Survey.blocks` holds. A subclass keeps its pass over the files as `_survey`."""
+    def _extents(self) -> Iterable[tuple[int, Extent, int]]:
+        """What `Survey.extents` holds. A subclass keeps its pass over the files as `_survey`."""
 
     @property
     def description(self) -> str:
@@ -75,17 +81,18 @@ class TextFiles(Format):
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         fragments, rows_before = [], [0] * len(self._files)
-        for index, block, rows in self._blocks:
+        for index, extent, rows in self._extents:
             name = self._files[index].name
-            fragments.append(Fragment(name, rows_before[index], rows, block.size, (index, block)))
+            fragments.append(Fragment(name, rows_before[index], rows, extent.size, (index, extent)))
             rows_before[index] += rows
         return fragments
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        blocks = [(fragment.locator, fragment.num_rows) for fragment in self.fragments]
-        content = blocks, [file.partition for file in self._found], self._identifying_schema()
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        extents = ", ".join(_EXTENT_TEXT.format(*each) for each in self._extents)
+        partitions = [file.partition for file in self._found]
+        text = f"([{extents}], {partitions!r}, {self._identifying_schema()!r})"
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def _identifying_schema(self) -> str:
         return self.schema.to_string()
@@ -98,7 +105,7 @@ class InferredText(TextFiles):
     def _take_survey(self) -> Survey: ...
 
     @abc.abstractmethod
-    def _decode(self, index: int, block: Block, columns: Sequence[str]) -> Sequence[pa.Array]:
+    def _decode(self, index: int, extent: Extent, columns: Sequence[str]) -> Sequence[pa.Array]:
         """Return some of the surveyed columns."""
 
     @functools.cached_property
@@ -106,8 +113,8 @@ class InferredText(TextFiles):
         return self._take_survey()
 
     @property
-    def _blocks(self) -> Iterable[tuple[int, Block, int]]:
-        return self._survey.blocks
+    def _extents(self) -> Iterable[tuple[int, Extent, int]]:
+        return self._survey.extents
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -125,9 +132,9 @@ class InferredText(TextFiles):
         return column in self._survey.with_nulls
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        index, block = fragment.locator
+        index, extent = fragment.locator
         stored = [name for name in columns if name not in self._partitions]
-        arrays = dict(zip(stored, self._decode(index, block, stored), strict=True))
+        arrays = dict(zip(stored, self._decode(index, extent, stored), strict=True))
         for key in self._partitions.keys() & columns:
             arrays[key] = self._partitions[key].column(index, fragment.num_rows)
         schema = pa.schema([self.schema.field(name) for name in columns])

@@ -88,8 +88,8 @@ class Format(abc.ABC):
 
     @property
     def reads_before_counting(self) -> bool:
-        """Whether `read_split` can start on the rows before `fragments` is known."""
-        return type(self).splits is not Format.splits
+        """Whether `read_task` can start on the rows before `fragments` is known."""
+        return type(self).tasks is not Format.tasks
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         """Return the file that a fragment's cell came from, and its row there."""
@@ -111,17 +111,17 @@ class Format(abc.ABC):
             open_columns = [name for name in open_columns if name not in found]
         return frozenset(found)
 
-    def splits(self) -> Sequence[Any]:
-        """Return picklable shares of the rows for Beam. This runs on the launching machine.
+    def tasks(self) -> Sequence[Any]:
+        """Return picklable tasks of the rows for Beam. This runs on the launching machine.
 
         A format whose fragments are costly to list returns whole files or byte ranges here.
         """
         return self.fragments
 
-    def subdivide(self, split: Any) -> Iterable[Any]:
-        """Return the smaller shares that one split consists of. This runs on a worker."""
-        return [split]
+    def subdivide(self, task: Any) -> Iterable[Any]:
+        """Return the smaller tasks that one task consists of. This runs on a worker."""
+        return [task]
 
-    def read_split(self, split: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Yield the rows of one share that `subdivide` gave, in batches of any size."""
-        yield self.read(split, columns)
+    def read_task(self, task: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of one task that `subdivide` gave, in batches of any size."""
+        yield self.read(task, columns)

@@ -82,9 +82,9 @@ class _Examples(RecordTFXIO):
 
 def _scanned(files: RecordFiles, sequence_column: str | None) -> ExampleRows:
     rows = ExampleRows(sequence_column=sequence_column)
-    for block in files.scan():
-        with errors_in(block):
-            rows = rows.having_seen(block.records())
+    for frames in files.scan():
+        with errors_in(frames):
+            rows = rows.having_seen(frames.records())
     return rows
 
 
@@ -214,7 +214,7 @@ def open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TF
     else:
         opened = TFExampleRecord(path, filesystem=filesystem, **options)
         rows = ExampleRows(rows.features)
-    if files.spans and not len(rows.schema) and opened.raw_record_column_name is None:
+    if files.extents and not len(rows.schema) and opened.raw_record_column_name is None:
         problem = "no record has a tf.Example feature. Read other records with RawTfRecordTFXIO."
         raise DataError(problem, origin=str(files))
     opened._files = files

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfxio_lite.errors import CorruptionError
-from tfxio_lite.formats.tfrecord.framing import blocks, is_tfrecord, record_stream
+from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
 from tfxio_lite.storage.discovery import DataFile, Found, NoFilesError, find_files, summary_of
 from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Summary
 from tfxio_lite.storage.filesystems import Location, resolve_all
@@ -76,5 +76,6 @@ def _holds_records(file: DataFile) -> bool:
 
 
 def _verify_records(file: DataFile) -> Summary:
-    rows = sum(len(block.records()) for block in blocks(record_stream(file.location, file.size)))
+    stream = record_stream(file.location, file.size)
+    rows = sum(len(frames.records()) for frames in all_frames(stream))
     return Summary(rows, 1, file.size)

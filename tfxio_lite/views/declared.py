@@ -117,15 +117,15 @@ class _Retyped(Format):
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         return self._retyped(fragment.path, fragment.first_row, self._inner.read(fragment, columns))
 
-    def splits(self) -> Sequence[Any]:
-        return self._inner.splits()
+    def tasks(self) -> Sequence[Any]:
+        return self._inner.tasks()
 
-    def subdivide(self, split: Any) -> Iterable[Any]:
-        return self._inner.subdivide(split)
+    def subdivide(self, task: Any) -> Iterable[Any]:
+        return self._inner.subdivide(task)
 
-    def read_split(self, split: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        path, row = getattr(split, "path", self.description), getattr(split, "first_row", None)
-        for batch in self._inner.read_split(split, columns):
+    def read_task(self, task: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        path, row = getattr(task, "path", self.description), getattr(task, "first_row", None)
+        for batch in self._inner.read_task(task, columns):
             yield self._retyped(path, row, batch)
             row = None if row is None else row + batch.num_rows
 

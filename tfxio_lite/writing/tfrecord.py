@@ -19,7 +19,7 @@ from tfxio_lite.coders.tf_example.ragged_features import (
 )
 from tfxio_lite.coders.tf_example.wire import Pieces
 from tfxio_lite.errors import AlreadyExistsError, DataError, unknown_name
-from tfxio_lite.formats.tfrecord.framing import BLOCK_BYTES, length_checksums, record_checksums
+from tfxio_lite.formats.tfrecord.framing import EXTENT_BYTES, length_checksums, record_checksums
 from tfxio_lite.progress import progress_bar
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import Location, resolve
@@ -75,7 +75,7 @@ def write_tfrecord(
         contextlib.nullcontext() if bar is None else contextlib.closing(bar),
         atomic_file(location, replace=mode == "overwrite") as file,
     ):
-        for batch in _in_blocks(record_batches(items, None)):
+        for batch in _in_extents(record_batches(items, None)):
             try:
                 frames = framed(_encode(batch, declared, round_floats))
             except DataError as error:
@@ -104,10 +104,10 @@ def framed(records: pa.Array) -> pa.Buffer:
     return frames.joined().buffers()[2].slice(0, frames.lengths.sum())
 
 
-def _in_blocks(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.RecordBatch]:
+def _in_extents(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.RecordBatch]:
     for data in batches:
         warn_of_described_index(data.schema)
-        rows = max(data.num_rows * BLOCK_BYTES // max(size_of(data), 1), 1)
+        rows = max(data.num_rows * EXTENT_BYTES // max(size_of(data), 1), 1)
         yield from rebatch(data.to_batches() if isinstance(data, pa.Table) else [data], rows)
 
 

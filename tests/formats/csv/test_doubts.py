@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 TAGS = 'word\ttag\nHe\tO\n"\tO\nRome\tLOC\n\nfell\tO\n"\tO\n!\tO\n'
 
 
-@pytest.mark.parametrize("block_bytes", [5, 1 << 20])
+@pytest.mark.parametrize("extent_bytes", [5, 1 << 20])
 @pytest.mark.parametrize(
     ("content", "lines", "rows"),
     [
@@ -28,8 +28,8 @@ TAGS = 'word\ttag\nHe\tO\n"\tO\nRome\tLOC\n\nfell\tO\n"\tO\n!\tO\n'
         ('word\nHe\n"\nfell\n"\n', (3, 5), 4),
     ],
 )
-def test_quotes_that_swallow_rows(tmp_path, monkeypatch, block_bytes, content, lines, rows):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", block_bytes)
+def test_quotes_that_swallow_rows(tmp_path, monkeypatch, extent_bytes, content, lines, rows):
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", extent_bytes)
     path = saved(tmp_path, content)
     with pytest.warns(UserWarning, match="line {}: .*line {}.*quoting=False".format(*lines)):
         swallowed = table_of(path)
@@ -74,7 +74,7 @@ def test_real_cells_of_several_lines_are_quiet(tmp_path, content):
     ids=lambda text: text[:20],
 )
 def test_a_first_row_that_may_be_data(tmp_path, monkeypatch, content, evidence):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 500)
     path, rows = saved(tmp_path, content), content.count("\n")
     with pytest.warns(UserWarning, match=f"line 1: .*{evidence}.*column_names.*header_line=1"):
         tl.open_dataset(path)
@@ -108,7 +108,7 @@ def column_of(tmp_path, cells, **options):
     return table_of(saved(tmp_path, content), **options)["x"].to_pylist()
 
 
-@pytest.mark.parametrize("block_bytes", [2, 1 << 20])
+@pytest.mark.parametrize("extent_bytes", [2, 1 << 20])
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
@@ -118,8 +118,8 @@ def column_of(tmp_path, cells, **options):
         ("12-|3", [-12, 3]),
     ],
 )
-def test_negative_numbers_of_accounts(tmp_path, monkeypatch, block_bytes, cells, values):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", block_bytes)
+def test_negative_numbers_of_accounts(tmp_path, monkeypatch, extent_bytes, cells, values):
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", extent_bytes)
     with pytest.warns(UserWarning, match="line [23]: column 'x'.*accounting=True"):
         assert column_of(tmp_path, cells) == cells.split("|")
     assert column_of(tmp_path, f"{cells}|NA|", accounting=True) == [*values, None, None]

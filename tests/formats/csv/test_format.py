@@ -65,10 +65,10 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("block_bytes", [7, 1 << 20])
+@pytest.mark.parametrize("extent_bytes", [7, 1 << 20])
 @pytest.mark.parametrize("how", SAVED)
-def test_a_saved_file_reads_as_the_clean_one(tmp_path, monkeypatch, how, block_bytes):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", block_bytes)
+def test_a_saved_file_reads_as_the_clean_one(tmp_path, monkeypatch, how, extent_bytes):
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", extent_bytes)
     table = table_of(saved(tmp_path, SAVED[how]))
     assert table.to_pydict() == VALUES
     assert table.schema.types == [pa.int64(), pa.large_string(), pa.float64(), pa.large_string()]
@@ -154,7 +154,7 @@ def test_an_unclear_file_names_the_option_that_settles_it(
 def test_types_come_from_all_cells_and_lose_nothing(
     tmp_path, monkeypatch, cells, data_type, values
 ):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 2)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 2)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*decimal mark")
         column = table_of(saved(tmp_path, "\n".join(["x", *cells.split()])))["x"]
@@ -217,7 +217,7 @@ def test_ip_addresses_do_not_settle_the_decimal_mark(tmp_path):
     ["1.000.000.000", "192.168.100.256", "-192.168.100.200", "100.100.100", "192.168.100.200 7"],
 )
 def test_thousands_that_are_not_all_addresses_are_numbers(tmp_path, monkeypatch, cells):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 2)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 2)
     path = saved(tmp_path, "sum;unit\n" + "".join(f"{cell};EUR\n" for cell in cells.split()))
     assert table_of(path)["sum"].to_pylist() == list(map(int, cells.replace(".", "").split()))
 
@@ -253,7 +253,7 @@ def test_blank_rows_can_be_kept(tmp_path):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_bad_row_is_reported_with_file_and_line(tmp_path, monkeypatch, ending, encoding):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 50)
     content = "Title\n\na,b\n" + '1,"x\ny"\n\n' * 40 + "1,2,3\n1,x\n"
     with pytest.raises(errors.DataError, match=r"data\.csv, line 124: expected 2 .* found 3"):
         tl.open_dataset(saved(tmp_path, content.replace("\n", ending).encode(encoding)))
@@ -282,7 +282,7 @@ def test_a_changed_file_is_noticed(tmp_path):
 @pytest.mark.parametrize("row", ["x" * 3000, '"' + "x\n" * 3000], ids=["long", "unclosed"])
 def test_a_record_past_the_limit_is_refused(tmp_path, monkeypatch, row):
     monkeypatch.setattr(limits, "MAX_VALUE_BYTES", 2000)
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 100)
     with pytest.raises(errors.LimitError, match="line 3: .*2,000 bytes"):
         tl.open_dataset(saved(tmp_path, f"a\nb\n{row}\nc\n"))
 

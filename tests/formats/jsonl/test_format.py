@@ -99,7 +99,7 @@ def test_python_reads_only_the_lines_near_a_change(tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_line_is_reported_with_file_and_line(tmp_path, monkeypatch, line, message):
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 500)
     with pytest.raises(errors.DataError, match=rf"data\.jsonl, line 201: .*{message}"):
         read(tmp_path, '{"a": 1}\n\n' * 100 + line + '\n{"a": 1}\n')
 
@@ -125,7 +125,7 @@ def test_nesting_has_a_limit(tmp_path, brackets, options):
 
 def test_a_line_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUE_BYTES", 1000)
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(text_files, "EXTENT_BYTES", 100)
     with pytest.raises(errors.LimitError, match="line 2: .*1,000 bytes"):
         read(tmp_path, '{"a": ""}\n' + json.dumps({"a": "x" * 2000}))
 

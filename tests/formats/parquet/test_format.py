@@ -27,7 +27,7 @@ def test_a_manifest_spares_opening_any_shard(data, monkeypatch):
     monkeypatch.setattr(Location, "open_input", lambda at: opened.append(at.name) or open_input(at))
     parquet = ParquetFormat(data)
     assert parquet.schema.names == ["id", "words"] and not parquet.has_nulls("id")
-    assert [fragment.num_rows for fragment in parquet.splits()] == [3, 3, 3]
+    assert [fragment.num_rows for fragment in parquet.tasks()] == [3, 3, 3]
     assert parquet.fingerprint
     assert parquet.stored_bytes == sum(shard.stat().st_size for shard in shards_of(data))
     assert set(opened) == {"_manifest.json"}

@@ -44,13 +44,13 @@ def assert_is_reported(path, error=errors.CorruptionError):
         tl.verify(path)
 
 
-@pytest.fixture(params=[150, framing.BLOCK_BYTES])
-def any_block_size(request, monkeypatch):
-    monkeypatch.setattr(framing, "BLOCK_BYTES", request.param)
+@pytest.fixture(params=[150, framing.EXTENT_BYTES])
+def any_extent_size(request, monkeypatch):
+    monkeypatch.setattr(framing, "EXTENT_BYTES", request.param)
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
-@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.usefixtures("any_extent_size")
 def test_tensorflows_files_are_read_whatever_their_name(tmp_path, compression):
     inner = frames(RECORDS)
     records = [b"", bytes(500), inner, inner[:-5], *(b"x" * size for size in range(300)), b""]
@@ -94,7 +94,7 @@ def test_empty_files_hold_no_records(tmp_path):
     assert read(tmp_path) == RECORDS
 
 
-@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.usefixtures("any_extent_size")
 def test_every_cut_inside_a_record_or_a_gzip_stream_is_found(tmp_path):
     path, whole = tmp_path / "data.tfrecord", frames(RECORDS[:5])
     between_records = framing.frame_bounds(whole).tolist()
@@ -109,11 +109,11 @@ def test_every_cut_inside_a_record_or_a_gzip_stream_is_found(tmp_path):
 
 
 @pytest.mark.parametrize("is_gzip", [False, True])
-@pytest.mark.usefixtures("any_block_size")
+@pytest.mark.usefixtures("any_extent_size")
 def test_a_flipped_bit_is_found_or_changes_nothing(tmp_path, is_gzip):
     path, whole = tmp_path / "data.tfrecord", frames(RECORDS)
     stored = gzip.compress(whole, mtime=0) if is_gzip else whole
-    for bit in np.random.default_rng(framing.BLOCK_BYTES).choice(len(stored) * 8, 250, False):
+    for bit in np.random.default_rng(framing.EXTENT_BYTES).choice(len(stored) * 8, 250, False):
         data = bytearray(stored)
         data[bit // 8] ^= 1 << bit % 8
         path.write_bytes(data)
@@ -220,8 +220,10 @@ PIECES = st.recursive(
 
 @settings(max_examples=120)
 @given(st.lists(PIECES, max_size=5).map(frames), PIECES, st.sampled_from([13, 50, 4096]))
-def test_any_bytes_are_framed_as_a_plain_walk_does(tmp_path, monkeypatch, sound, tail, block_bytes):
-    monkeypatch.setattr(framing, "BLOCK_BYTES", block_bytes)
+def test_any_bytes_are_framed_as_a_plain_walk_does(
+    tmp_path, monkeypatch, sound, tail, extent_bytes
+):
+    monkeypatch.setattr(framing, "EXTENT_BYTES", extent_bytes)
     monkeypatch.setattr(framing, "_WINDOW_BYTES", 21)
     path = tmp_path / "data"
     path.write_bytes(sound + tail)

@@ -14,7 +14,7 @@ from tfxio_lite.formats.csv.layout import NUMBER, CsvLayout
 from tfxio_lite.formats.csv.types import NULL_MARKERS
 
 _TOTAL = re.compile(r'(?i)\W*((grand )?totals?)[:" ]*[,;|\t]')
-# When so many cells in a block prove to be real text of several lines, the others are too.
+# When so many cells in an extent prove to be real text of several lines, the others are too.
 _MOST_EXAMINED = 100
 # A name rarer than this in its column, like the word "word" in a corpus, is there by chance.
 _CHANCE = 1 / 1000

@@ -17,7 +17,7 @@ from tfxio_lite.formats.csv.types import (
     as_written,
     plan_columns,
 )
-from tfxio_lite.formats.text_files import Block
+from tfxio_lite.formats.text_files import Extent
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
 
@@ -56,10 +56,10 @@ class CsvFormat(InferredText):
         # Files that agree on their first row do have a header.
         guesses_header = options.header_line is None and options.column_names is None
         doubts_header = guesses_header and len(layouts) == 1
-        blocks = [
-            (index, block, rows)
+        extents = [
+            (index, extent, rows)
             for index, layout in layouts.items()
-            for block, rows in self._survey_file(index, layout, columns, doubts_header)
+            for extent, rows in self._survey_file(index, layout, columns, doubts_header)
         ]
         for name in {name for layout in layouts.values() for name in layout.unnamed}:
             if not columns[name].has_cells:  # A separator ends each line.
@@ -71,24 +71,24 @@ class CsvFormat(InferredText):
         )
         self._layouts, self._plans = layouts, plans
         with_nulls = (n for n, plan in plans.items() if plan.null_values or columns[n].has_blanks)
-        return Survey(blocks, _schema_of(plans), frozenset(with_nulls))
+        return Survey(extents, _schema_of(plans), frozenset(with_nulls))
 
     def _survey_file(
         self, index: int, layout: CsvLayout, columns: dict[str, ColumnSurvey], doubts_header: bool
-    ) -> Iterator[tuple[Block, int]]:
-        """Add a file's cells to `columns`, and yield each block with its number of rows."""
+    ) -> Iterator[tuple[Extent, int]]:
+        """Add a file's cells to `columns`, and yield each extent with its number of rows."""
         file, rows = self._files[index], None
         header = HeaderWatch(layout) if doubts_header else None
         doubts_quotes = self._options.quoting is None
-        for block, data in file.blocks(layout.syntax.record_ends, layout.preamble):
-            rows = self._rows(index, layout, block, data)
+        for extent, data in file.extents(layout.syntax.record_ends, layout.preamble):
+            rows = self._rows(index, layout, extent, data)
             cells = dict(zip(columns, _cells(layout, rows, list(columns)), strict=True))
             for name, column in columns.items():
                 column.add(cells[name], rows)
             doubts_quotes = doubts_quotes and not warn_of_swallowed_rows(layout, rows)
             if header:
                 header.add(cells, len(rows))
-            yield block, len(rows)
+            yield extent, len(rows)
         if header:
             header.warn(file.name)
         if rows:
@@ -122,16 +122,16 @@ class CsvFormat(InferredText):
                 )
         return layouts
 
-    def _rows(self, index: int, layout: CsvLayout, block: Block, data: bytes) -> Records:
-        records = layout.syntax.records(data, self._files[index].name, block.first_line)
+    def _rows(self, index: int, layout: CsvLayout, extent: Extent, data: bytes) -> Records:
+        records = layout.syntax.records(data, self._files[index].name, extent.first_line)
         skipped = records.starting_with(self._options.comment)
         if self._options.skip_blank_lines:
             skipped |= records.made_of(" \t" + layout.syntax.delimiter)
         return records.without(skipped)
 
-    def _decode(self, index: int, block: Block, columns: Sequence[str]) -> Sequence[pa.Array]:
+    def _decode(self, index: int, extent: Extent, columns: Sequence[str]) -> Sequence[pa.Array]:
         layout = self._layouts[index]
-        rows = self._rows(index, layout, block, self._files[index].read(block))
+        rows = self._rows(index, layout, extent, self._files[index].read(extent))
         cells = zip(columns, _cells(layout, rows, columns), strict=True)
         return [self._plans[name].convert(column) for name, column in cells]
 

@@ -174,7 +174,7 @@ def _names(origin: str, header: _Row, syntax: CsvSyntax) -> tuple[str, ...]:
 def _sample(file: TextFile, options: CsvOptions) -> tuple[bytes, bool]:
     """Return the first lines, enough to hold some whole records, and whether they are all."""
     grown, wanted = bytearray(), _SAMPLE_BYTES // 2
-    for _, data in file.blocks(line_ends, size=_SAMPLE_BYTES):
+    for _, data in file.extents(line_ends, size=_SAMPLE_BYTES):
         grown += data
         if len(grown) < wanted:
             continue
@@ -187,7 +187,7 @@ def _sample(file: TextFile, options: CsvOptions) -> tuple[bytes, bool]:
             return sample, False
         if is_long and options.header_line is None:
             # The first record is still open. If it is too long, this refuses it without holding it.
-            next(file.blocks(CsvSyntax(delimiters[0], options.quoting is not False).record_ends))
+            next(file.extents(CsvSyntax(delimiters[0], options.quoting is not False).record_ends))
         if len(sample) > limits.MAX_VALUE_BYTES:
             raise _no_header(file.name, sample)
     return bytes(grown), True

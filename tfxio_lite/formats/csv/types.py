@@ -128,7 +128,7 @@ class _Numbers:
 
 
 class ColumnSurvey:
-    """What the cells of one column can still be read as, after each block."""
+    """What the cells of one column can still be read as, after each extent."""
 
     def __init__(self, null_values: Sequence[str], is_text: bool, accounting: bool) -> None:
         self._null_values, self.accounting = null_values, accounting

@@ -15,7 +15,7 @@ from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.coders.text_records import Records, as_mask, joined, line_ends, require_names
 from tfxio_lite.errors import DataError, LimitError, unknown_name
 from tfxio_lite.formats.jsonl.types import Parsed, Shape, finished, parse
-from tfxio_lite.formats.text_files import Block
+from tfxio_lite.formats.text_files import Extent
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
 
@@ -53,13 +53,13 @@ class JsonLinesFormat(InferredText):
 
     def _take_survey(self) -> Survey:
         shape = Shape(text_keys=self._text_columns)
-        blocks: list[tuple[int, Block, int]] = []
+        extents: list[tuple[int, Extent, int]] = []
         present: collections.Counter[str] = collections.Counter()
         for index, file in enumerate(self._files):
-            for block, data in file.blocks(line_ends):
-                rows = self._rows(index, block, data)
+            for extent, data in file.extents(line_ends):
+                rows = self._rows(index, extent, data)
                 _learn(shape, rows, present)
-                blocks.append((index, block, len(rows)))
+                extents.append((index, extent, len(rows)))
         if not shape.fields:
             raise DataError(
                 "it is empty: no line has an object with a key.", origin=self.description
@@ -67,16 +67,16 @@ class JsonLinesFormat(InferredText):
         if unknown := [name for name in self._text_columns if name not in shape.fields]:
             raise unknown_name("column to read as text", unknown[0], shape.fields)
         _warn_of_text(shape)
-        self._shape, total = shape, sum(rows for _, _, rows in blocks)
+        self._shape, total = shape, sum(rows for _, _, rows in extents)
         with_nulls = frozenset(name for name in shape.fields if present[name] < total)
-        return Survey(blocks, pa.schema(shape.arrow_type()), with_nulls)
+        return Survey(extents, pa.schema(shape.arrow_type()), with_nulls)
 
-    def _rows(self, index: int, block: Block, data: bytes) -> Records:
-        lines = Records.cut(data, line_ends(data), self._files[index].name, block.first_line)
+    def _rows(self, index: int, extent: Extent, data: bytes) -> Records:
+        lines = Records.cut(data, line_ends(data), self._files[index].name, extent.first_line)
         return lines.without(lines.made_of(" \t"))
 
-    def _decode(self, index: int, block: Block, columns: Sequence[str]) -> Sequence[pa.Array]:
-        rows = self._rows(index, block, self._files[index].read(block))
+    def _decode(self, index: int, extent: Extent, columns: Sequence[str]) -> Sequence[pa.Array]:
+        rows = self._rows(index, extent, self._files[index].read(extent))
         types = [self._survey.schema.field(name).type for name in columns]
         if not len(rows) or not columns:
             return [pa.nulls(0, data_type) for data_type in types]

@@ -1,4 +1,4 @@
-"""A snapshot of TFRecord files, and the blocks of records in them."""
+"""A snapshot of TFRecord files, and the extents of records in them."""
 
 import contextlib
 import functools
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord import framing
-from tfxio_lite.formats.tfrecord.framing import Block
+from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import resolve_all
 
 
-class Span(NamedTuple):
-    """Where a block lies, and a digest of its records' checksums."""
+class Extent(NamedTuple):
+    """Where some whole records lie, and a digest of their checksums."""
 
     file: int
     offset: int
@@ -25,13 +25,15 @@ class Span(NamedTuple):
     digest: bytes
 
     @classmethod
-    def of(cls, file: int, block: Block) -> "Span":
-        digest = hashlib.sha256(block.stored_checksums().tobytes()).digest()[:16]
-        return cls(file, block.offset, block.size, block.first_record, block.num_records, digest)
+    def of(cls, file: int, frames: Frames) -> "Extent":
+        digest = hashlib.sha256(frames.stored_checksums().tobytes()).digest()[:16]
+        return cls(
+            file, frames.offset, frames.size, frames.first_record, frames.num_records, digest
+        )
 
 
-# What one Beam worker reads: a whole file, by its number, or a block.
-Share = int | Span
+# What one Beam worker reads: a whole file, by its number, or an extent.
+RecordTask = int | Extent
 
 
 class RecordFiles:
@@ -40,7 +42,7 @@ class RecordFiles:
     def __init__(self, patterns: Any, filesystem: Any = None) -> None:
         self.patterns = resolve_all(patterns, filesystem)
         self._streams: dict[int, ByteStream] = {}
-        self._spans: list[Span] | None = None
+        self._extents: list[Extent] | None = None
 
     def __str__(self) -> str:
         more = len(self.patterns) - 1
@@ -55,50 +57,50 @@ class RecordFiles:
         return sum(entry.size for entry in self.entries)
 
     @property
-    def spans(self) -> Sequence[Span]:
-        if self._spans is None:
+    def extents(self) -> Sequence[Extent]:
+        if self._extents is None:
             for _ in self.scan():
                 pass
-        return self._spans or []
+        return self._extents or []
 
-    def scan(self) -> Iterator[Block]:
-        """Yield every block. A whole pass also finds the spans, which saves another."""
-        spans = []
-        for file in self.splits():
-            for block in self.blocks(file):
-                spans.append(Span.of(file, block))
-                yield block
-        if self._spans is None:
-            self._spans = spans
+    def scan(self) -> Iterator[Frames]:
+        """Yield all frames. A whole pass also finds the extents, which saves another."""
+        extents = []
+        for file in self.tasks():
+            for frames in self.frames_of(file):
+                extents.append(Extent.of(file, frames))
+                yield frames
+        if self._extents is None:
+            self._extents = extents
 
-    def blocks(self, share: Share) -> Iterable[Block]:
-        if isinstance(share, Span):
-            return [self.block(share)]
-        return framing.blocks(self._stream(share))
+    def frames_of(self, task: RecordTask) -> Iterable[Frames]:
+        if isinstance(task, Extent):
+            return [self.read(task)]
+        return framing.all_frames(self._stream(task))
 
-    def block(self, span: Span) -> Block:
-        stream = self._stream(span.file)
-        block = framing.read_block(stream, span.offset, span.size, span.first_record)
-        if Span.of(span.file, block) != span:
+    def read(self, extent: Extent) -> Frames:
+        stream = self._stream(extent.file)
+        frames = framing.read_frames(stream, extent.offset, extent.size, extent.first_record)
+        if Extent.of(extent.file, frames) != extent:
             raise stream.changed()
-        return block
+        return frames
 
-    def read_raw(self, share: Share) -> Iterator[bytes]:
-        for block in self.blocks(share):
-            yield from block.records()
+    def read_raw(self, task: RecordTask) -> Iterator[bytes]:
+        for frames in self.frames_of(task):
+            yield from frames.records()
 
-    def splits(self) -> Sequence[int]:
+    def tasks(self) -> Sequence[int]:
         return range(len(self.entries))
 
-    def subdivide(self, file: int) -> Iterable[Share]:
-        """Cut a large plain file into blocks.
+    def subdivide(self, file: int) -> Iterable[RecordTask]:
+        """Cut a large plain file into extents.
 
         That takes a pass over its headers: bytes inside a record may look like any number of
         frames, so only the chain from the start tells where a record begins.
         """
-        if self.entries[file].size <= framing.BLOCK_BYTES or self._stream(file).compressed:
+        if self.entries[file].size <= framing.EXTENT_BYTES or self._stream(file).compressed:
             return [file]
-        return (Span.of(file, block) for block in self.blocks(file))
+        return (Extent.of(file, frames) for frames in self.frames_of(file))
 
     def _stream(self, file: int) -> ByteStream:
         if file not in self._streams:
@@ -108,10 +110,10 @@ class RecordFiles:
 
 
 @contextlib.contextmanager
-def errors_in(block: Block) -> Iterator[None]:
-    """Name the file, and the record's place there, in an error about one of a block's records."""
+def errors_in(frames: Frames) -> Iterator[None]:
+    """Name the file, and the record's place there, in an error about one of these records."""
     try:
         yield
     except DataError as error:
-        row = None if error.row is None else block.first_record + error.row
-        raise error.located(origin=str(block.location), row=row) from error.__cause__
+        row = None if error.row is None else frames.first_record + error.row
+        raise error.located(origin=str(frames.location), row=row) from error.__cause__

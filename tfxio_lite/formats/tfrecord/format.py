@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import RecordDecoder
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.formats.tfrecord.files import RecordFiles, Share, errors_in
-from tfxio_lite.formats.tfrecord.framing import Block
+from tfxio_lite.formats.tfrecord.files import RecordFiles, RecordTask, errors_in
+from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.sources.contract import Format, Fragment
 
 
 @dataclasses.dataclass(eq=False)
 class RecordFormat(Format):
-    """A fragment is one block of a file.
+    """A fragment is one extent of a file.
 
     Attributes:
-        observe: is shown the sizes of the records of each block that Beam reads.
+        observe: is shown the sizes of the records of each extent that Beam reads.
     """
 
     files: RecordFiles | None
@@ -44,34 +44,34 @@ class RecordFormat(Format):
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         fragments, first_row = [], 0
-        for span in self._files.spans:
-            rows = span.num_records
+        for extent in self._files.extents:
+            rows = extent.num_records
             if not self.decoder.one_row_a_record:
-                rows = self._decode(self._files.block(span), []).num_rows
-            first_row = first_row if span.offset else 0
-            path = str(self._files.entries[span.file].location)
-            fragments.append(Fragment(path, first_row, rows, span.size, span))
+                rows = self._decode(self._files.read(extent), []).num_rows
+            first_row = first_row if extent.offset else 0
+            path = str(self._files.entries[extent.file].location)
+            fragments.append(Fragment(path, first_row, rows, extent.size, extent))
             first_row += rows
         return fragments
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(span.digest for span in self._files.spans)).hexdigest()
+        return hashlib.sha256(b"".join(extent.digest for extent in self._files.extents)).hexdigest()
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        return self._decode(self._files.block(fragment.locator), columns)
+        return self._decode(self._files.read(fragment.locator), columns)
 
-    def splits(self) -> Sequence[int]:
-        return self._files.splits()
+    def tasks(self) -> Sequence[int]:
+        return self._files.tasks()
 
-    def subdivide(self, split: int) -> Iterable[Share]:
-        return self._files.subdivide(split)
+    def subdivide(self, task: int) -> Iterable[RecordTask]:
+        return self._files.subdivide(task)
 
-    def read_split(self, split: Share, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for block in self._files.blocks(split):
+    def read_task(self, task: RecordTask, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        for frames in self._files.frames_of(task):
             if self.observe is not None:
-                self.observe(block.record_sizes())
-            yield self._decode(block, columns)
+                self.observe(frames.record_sizes())
+            yield self._decode(frames, columns)
 
     @property
     def _files(self) -> RecordFiles:
@@ -82,7 +82,7 @@ class RecordFormat(Format):
             )
         return self.files
 
-    def _decode(self, block: Block, columns: Sequence[str]) -> pa.RecordBatch:
+    def _decode(self, frames: Frames, columns: Sequence[str]) -> pa.RecordBatch:
         decoder = self.decoder.select({(column,) for column in columns})
-        with errors_in(block):
-            return decoder.decode(block.records(), block.first_record).batch.select(columns)
+        with errors_in(frames):
+            return decoder.decode(frames.records(), frames.first_record).batch.select(columns)

@@ -17,7 +17,7 @@ from tfxio_lite.storage.filesystems import Location
 
 HEADER_BYTES = 12
 # About the size of a fragment. Shuffled orders depend on it.
-BLOCK_BYTES = 4 << 20
+EXTENT_BYTES = 4 << 20
 
 _HEADER = struct.Struct("<QI")
 _FRAME_BYTES = HEADER_BYTES + 4
@@ -77,7 +77,7 @@ def is_tfrecord(location: Location) -> bool:
         return False
 
 
-class Block(NamedTuple):
+class Frames(NamedTuple):
     """Whole frames that follow one another.
 
     Attributes:
@@ -143,38 +143,38 @@ class Block(NamedTuple):
         return f"record {self.first_record + index} (at byte {self.offset + self.bounds[index]})"
 
 
-def blocks(stream: ByteStream) -> Iterator[Block]:
+def all_frames(stream: ByteStream) -> Iterator[Frames]:
     """Yield all of a file's frames, with their lengths checked."""
-    block = Block(stream.location, 0, 0, b"", np.zeros(1, np.int64))
+    frames = Frames(stream.location, 0, 0, b"", np.zeros(1, np.int64))
     held: list[bytes] = []
     missing = HEADER_BYTES
-    for chunk in stream.chunks(0, BLOCK_BYTES):
+    for chunk in stream.chunks(0, EXTENT_BYTES):
         held.append(chunk)
         missing -= len(chunk)
         if missing > 0:  # Memory grows with the bytes that exist, not with those that are claimed.
             continue
-        data, offset = b"".join(held), block.offset + block.size
-        first_record = block.first_record + block.num_records
-        block = Block(stream.location, offset, first_record, data, frame_bounds(data))
-        held, frame_size = [data[block.size :]], block.next_frame_size()
+        data, offset = b"".join(held), frames.offset + frames.size
+        first_record = frames.first_record + frames.num_records
+        frames = Frames(stream.location, offset, first_record, data, frame_bounds(data))
+        held, frame_size = [data[frames.size :]], frames.next_frame_size()
         missing = frame_size - len(held[0])
-        ends_inside = offset + block.size + frame_size > stream.stored_size
+        ends_inside = offset + frames.size + frame_size > stream.stored_size
         if held[0] and ends_inside and not stream.compressed:
-            raise block.cut_short()
-        if block.num_records:
-            yield block
+            raise frames.cut_short()
+        if frames.num_records:
+            yield frames
     if any(held):
-        raise block.cut_short()
+        raise frames.cut_short()
 
 
-def read_block(stream: ByteStream, offset: int, size: int, first_record: int) -> Block:
-    """Read again what `blocks` once gave."""
+def read_frames(stream: ByteStream, offset: int, size: int, first_record: int) -> Frames:
+    """Read again what `all_frames` once gave."""
     data = stream.read(offset, size)
-    block = Block(stream.location, offset, first_record, data, frame_bounds(data))
-    if block.size != size:
-        block.next_frame_size()
+    frames = Frames(stream.location, offset, first_record, data, frame_bounds(data))
+    if frames.size != size:
+        frames.next_frame_size()
         raise stream.changed()
-    return block
+    return frames
 
 
 def frame_bounds(data: bytes) -> np.ndarray:

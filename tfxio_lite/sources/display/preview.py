@@ -36,11 +36,11 @@ def tensor_table(layouts: Layouts) -> list[tuple[str, str, str, list[int | None]
 
 
 def first_batches(source: Source, rows: int) -> Iterator[pa.RecordBatch]:
-    """Yield the first rows. Beam's shares give them without a count of all the others."""
+    """Yield the first rows. Beam's tasks give them without a count of all the others."""
     format = source.format
-    for split in format.splits() if rows else ():
-        for share in format.subdivide(split):
-            for batch in format.read_split(share, source.columns):
+    for task in format.tasks() if rows else ():
+        for part in format.subdivide(task):
+            for batch in format.read_task(part, source.columns):
                 yield source.described(batch.slice(0, rows))
                 if (rows := rows - batch.num_rows) <= 0:
                     return
