@@ -39,3 +39,12 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real input files in ../shared/data are absent")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels_take_small_input():
+    """Otherwise the path that a test takes would depend on how much earlier tests had read."""
+    from tfxio_lite.kernels.declaring import kernel_mode
+
+    with kernel_mode("always"):
+        yield

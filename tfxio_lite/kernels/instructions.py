@@ -1,0 +1,101 @@
+"""The LLVM code of `machine`'s operations."""
+
+from collections.abc import Callable, Sequence
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+from numba.extending import intrinsic
+
+_I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+
+class _Call:
+    """One use of an operation, whose integer arguments have all become int64."""
+
+    def __init__(
+        self,
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+        checked: bool,
+    ) -> None:
+        self.context, self.builder, self.arguments = context, builder, arguments
+        self._types, self._checked = signature.args, checked
+
+    def pointer(self, position: int, size: ir.Value, element: ir.Type) -> ir.Value:
+        """The address of `size` bytes, from the array at `position` and the place after it."""
+        builder, place = self.builder, self.arguments[position + 1]
+        array = self.context.make_array(self._types[position])(
+            self.context, builder, self.arguments[position]
+        )
+        if self._checked:
+            total = builder.mul(array.nitems, array.itemsize)
+            outside = builder.or_(
+                builder.icmp_unsigned(">", place, total),
+                builder.icmp_unsigned(">", size, builder.sub(total, place)),
+            )
+            with builder.if_then(outside, likely=False):
+                self.context.call_conv.return_user_exc(builder, IndexError, ("out of bounds",))
+        start = builder.bitcast(array.data, _I8.as_pointer())
+        return builder.bitcast(builder.gep(start, [place], inbounds=True), element.as_pointer())
+
+    def load(self, word: ir.IntType) -> ir.Value:
+        value = self.builder.load(self.pointer(0, _I64(word.width // 8), word), align=1)
+        return self.builder.zext(value, _I64)
+
+    def store(self, word: ir.IntType) -> None:
+        value = self.builder.trunc(self.arguments[2], word)
+        self.builder.store(value, self.pointer(0, _I64(word.width // 8), word), align=1)
+
+    def copy(self) -> None:
+        size = self.arguments[4]
+        target, source = self.pointer(0, size, _I8), self.pointer(2, size, _I8)
+        cgutils.raw_memmove(self.builder, target, source, size, 1)
+
+
+# Each operation's arguments (an array to read, one to write, or an integer), result and code.
+_OPERATIONS: dict[str, tuple[str, types.Type, Callable[[_Call], ir.Value | None]]] = {
+    "load_u8": ("ri", types.int64, lambda call: call.load(_I8)),
+    "load_u32": ("ri", types.int64, lambda call: call.load(_I32)),
+    "load_i64": ("ri", types.int64, lambda call: call.load(_I64)),
+    "store_u32": ("wii", types.none, lambda call: call.store(_I32)),
+    "store_i64": ("wii", types.none, lambda call: call.store(_I64)),
+    "copy_bytes": ("wirii", types.none, _Call.copy),
+    "trailing_zeros": ("i", types.int64, lambda call: call.builder.cttz(call.arguments[0], _I1(0))),
+    "count_ones": ("i", types.int64, lambda call: call.builder.ctpop(call.arguments[0])),
+}
+
+
+def _fits(kind: str, given: types.Type) -> bool:
+    if kind == "i":
+        return isinstance(given, types.Integer)
+    return isinstance(given, types.Array) and given.layout == "C" and (kind == "r" or given.mutable)
+
+
+def instruction(name: str, checked: bool) -> object:
+    """What compiled code calls in place of the operation `name`."""
+    kinds, result, generate = _OPERATIONS[name]
+
+    def code(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, packed: list[ir.Value]
+    ) -> ir.Value:
+        given = signature.args[0]
+        wanted = [types.int64 if kind == "i" else t for kind, t in zip(kinds, given, strict=True)]
+        values = cgutils.unpack_tuple(builder, packed[0])
+        arguments = [
+            context.cast(builder, *each) for each in zip(values, given, wanted, strict=True)
+        ]
+        value = generate(_Call(context, builder, result(*wanted), arguments, checked))
+        return context.get_dummy_value() if value is None else value
+
+    def typed(_context: object, *given: types.Type) -> tuple[Signature, object] | None:
+        if len(given) != len(kinds) or not all(map(_fits, kinds, given)):
+            return None
+        return result(types.StarArgTuple.from_types(given)), code
+
+    typed.__name__ = name
+    return intrinsic(typed)

@@ -1,0 +1,60 @@
+"""The processor's own operations, for kernels and steps. `instructions` generates their code.
+
+Places count bytes from the start of a contiguous array of any type, and need no alignment. Words
+are little-endian. The caller checks the bounds; the "checked" mode raises IndexError if it did not.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+_Operation = TypeVar("_Operation", bound=Callable[..., object])
+
+
+def _operation(declaration: _Operation) -> _Operation:
+    vars(declaration)["is_operation"] = True
+    return declaration
+
+
+# mypy: disable-error-code="empty-body"
+
+
+@_operation
+def load_u8(array: np.ndarray, place: int) -> int:
+    """The byte at `place`, as an int64. Unlike an index, it spends no time on negative places."""
+
+
+@_operation
+def load_u32(array: np.ndarray, place: int) -> int:
+    """The four bytes at `place`, as an int64 that is not negative."""
+
+
+@_operation
+def load_i64(array: np.ndarray, place: int) -> int:
+    """The eight bytes at `place`, as an int64."""
+
+
+@_operation
+def store_u32(array: np.ndarray, place: int, value: int) -> None:
+    """Writes the low four bytes of `value` at `place`."""
+
+
+@_operation
+def store_i64(array: np.ndarray, place: int, value: int) -> None:
+    """Writes the eight bytes of `value` at `place`."""
+
+
+@_operation
+def copy_bytes(target: np.ndarray, to: int, source: np.ndarray, start: int, size: int) -> None:
+    """C's memmove. A small constant size becomes one load and one store."""
+
+
+@_operation
+def trailing_zeros(word: int) -> int:
+    """The number of zero bits below the lowest one bit: 64 for 0."""
+
+
+@_operation
+def count_ones(word: int) -> int:
+    """The number of one bits among the 64."""
