@@ -118,6 +118,13 @@ class Build:
         return {f"given/1.0.0/{file}" for file in (*files, "dataset_info.json")}
 
 
+class SmallRebuild(Build):
+    """One split of one shard, for servers, where each call takes a request."""
+
+    def __init__(self):
+        self.old, self.new = {"train": [1]}, {"train": [5]}
+
+
 class MirrorCopy(Build):
     def __init__(self):
         super().__init__(is_rebuild=False)
@@ -140,4 +147,9 @@ SCENARIOS = {
     "first build": Build(is_rebuild=False),
     "rebuild": Build(is_rebuild=True),
     "mirror copy": MirrorCopy(),
+}
+ON_SERVERS = {
+    "new tfrecord": SCENARIOS["new tfrecord"],
+    "overwrite": SCENARIOS["overwrite"],
+    "rebuild": SmallRebuild(),
 }

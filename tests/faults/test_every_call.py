@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 
 from tests.faults.injection import Fault, Killed
-from tests.faults.scenarios import SCENARIOS
+from tests.faults.scenarios import ON_SERVERS, SCENARIOS
 from tests.stores.fixtures import OBJECT_STORES
 from tfxio_lite.errors import StorageError, UnknownOutcomeError
 from tfxio_lite.storage import staging
@@ -39,7 +39,6 @@ QUICK = {
     ("rebuild", "bucket"): ("outage",),
     ("mirror copy", "share"): ("lost answer",),
 }
-ON_SERVERS = ("new tfrecord", "overwrite", "rebuild")
 
 
 def outcome_of(scenario, path, options, fault):
@@ -145,12 +144,12 @@ def test_each_call_goes_wrong(name, simulated, kind):
 
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("kind", ["lost answer", "interrupt"])
+@pytest.mark.parametrize("kind", ["lost answer", "late interrupt"])
 @pytest.mark.parametrize("name", ON_SERVERS)
 @pytest.mark.parametrize("store", OBJECT_STORES, indirect=True)
 def test_each_call_goes_wrong_on_a_server(store, name, kind):
     options = store.options
-    check_each_call(SCENARIOS[name], kind, lambda step: (store.path(f"{step}/data"), options))
+    check_each_call(ON_SERVERS[name], kind, lambda step: (store.path(f"{step}/data"), options))
 
 
 def write_until_killed(store, scenario, path, step):
@@ -178,4 +177,4 @@ def test_a_process_is_killed_at_each_call(store, name):
 
     options = store.options
     place = lambda step: (store.path(f"{step}/data"), options)  # noqa: E731
-    check_each_call(SCENARIOS[name], "SIGKILL", place, run=run)
+    check_each_call(ON_SERVERS[name], "SIGKILL", place, run=run)
