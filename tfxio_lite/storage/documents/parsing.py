@@ -5,12 +5,14 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
+from msgspec import Meta
 
 from tfxio_lite.errors import CorruptionError, Error, UnsupportedError
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.versioned import MALFORMED, Count, NewerVersionError
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -19,8 +21,12 @@ T = TypeVar("T")
 class RowGroup(NamedTuple):
     """Rows that are decoded together, and about how many bytes they then take."""
 
-    rows: int
-    num_bytes: int
+    rows: Annotated[int, Meta(ge=1, lt=1 << 48)]
+    num_bytes: Count
+
+
+Crc32 = Annotated[int, Meta(ge=0, lt=1 << 32)]
+SchemaText = Annotated[str, Meta(description="An Arrow IPC schema message, in base64.")]
 
 
 def damaged(location: Location, problem: str) -> CorruptionError:
@@ -34,14 +40,12 @@ def parsing(location: Location, what: str) -> Iterator[None]:
         yield
     except Error:
         raise
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        RecursionError,
-        OSError,
-        pa.ArrowException,
-    ) as error:
+    except NewerVersionError as error:
+        raise UnsupportedError(
+            f"{location} has format version {error.version}, and this tfxio_lite reads up to "
+            f"version {error.newest}. Run: pip install --upgrade tfxio-lite"
+        ) from None
+    except (*MALFORMED, OSError, pa.ArrowException) as error:
         raise damaged(location, f"{what} is malformed ({error!r:.200})") from None
 
 

@@ -13,15 +13,19 @@ import json
 import os
 import struct
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
+import msgspec
 import pyarrow as pa
+from msgspec import Meta
 from zlib_ng import zlib_ng
 
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.manifest import Shard
-from tfxio_lite.storage.documents.parsing import FORMAT_VERSION, RowGroup, count, damaged, typed
+from tfxio_lite.storage.documents.parsing import Crc32, RowGroup, SchemaText, damaged
 from tfxio_lite.storage.filesystems import Location, read_range
+from tfxio_lite.typing import JsonObject
+from tfxio_lite.versioned import Count, Readers, to_document
 
 END_MAGIC = {"parquet": b"PAR1", "arrow": b"ARROW1"}
 ALIGNMENT = 64  # That of Arrow's own buffers, and what TensorFlow needs to share one.
@@ -33,16 +37,37 @@ _FIRST_GUESS_BYTES = 64 << 10
 _LOCAL_GAP_BYTES, _REMOTE_GAP_BYTES = 4 << 10, 64 << 10
 
 
-@dataclasses.dataclass(frozen=True)
-class Seal:
-    schema_text: str
+class Seal(msgspec.Struct, frozen=True, tag_field="format_version", tag=1):
+    """The seal before a shard's footer. A key that readers may ignore needs no new version."""
+
+    schema_text: SchemaText = msgspec.field(name="arrow_schema")
     row_groups: tuple[RowGroup, ...]
     columns_with_nulls: tuple[str, ...]
-    span_ends: Sequence[int]
-    span_crcs: Sequence[int]
+    span_ends: Annotated[
+        list[Count],
+        Meta(
+            min_length=1,
+            description="Where the header ends, and then each column of each row group (Parquet) "
+            "or each record batch (Arrow). The last span ends at the seal.",
+        ),
+    ]
+    span_crcs: Annotated[list[Crc32], Meta(description="The CRC-32 of each span.")]
 
     def span(self, index: int) -> tuple[int, int]:
         return self.span_ends[index - 1] if index else 0, self.span_ends[index]
+
+
+def _read_version_1(document: JsonObject) -> Seal:
+    seal = msgspec.convert(document, Seal)
+    ends, groups = seal.span_ends, seal.row_groups
+    if len(ends) != len(seal.span_crcs) or ends != sorted(ends):
+        raise ValueError("its spans are not in order, each with a checksum")
+    if bool(groups) != (len(ends) > 1) or (len(ends) - 1) % max(1, len(groups)):
+        raise ValueError("its spans are not those of its row groups")
+    return seal
+
+
+READERS = Readers("format_version", {1: _read_version_1})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,27 +96,10 @@ class Footer:
         if magic != _MAGIC or crc != zlib_ng.crc32(self.native, zlib_ng.crc32(text)):
             raise damaged(self.location, "the checksum of its footer does not match")
         with parsing.parsing(self.location, "its seal"):
-            document = typed(json.loads(text), dict)
-            parsing.require_known_version(self.location, document["format_version"])
-            ends, crcs = typed(document["span_ends"], list), typed(document["span_crcs"], list)
-            if set(map(type, ends + crcs)) != {int} or len(ends) != len(crcs):
-                raise ValueError("its spans are not numbers in pairs")
-            if ends != sorted(ends) or count(ends[0]) < 0 or ends[-1] != self._seal_start:
+            seal = READERS.read(json.loads(text))
+            if seal.span_ends[-1] != self.file_size - len(self.data):
                 raise ValueError("its spans do not cover the file")
-            groups = parsing.row_groups(document["row_groups"])
-            if bool(groups) != (len(ends) > 1) or (len(ends) - 1) % max(1, len(groups)):
-                raise ValueError("its spans are not those of its row groups")
-            return Seal(
-                typed(document["arrow_schema"], str),
-                groups,
-                parsing.names(document["columns_with_nulls"]),
-                ends,
-                crcs,
-            )
-
-    @property
-    def _seal_start(self) -> int:
-        return self.file_size - len(self.data)
+            return seal
 
 
 def seal_file(
@@ -113,15 +121,10 @@ def seal_file(
             crcs.append(crc_of_next(file, end - start))
             whole = zlib_ng.crc32_combine(whole, crcs[-1], end - start)
         native = file.read()
-        document = {
-            "format_version": FORMAT_VERSION,
-            "arrow_schema": parsing.schema_to_text(schema),
-            "row_groups": row_groups,
-            "columns_with_nulls": columns_with_nulls,
-            "span_ends": ends,
-            "span_crcs": crcs,
-        }
-        text = json.dumps(document, separators=(",", ":")).encode()
+        seal = Seal(
+            parsing.schema_to_text(schema), tuple(row_groups), tuple(columns_with_nulls), ends, crcs
+        )
+        text = json.dumps(to_document(seal), separators=(",", ":")).encode()
         crc = zlib_ng.crc32(native, zlib_ng.crc32(text))
         footer = text + _TRAILER.pack(len(text), crc, _MAGIC) + native
         file.seek(data_size)
