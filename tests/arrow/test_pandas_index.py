@@ -28,9 +28,11 @@ def test_a_file_gives_its_index_as_a_column(tmp_path, suffix):
         with pa.ipc.new_file(path, (table := pa.table(FRAME)).schema) as writer:
             writer.write(table)
     source = pickle.loads(pickle.dumps(tl.open_dataset(path)))
-    assert pa.table(source).to_pydict() == COLUMNS
-    assert source.take([4, 1]).to_pandas().index.tolist() == [92, 98]
-    assert columns_of(path, ["user"]) == {"user": COLUMNS["user"]}
+    with pytest.warns(UserWarning, match="'user' is made from the range") as caught:
+        assert pa.table(source).to_pydict() == COLUMNS
+        assert source.take([4, 1]).to_pandas().index.tolist() == [92, 98]
+        assert columns_of(path, ["user"]) == {"user": COLUMNS["user"]}
+    assert len(caught) == 2
     tl.write_batches(tmp_path / "copy", tl.open_dataset(path, ["v"]))
     assert columns_of(tmp_path / "copy") == {"v": COLUMNS["v"]}
 
@@ -39,7 +41,15 @@ def test_files_agree_whether_they_store_the_index_or_describe_it(tmp_path):
     FRAME[:2].to_parquet(tmp_path / "a.parquet")
     FRAME[2:3].to_parquet(tmp_path / "b.parquet", index=True)
     FRAME[3:].to_parquet(tmp_path / "c.parquet")
-    assert columns_of(tmp_path) == COLUMNS
+    with pytest.warns(UserWarning, match="'user' is made from the range"):
+        assert columns_of(tmp_path) == COLUMNS
+
+
+def test_an_index_that_some_files_lack_is_left_out(tmp_path):
+    FRAME[:2].to_parquet(tmp_path / "a.parquet")
+    FRAME[2:].reset_index(drop=True).to_parquet(tmp_path / "b.parquet")
+    with pytest.warns(UserWarning, match="'user' is left out"):
+        assert columns_of(tmp_path) == {"v": COLUMNS["v"]}
 
 
 def test_frames_are_written_with_their_index(tmp_path):
@@ -60,7 +70,9 @@ def test_an_index_that_is_no_data_adds_no_column(tmp_path):
 def test_a_range_that_may_not_fit_the_rows_is_named(tmp_path):
     table = pa.table(FRAME).sort_by([("v", "descending")])
     pq.write_table(table[:2], tmp_path / "cut.parquet")
+    pq.write_table(table, tmp_path / "sorted.parquet")
     for take in (
+        lambda: columns_of(tmp_path / "sorted.parquet"),
         lambda: tl.open_dataset(table),
         lambda: tl.open_dataset(tmp_path / "cut.parquet"),
         lambda: tl.write_batches(tmp_path / "data", table),

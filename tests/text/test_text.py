@@ -1,3 +1,4 @@
+import html
 import json
 import warnings
 
@@ -14,6 +15,7 @@ import tfxio_lite as tl
 from tfxio_lite import datasets as tfds
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.text import TextDataset, Vocabulary
+from tfxio_lite.text.held_out import warn_if_held_out
 
 SENTENCES = [" ".join(["word"] * (row * 7 % 23)) for row in range(100)]
 
@@ -216,6 +218,28 @@ def test_markers_that_a_tokenizer_adds_stay_markers():
         assert marked(["a", ""]) == [[2, 4, 3, 0], [2, 3, 0]]
     with pytest.warns(UserWarning, match="add_markers=True"):
         assert marked(["a", "<S> a </s> <pad>"]) == [[2, 4, 3, 0], [2, 1, 4, 1, 1, 3, 0]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_markers_at_the_ends_stay_whatever_the_text_holds():
+    def ids(sentence, **options):
+        return id_lists(TextDataset(labelled([sentence]), **options))[0]
+
+    own = {"tokenizer": lambda text: ["<s>", *text.split(), "</s>"], "add_markers": False}
+    assert ids("was<s>5</s>now", **own) == [2, 4, 3]
+    assert ids("a <S> a", **own) == [2, 4, 5, 4, 3]
+    assert ids("<s> a b </s>", add_markers=False) == [2, 4, 5, 3]
+    assert ids("a &lt;s&gt;", tokenizer=lambda text: html.unescape(text).split()) == [2, 4, 1, 3]
+    assert ids("a. a", tokenizer=lambda t: t.replace(".", " </s>").split()) == [2, 4, 3, 4, 3]
+
+
+def test_the_usual_layouts_of_held_out_data_are_known():
+    for path in ("test/data.csv", "test/part-*", "test_data/", "x/test_set", "testset.csv"):
+        with pytest.warns(UserWarning, match="vocab_path"):
+            warn_if_held_out(path)
+    with warnings.catch_warnings(action="error"):
+        for path in ("training_val.csv", "test/train.csv", "dev/a.csv", "test_run/a.csv"):
+            warn_if_held_out(path)
 
 
 @pytest.mark.parametrize("name", ["test.parquet", "sst_dev.parquet", "validation", "split=test"])

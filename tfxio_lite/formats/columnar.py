@@ -7,7 +7,6 @@ import functools
 import hashlib
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -21,6 +20,7 @@ from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, decoding
 from tfxio_lite.formats.partitions import Partition, partitions_of
+from tfxio_lite.formats.range_indexes import warn_of_trusted_index, with_index_columns
 from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.sources.contract import Format, Fragment
@@ -56,6 +56,7 @@ class ColumnarFormat(Format):
                     f"{self.file_format} ones. Open it by itself, with open_dataset."
                 )
         self._has_nulls: dict[str, bool] = {}
+        self._warned_of_index = False
         self._start_cache()
 
     def _start_cache(self) -> None:
@@ -127,7 +128,11 @@ class ColumnarFormat(Format):
         index, number = fragment.locator
         schema = self._chosen_schema(tuple(columns))
         arrays: dict[str, pa.Array] = {}
-        if (described := self._outlines[index].range_index) is not None:
+        described = self._outlines[index].range_index
+        if described is not None and described.name in columns:
+            if not self._warned_of_index:
+                warn_of_trusted_index(described, self._description)
+                self._warned_of_index = True
             arrays[described.name] = described.column(fragment.first_row, fragment.num_rows)
         stored = [name for name in columns if name not in self._partitions and name not in arrays]
         if stored and fragment.num_rows:
@@ -208,30 +213,14 @@ class ColumnarFormat(Format):
             with self._reading(index) as (opened, reader):
                 outline = reader.outline(opened)
                 if not isinstance(reader, SealedShard):
-                    outline = self._with_range_index(outline)
+                    outline = outline._replace(range_index=described_index(outline.schema))
             for schema in latest[-1:]:  # Thousands of files share one schema object.
                 if schema.equals(outline.schema, check_metadata=True):
                     return outline._replace(schema=schema)
             latest[:] = [outline.schema]
             return outline
 
-        return self._for_each_file(outline_of)
-
-    def _with_range_index(self, outline: Outline) -> Outline:
-        """Make a column of the named index that pandas kept in a file's metadata."""
-        described = described_index(outline.schema)
-        if described is None:
-            return outline
-        if len(described.values) == sum(group.rows for group in outline.row_groups):
-            schema = described.added_to(outline.schema)
-            return outline._replace(schema=schema, range_index=described)
-        warnings.warn(
-            f"{self._description}: the pandas index {described.name!r} is left out. It is only in "
-            "a file's metadata, which describes other rows than the file has. Write the data "
-            "again with index=True, or with pyarrow's preserve_index=True.",
-            stacklevel=2,
-        )
-        return outline
+        return with_index_columns(self._for_each_file(outline_of), self._description)
 
     def _identity(self, index: int) -> Any:
         file, outline = self._files[index], self._outlines[index]

@@ -3,7 +3,9 @@
 import re
 import warnings
 
-_HELD_OUT = frozenset({"test", "valid", "validation", "val", "dev", "eval"})
+_HELD_OUT = re.compile(r"(test|valid|validation|val|dev|eval)(set|data)?")
+# A folder such as `~/dev` or `test_run` says nothing of the files in it.
+_FOLDER_OF_SPLIT = re.compile(r"(split=)?(test|valid|validation|val|eval)([-_]?set)?", re.I)
 # A built split is described as "folder (split expression)".
 _SPLIT = re.compile(r".* \(([^/]+)\)")
 # A slice that starts in the second half of a split, or counts from its end.
@@ -25,14 +27,23 @@ def warn_if_held_out(description: str) -> None:
 
 
 def _is_held_out_path(path: str) -> bool:
-    """Go by the last name alone, because folders such as `~/dev` say nothing of the data."""
     *folders, name = path.rstrip("/").split("/")
     if name.startswith("*") and folders:
-        name = folders[-1]
+        name = folders.pop()
+    if _names_training(name):
+        return False
+    if folders and _FOLDER_OF_SPLIT.fullmatch(folders[-1]):
+        return True
+    if "." in name or "*" in name:
+        return _names_it(name)
     # A folder called `test_run` is no split, though a file called `test_reviews.csv` is one.
-    return _names_it(name if "." in name or "*" in name else re.split("[-_=]", name)[-1])
+    return _names_it(re.split("[-_=]", re.sub("[-_](set|data)$", "", name))[-1])
 
 
 def _names_it(name: str) -> bool:
-    words = set(re.findall("[a-z]+", name.lower()))
-    return "train" not in words and not _HELD_OUT.isdisjoint(words)
+    words = re.findall("[a-z]+", name.lower())
+    return not _names_training(name) and any(map(_HELD_OUT.fullmatch, words))
+
+
+def _names_training(name: str) -> bool:
+    return bool(re.search("(?<![a-z])train", name.lower()))

@@ -185,13 +185,14 @@ class TokenIds(Format):
             return self._sentences.scalars(fragment, str(self._sentences.label_key))
         texts, splits, tokens = self._sentences.tokens(fragment)
         ids = self._vocabulary.encode(tokens)
-        spelled = spelled_markers(texts, splits, ids)
+        spelled = spelled_markers(texts, splits, ids, ends_are_markers=not self._add_markers)
         ids[spelled] = self._vocabulary.unk_id  # No vocabulary has an id for them as words.
         if not self._add_markers:
             if len(spelled):
                 warnings.warn(
-                    "A sentence spells out <s>, </s> or <pad>, which is read as an unknown word. "
-                    "If they mark the ends of sentences, remove them and pass add_markers=True.",
+                    "A sentence spells out <s>, </s> or <pad> between its ends, where it is read "
+                    "as an unknown word. If it marks an end, give each sentence a row of its own. "
+                    "If it is text, pass add_markers=True.",
                     stacklevel=2,
                 )
             return RaggedArray(ids, splits)
