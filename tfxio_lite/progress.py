@@ -2,10 +2,13 @@
 
 import sys
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
-def progress_bar(wanted: bool | None, description: str, total: int | None) -> Any:
+def progress_bar(wanted: bool | None, description: str, total: int | None) -> "tqdm":
     """Return a tqdm bar that counts rows, or None. `wanted=None` shows one if it can be seen."""
     if not (_is_watched() if wanted is None else wanted):
         return None

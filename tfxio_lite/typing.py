@@ -2,6 +2,9 @@
 
 This module imports only the standard library, so other libraries' objects are described by
 protocols. Where a function needs one library's own class, it names that class instead.
+
+Beam checks the annotations of a mapped function at run time, and fails on a protocol. So the
+first argument of a function that users map over elements, such as `to_arrow`, is annotated plainly.
 """
 
 import os

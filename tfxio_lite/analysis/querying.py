@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
@@ -16,9 +16,14 @@ from tfxio_lite.expressions import engine
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.source import Source
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 TABLE = "data"
 
 _POLL_SECONDS = 0.05
+
+_Result = TypeVar("_Result")
 
 
 def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBatch, None, None]:
@@ -37,7 +42,7 @@ def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBat
             batches.close()
 
 
-def _awaited(step: Future[Any]) -> Any:
+def _awaited(step: Future[_Result]) -> _Result:
     """A wait without a timeout sleeps through a Ctrl-C that the system hands to another thread."""
     while wait([step], _POLL_SECONDS).not_done:
         pass
@@ -45,7 +50,7 @@ def _awaited(step: Future[Any]) -> Any:
 
 
 def _result(
-    connection: Any, source: Source, sql: str, scan: Scanner
+    connection: "DuckDBPyConnection", source: Source, sql: str, scan: Scanner
 ) -> Generator[pa.RecordBatch, None, None]:
     with engine.query_errors():
         statements = connection.extract_statements(sql)
@@ -78,7 +83,7 @@ class _Table:
         self._schema = self._shaped(empty_batch(source.schema)).schema
         self.failure: BaseException | None = None
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         reader = pa.RecordBatchReader.from_batches(self._schema, self._batches())
         return reader.__arrow_c_stream__(requested_schema)
 

@@ -12,7 +12,7 @@ from tfxio_lite.errors import UnsupportedError
 def MergeRecordBatches(record_batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
     """Return the rows of all batches. A column or struct field that a batch lacks is null there.
 
-    The null type merges with any type. Any other difference in type is an error.
+    The null type merges with any type. Every other difference in type is an error.
 
     >>> MergeRecordBatches([pa.record_batch({"a": [1]}), pa.record_batch({"b": [2]})]).to_pydict()
     {'a': [1, None], 'b': [None, 2]}

@@ -2,9 +2,12 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tfxio_lite.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0 import path_pb2
 
 
 @functools.total_ordering
@@ -22,11 +25,11 @@ class ColumnPath:
             raise ArgumentError(f"The steps of a ColumnPath must be strings, not {steps!r}.")
 
     @staticmethod
-    def from_proto(path_proto: Any) -> "ColumnPath":
+    def from_proto(path_proto: "path_pb2.Path") -> "ColumnPath":
         """Return the path that a TFMD `Path` holds."""
         return ColumnPath(path_proto.step)
 
-    def to_proto(self) -> Any:
+    def to_proto(self) -> "path_pb2.Path":
         """Return a TFMD `Path`."""
         from tensorflow_metadata.proto.v0 import path_pb2
 

@@ -29,7 +29,9 @@ _TIME_KINDS = {
 }
 
 
-def exact_column(name: str, converted: Any, values: Any) -> pa.Array | pa.ChunkedArray:
+def exact_column(
+    name: str, converted: pa.Array | pa.ChunkedArray, values: Iterable[object]
+) -> pa.Array | pa.ChunkedArray:
     """Return `converted`, which Arrow made of `values`, or what it should have been."""
     dtype: Any = getattr(values, "dtype", None)
     if hasattr(dtype, "categories"):  # A pandas Categorical.
@@ -62,7 +64,7 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return access.concat(column.chunks) if column.num_chunks else access.empty_array(column.type)
 
 
-def _objects(values: Iterable[Any]) -> np.ndarray:
+def _objects(values: Iterable[object]) -> np.ndarray:
     return np.fromiter(values, object)
 
 

@@ -1,8 +1,8 @@
 """Data frames, readers and dicts of columns as Arrow tables."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,11 @@ from tfxio_lite.arrow.python_values import exact_column
 from tfxio_lite.arrow.types import holds
 from tfxio_lite.errors import DataError
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def is_table(data: Any) -> bool:
+
+def is_table(data: object) -> bool:
     """Return whether `as_table` takes this, as opposed to a path."""
     is_lazy = is_a(data, "polars", "LazyFrame") or is_a(data, "pyarrow.dataset", "Dataset")
     is_frame = is_a(data, "pandas", "DataFrame", "Series") or isinstance(data, Mapping)
@@ -55,24 +58,24 @@ def _with_one_dictionary(table: pa.Table) -> pa.Table:
         return pa.Table.from_batches(batches, table.schema).unify_dictionaries()
 
 
-def is_a(value: Any, module: str, *classes: str) -> bool:
+def is_a(value: object, module: str, *classes: str) -> bool:
     """Recognize a library's object without importing the library."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, c) for c in classes))
 
 
-def _has_row_numbers(frame: Any) -> bool:
+def _has_row_numbers(frame: "pd.DataFrame") -> bool:
     """Return whether a pandas frame's index is unnamed integers, which are no data."""
     index = frame.index
     return list(index.names) == [None] and (index.dtype.kind in "iu" or index.empty)
 
 
-def _repeats_a_column(frame: Any, name: Any, level: Any) -> bool:
+def _repeats_a_column(frame: "pd.DataFrame", name: Hashable, level: "pd.Index") -> bool:
     """`set_index(drop=False)` leaves the same values in both."""
     return name in frame.columns and level.array.equals(frame[name].array)
 
 
-def stored_frame(frame: Any) -> pa.Table:
+def stored_frame(frame: "pd.DataFrame") -> pa.Table:
     """Return a pandas frame under pyarrow's names and metadata, which `read_parquet` undoes."""
     if _has_row_numbers(frame):  # Once rows are filtered or sorted, they would become a column.
         frame = frame.reset_index(drop=True)
@@ -87,7 +90,7 @@ def stored_frame(frame: Any) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
     """NaN is pandas' missing value, so it becomes null, except inside a vector."""
     names = [".".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
     columns = [values for _, values in frame.items()]
@@ -102,7 +105,7 @@ def _from_pandas(frame: Any) -> pa.Table:
     )
 
 
-def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+def _column(name: str, values: Iterable[object]) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, (pa.Array, pa.ChunkedArray)):
         return values
     # Arrow would take a string's letters, a dict's keys, a frame's names or a set in any order.
@@ -142,7 +145,7 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         ) from error
 
 
-def _with_nanoseconds(column: pa.Array, series: Any) -> pa.Array:
+def _with_nanoseconds(column: pa.Array, series: "pd.Series") -> pa.Array:
     """Arrow reads a Polars series through Python's values, which end at microseconds."""
     if not holds(column.type, pa.types.is_temporal):
         return column

@@ -9,7 +9,6 @@ import importlib
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from tfxio_lite.errors import ArgumentError, import_optional, unknown_name
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
@@ -35,7 +34,7 @@ def backend(framework: str) -> ModuleType:
 _FRAMEWORK_OF_TYPE: dict[type, str] = {}
 
 
-def framework_of(value: Any) -> str:
+def framework_of(value: object) -> str:
     """Return the framework whose tensor this is; anything else counts as NumPy."""
     found = _FRAMEWORK_OF_TYPE.get(type(value))
     if found is not None:
@@ -51,10 +50,10 @@ def framework_of(value: Any) -> str:
     return found
 
 
-_UNWRAP_OF_TYPE: dict[type, Callable[[Any], Value]] = {}
+_UNWRAP_OF_TYPE: dict[type, Callable[[object], Value]] = {}
 
 
-def unwrap(value: Any) -> Value:
+def unwrap(value: object) -> Value:
     """Return any framework's dense, ragged or sparse value as a neutral one."""
     function = _UNWRAP_OF_TYPE.get(type(value))
     if function is None:
@@ -67,7 +66,7 @@ def unwrap(value: Any) -> Value:
     return function(value)
 
 
-def neutral_spec(spec: Any) -> Spec:
+def neutral_spec(spec: object) -> Spec:
     """Return one of our specs, or a `tf.TypeSpec`, as ours. Ragged rank 0 is dense."""
     if not isinstance(spec, Spec):
         tf = sys.modules.get("tensorflow")

@@ -5,12 +5,11 @@ small ops that cut a batch, the handing over costs up to as much again as the wo
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
 
-def map_inline(dataset: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
+def map_inline(dataset: tf.data.Dataset, function: Callable[..., object]) -> tf.data.Dataset:
     """Map an eager dataset whose elements are tuples of dense tensors, nested in any way."""
     element_spec = None
 
@@ -39,7 +38,7 @@ def map_inline(dataset: tf.data.Dataset, function: Callable[..., Any]) -> tf.dat
     return tf.data.experimental.from_variant(variant, element_spec)
 
 
-def _as_one_tensor(value: Any) -> tf.Tensor:
+def _as_one_tensor(value: tf.Tensor | tf.RaggedTensor | tf.SparseTensor) -> tf.Tensor:
     """Between tf.data's stages, a ragged or sparse tensor travels as one variant."""
     if isinstance(value, tf.SparseTensor):
         return tf.io.serialize_sparse(value, out_type=tf.variant)

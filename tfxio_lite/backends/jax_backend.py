@@ -1,7 +1,5 @@
 """JAX arrays. Strings, which JAX lacks, stay NumPy object arrays."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
@@ -9,22 +7,23 @@ from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, Value, map_arrays
+from tfxio_lite.typing import Tensor
 
 _REMEDY = "Call jax.config.update('jax_enable_x64', True), or read with framework='numpy' and cast."
 
 
-def wrap(value: Value) -> Any:
+def wrap(value: Value) -> Tensor:
     return map_arrays(value, _elements, _indices)
 
 
-def _elements(array: Dense) -> Any:
+def _elements(array: Dense) -> jax.Array | np.ndarray:
     if isinstance(array, ByteStrings):
         return array.to_objects()
     _refuse_narrowing(array.dtype)
     return jax.numpy.array(array)
 
 
-def _indices(array: np.ndarray) -> Any:
+def _indices(array: np.ndarray) -> jax.Array:
     """Splits and indices take JAX's index type, provided that every one of them fits."""
     try:
         return jax.numpy.array(cast_exactly(array, jax.dtypes.canonicalize_dtype(array.dtype)))

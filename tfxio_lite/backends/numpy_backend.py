@@ -13,7 +13,7 @@ from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, ma
 _INT64 = np.dtype(np.int64)
 
 
-def wrap(value: Value) -> Any:
+def wrap(value: Value) -> Value:
     """Return writable arrays that share no memory with anything else."""
     return map_arrays(value, own_array, np.array)
 
@@ -22,7 +22,7 @@ def own_array(array: Dense) -> np.ndarray:
     return array.to_objects() if isinstance(array, ByteStrings) else array.copy()
 
 
-def unwrap(value: Any, unwrap_part: Callable[[Any], Any]) -> Value:
+def unwrap(value: object, unwrap_part: Callable[[object], Any]) -> Value:
     """Copy a value. `unwrap_part` reads its arrays, which may be any framework's."""
     if isinstance(value, (np.ndarray, np.generic)):
         return _own_copy(value)
@@ -51,7 +51,7 @@ def unwrap(value: Any, unwrap_part: Callable[[Any], Any]) -> Value:
     )
 
 
-def _has_nulls(column: Any) -> bool:
+def _has_nulls(column: object) -> bool:
     """NumPy would turn these Arrow, Polars and pandas columns into floats with NaNs."""
     count = getattr(column, "null_count", 0)
     if callable(count):
@@ -60,7 +60,7 @@ def _has_nulls(column: Any) -> bool:
     return bool(count or (is_whole and getattr(column, "hasnans", False)))
 
 
-def _own_copy(array: Any) -> np.ndarray:
+def _own_copy(array: np.ndarray | np.generic) -> np.ndarray:
     if type(array) is not np.ndarray and np.ma.is_masked(array):
         raise SpecMismatchError("a masked array has no tensor form. Call its `filled` method.")
     return np.array(
@@ -68,7 +68,7 @@ def _own_copy(array: Any) -> np.ndarray:
     )
 
 
-def _python_array(value: Any) -> np.ndarray:
+def _python_array(value: object) -> np.ndarray:
     """Keep Python's own objects unless NumPy can hold all of them as they are."""
     objects = np.array(value, object)
     types = set(map(type, objects.reshape(-1)))
@@ -79,8 +79,8 @@ def _python_array(value: Any) -> np.ndarray:
     return objects
 
 
-def _index_array(array: np.ndarray) -> Any:
+def _index_array(array: np.ndarray) -> np.ndarray:
     try:
-        return cast_exactly(array, _INT64)
+        return np.asarray(cast_exactly(array, _INT64))
     except SpecMismatchError as error:
         raise error.located(row=None, problem=f"an index or size: {error.problem}") from None

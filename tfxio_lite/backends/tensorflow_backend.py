@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from tfxio_lite.tensors.dtypes import dtype_name
 from tfxio_lite.tensors.specs import RaggedSpec, SparseSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, map_arrays, splits_of
+from tfxio_lite.typing import Tensor
 
 # A buffer with less alignment imports by DLPack, then aborts the process at its first op.
 _ALIGNMENT = 64
@@ -43,14 +43,14 @@ def type_spec(spec: Spec) -> tf.TypeSpec:
     return kind(spec.shape, dtype)
 
 
-def wrap(value: Value) -> Any:
+def wrap(value: Value) -> Tensor:
     """Return eager tensors or, while a graph is being built, constants."""
     if tf.executing_eagerly():
         return wrap_eager(value)
     return compose(map_arrays(value, _constant, _constant))
 
 
-def wrap_eager(value: Value) -> Any:
+def wrap_eager(value: Value) -> Tensor:
     """Return eager tensors, sharing the value's memory where it is aligned."""
     if type(value) is np.ndarray:
         return _numbers(value)
@@ -65,7 +65,9 @@ def wrap_eager(value: Value) -> Any:
     return _strings(value) if isinstance(value, ByteStrings) else _numbers(value)
 
 
-def wrap_buffers(buffers: Sequence[pa.Buffer], forms: Sequence[Any]) -> list[tf.Tensor]:
+def wrap_buffers(
+    buffers: Sequence[pa.Buffer], forms: Sequence[tuple[str, tuple[int, ...]]]
+) -> list[tf.Tensor]:
     """Return eager tensors of the numbers in buffers, each with a dtype and a shape, not empty."""
     return [
         _from_dlpack(np.ndarray(shape, dtype, buffer).__dlpack__())
@@ -75,7 +77,7 @@ def wrap_buffers(buffers: Sequence[pa.Buffer], forms: Sequence[Any]) -> list[tf.
     ]
 
 
-def wrap_for_feeding(value: Value) -> Any:
+def wrap_for_feeding(value: Value) -> Tensor:
     """Return the arrays and value objects that `Session.run` takes and gives."""
     if isinstance(value, RaggedArray):
         values = wrap_for_feeding(value.values)
@@ -88,7 +90,7 @@ def wrap_for_feeding(value: Value) -> Any:
     return view
 
 
-def compose(value: Any) -> Any:
+def compose(value: Tensor) -> tf.Tensor | tf.RaggedTensor | tf.SparseTensor:
     """Turn a neutral value whose arrays are tensors into TensorFlow's own composite."""
     if isinstance(value, RaggedArray):
         values = compose(value.values)
@@ -98,7 +100,7 @@ def compose(value: Any) -> Any:
     return tf.SparseTensor(*value) if isinstance(value, SparseArray) else value
 
 
-def unwrap(tensor: Any) -> Value:
+def unwrap(tensor: tf.Tensor | tf.RaggedTensor | tf.SparseTensor) -> Value:
     """Return a view of an eager value. TensorFlow's tensors cannot be changed."""
     kind = _kind_of(tensor.__class__)
     if kind is tf.RaggedTensor:
@@ -112,7 +114,7 @@ def unwrap(tensor: Any) -> Value:
     return unwrap_strings(tensor) if tensor.dtype is tf.string else _view(tensor)
 
 
-def views(tensors: Sequence[Any]) -> list[memoryview] | None:
+def views(tensors: Sequence[tf.Tensor]) -> list[memoryview] | None:
     """Return the memory of eager, dense tensors of numbers, or None if one is anything else."""
     if not all(issubclass(kind, tf.Tensor) for kind in set(map(type, tensors))):
         return None
@@ -197,7 +199,9 @@ def _strings(strings: ByteStrings) -> tf.Tensor:
     return flat if strings.ndim == 1 else tf.reshape(flat, strings.shape)
 
 
-def _uniform(values: Any, row_splits: tf.Tensor, length: int) -> tf.RaggedTensor:
+def _uniform(
+    values: tf.Tensor | tf.RaggedTensor, row_splits: tf.Tensor, length: int
+) -> tf.RaggedTensor:
     dtype = row_splits.dtype
     static_count = row_splits.shape[0]
     rows = (

@@ -1,7 +1,5 @@
 """PyTorch tensors. Strings, which PyTorch lacks, stay NumPy object arrays."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -9,13 +7,14 @@ from tfxio_lite.backends.numpy_backend import own_array
 from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.tensors.dtypes import STRING, as_dtype
 from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, map_arrays, splits_of
+from tfxio_lite.typing import Tensor
 
 
-def wrap(value: Value) -> Any:
+def wrap(value: Value) -> Tensor:
     return map_arrays(value, _tensor, _tensor)
 
 
-def _tensor(array: Dense) -> Any:
+def _tensor(array: Dense) -> torch.Tensor | np.ndarray:
     owned = own_array(array)
     if owned.dtype == STRING:
         return owned

@@ -1,7 +1,6 @@
 """PyTorch's DataLoader, served without importing PyTorch."""
 
 import sys
-from typing import Any
 
 
 class IterableForTorch:
@@ -16,7 +15,7 @@ class IterableForTorch:
         return type(self)
 
 
-def turn_of(dataset: Any) -> tuple[int, int]:
+def turn_of(dataset: object) -> tuple[int, int]:
     """Return which DataLoader process this is, and of how many, if they all read `dataset`.
 
     A dataset that merely wraps it does its own splitting.

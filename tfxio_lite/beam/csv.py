@@ -10,6 +10,7 @@ from tfxio_lite.beam.records import Telemetry
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.coders.csv.decoder import CsvDecoder, widest_types
 from tfxio_lite.errors import whole_number
+from tfxio_lite.typing import TfmdSchema
 
 # Without a batch size. Lines are short, and Beam's cost is per batch.
 _DEFAULT_BATCH_ROWS = 8192
@@ -58,7 +59,7 @@ class CSVToRecordBatch(DecodeLines):
         desired_batch_size: int | None,
         delimiter: str = ",",
         skip_blank_lines: bool = True,
-        schema: Any = None,
+        schema: TfmdSchema | None = None,
         multivalent_columns: Iterable[str] | None = None,
         secondary_delimiter: str | None = None,
         raw_record_column_name: str | None = None,

@@ -1,7 +1,6 @@
 """Pipelines on the runner that the user names, or else on this machine."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
@@ -16,7 +15,10 @@ _SHORT_NAMES = {
 }
 
 
-def make_pipeline(runner: Any = None, options: Any = None) -> beam.Pipeline:
+def make_pipeline(
+    runner: str | beam.runners.PipelineRunner | None = None,
+    options: PipelineOptions | Sequence[str] | None = None,
+) -> beam.Pipeline:
     """Return a pipeline. It runs, and is waited for, at the end of a `with` block.
 
     Args:
@@ -24,17 +26,19 @@ def make_pipeline(runner: Any = None, options: Any = None) -> beam.Pipeline:
             runs here, on FnApiRunner.
         options: PipelineOptions, or a list of flags. `sys.argv` is never read.
     """
-    options = _as_options(options)
-    runner = runner or options.view_as(StandardOptions).runner or _LOCAL_RUNNER
+    parsed = _as_options(options)
+    runner = runner or parsed.view_as(StandardOptions).runner or _LOCAL_RUNNER
     if isinstance(runner, str):
         runner = _SHORT_NAMES.get(runner.lower().removesuffix("runner"), runner)
     try:
-        return beam.Pipeline(runner, options)
+        return beam.Pipeline(runner, parsed)
     except (ValueError, TypeError, ImportError) as error:
         raise ArgumentError(f"Beam cannot use this runner and these options: {error}") from error
 
 
-def _as_options(options: Any) -> PipelineOptions:
+def _as_options(
+    options: PipelineOptions | Sequence[str] | None,
+) -> PipelineOptions:
     if isinstance(options, PipelineOptions):
         return options
     flags = [] if options is None else options

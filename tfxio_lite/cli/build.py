@@ -11,11 +11,16 @@ import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.cli.beam_flags import beam_flags
 from tfxio_lite.errors import ArgumentError, NotFoundError
 from tfxio_lite.sources.display.tables import printable, text_table
+from tfxio_lite.typing import JsonObject
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder
+    from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 
 TAKES_UNKNOWN_ARGUMENTS = True
 
@@ -103,19 +108,20 @@ def _builder_file(text: str) -> Path | None:
     return next((file for file in candidates if file.is_file()), None)
 
 
-def _builders(arguments: argparse.Namespace, file: Path | None) -> list[Any]:
+def _builders(arguments: argparse.Namespace, file: Path | None) -> "list[DatasetBuilder]":
     from tfxio_lite import datasets
     from tfxio_lite.datasets import registry
 
-    options = {"data_dir": arguments.data_dir, "mirror": arguments.mirror}
+    options: dict[str, Any] = {"data_dir": arguments.data_dir, "mirror": arguments.mirror}
     if file is not None:
         classes = _classes_in(file)
     else:
         name, named = registry.parse_reference(arguments.dataset)
         options = registry.joined(named, options | {"config": arguments.config})
-        classes = [registry.find_class(name)]
-        if classes[0] is None or options["config"] is not None:
+        found = registry.find_class(name)
+        if found is None or options["config"] is not None:
             return [datasets.builder(name, **options)]
+        classes = [found]
     return [
         each(**options | {"config": config})
         for each in classes
@@ -123,7 +129,7 @@ def _builders(arguments: argparse.Namespace, file: Path | None) -> list[Any]:
     ]
 
 
-def _classes_in(file: Path) -> list[Any]:
+def _classes_in(file: Path) -> "list[type[DatasetBuilder]]":
     from tfxio_lite.datasets.builders import DatasetBuilder
 
     # The module does not stay imported, so Beam sends its code to the workers by value.
@@ -142,7 +148,7 @@ def _classes_in(file: Path) -> list[Any]:
     return list(dict.fromkeys(classes))
 
 
-def _summary(info: Any) -> dict[str, Any]:
+def _summary(info: "DatasetInfo") -> JsonObject:
     splits = {
         name: {
             "path": split.path,

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import tfxio_lite as tl
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import DataError, NotFoundError, whole_number
 from tfxio_lite.tensors.dtypes import dtype_name
+from tfxio_lite.typing import Batch
 
 _BATCH_SIZE = 1024
 _LINES_PER_EXAMPLE = 16
@@ -103,7 +105,7 @@ def _round_trip(examples: Sequence[Example], folder: str) -> None:
     print(f"\nAll {len(examples):,} examples came back equal, through both readers.")
 
 
-def _print_schema(schema: Any) -> None:
+def _print_schema(schema: pa.Schema) -> None:
     print("\nTensors")
     for name, (kind, spec, meaning) in _TENSORS.items():
         form = f"{dtype_name(spec.dtype)} {list(spec.shape)}"
@@ -141,7 +143,7 @@ def passage(path: bytes, start: int, lines: Sequence[bytes]) -> Example:
     }
 
 
-def check_equal(examples: Sequence[Example], batches: Sequence[dict[str, Any]]) -> None:
+def check_equal(examples: Sequence[Example], batches: Sequence[Batch]) -> None:
     """Raise unless the batches hold exactly the examples, in order.
 
     The comparison is in plain Python, so that it shares no code with what it checks.
@@ -160,13 +162,13 @@ def check_equal(examples: Sequence[Example], batches: Sequence[dict[str, Any]]) 
                 raise DataError(f"wrote {written!r}, but read {cell!r}.", name, row)
 
 
-def _rows(tensor: Any) -> list[Any]:
+def _rows(tensor: Any) -> list[object]:
     """Return a batch's rows as lists. A sparse row is a list of (index, value) pairs."""
     if hasattr(tensor, "to_list"):
         return tensor.to_list()
     if not hasattr(tensor, "indices"):
         return np.asarray(tensor).tolist()
-    rows: list[Any] = [[] for _ in range(int(tensor.dense_shape[0]))]
+    rows: list[object] = [[] for _ in range(int(tensor.dense_shape[0]))]
     indices, values = np.asarray(tensor.indices).tolist(), np.asarray(tensor.values).tolist()
     for (row, *index), value in zip(indices, values, strict=True):
         rows[row].append((index, value))

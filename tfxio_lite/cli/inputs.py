@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 from tfxio_lite.cli.output import shows_progress
 from tfxio_lite.errors import ArgumentError, Error
 from tfxio_lite.sources.display.tables import printable
+from tfxio_lite.typing import PathText
 
 if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0 import schema_pb2
+
     from tfxio_lite.tfxio.base import TFXIO
 
 PATH_HELP = "a file, folder, quoted glob or URI, in any supported format"
@@ -98,7 +101,7 @@ def _reading_bar(paths: str | Sequence[str]) -> Iterator[None]:
             yield
 
 
-def read_schema(path: Any) -> Any:
+def read_schema(path: PathText) -> "schema_pb2.Schema":
     """Return the TFMD Schema in a file of protobuf text or JSON."""
     from google.protobuf import json_format, text_format
     from tensorflow_metadata.proto.v0 import schema_pb2
@@ -129,7 +132,7 @@ def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 def in_terms_of_flags() -> Iterator[None]:
     """Show warnings on one line, and let them and errors name flags in place of keywords."""
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         start = "\r" if sys.stderr.isatty() else ""  # Over a bar.
         line = printable(_with_flags(str(message)))
         print(f"{start}tfxio-lite: warning: {line}", file=sys.stderr)

@@ -5,6 +5,7 @@ import argparse
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 from tfxio_lite.sources.display.tables import format_bytes, printable, text_table
+from tfxio_lite.typing import Json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     source = source_of(open_input(arguments.path, arguments))
     format, tensors = source.format, tensor_table(source.layouts)
-    facts = {
+    facts: dict[str, Json] = {
         "path": format.description,
         "format": format.logical_name,
         "rows": source.num_rows,

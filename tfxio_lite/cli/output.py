@@ -4,7 +4,8 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+
+from tfxio_lite.typing import Json, JsonObject, Message
 
 
 def add_json_option(parser: argparse.ArgumentParser, what: str) -> None:
@@ -34,12 +35,12 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return number
 
 
-def print_json(document: Any, indent: int | None = 2) -> None:
+def print_json(document: Json, indent: int | None = 2) -> None:
     """Print strict JSON in ASCII, of which a terminal acts on nothing."""
     print(json.dumps(document, indent=indent, allow_nan=False).replace("\x7f", "\\u007f"))
 
 
-def proto_as_json(message: Any) -> Any:
+def proto_as_json(message: Message) -> JsonObject:
     from google.protobuf import json_format
 
     return json_format.MessageToDict(message, preserving_proto_field_name=True)

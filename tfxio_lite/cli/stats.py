@@ -2,11 +2,16 @@
 
 import argparse
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tfxio_lite.cli import output
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
+
+if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0 import statistics_pb2
+
+    from tfxio_lite.tfxio.base import TFXIO
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     paths = [path for path in (arguments.path, arguments.other) if path is not None]
     sources = [open_input(path, arguments) for path in paths]
-    wholes: list[Any] = []
-    slices: list[Any] = []
+    wholes: list[statistics_pb2.DatasetFeatureStatistics] = []
+    slices: list[statistics_pb2.DatasetFeatureStatistics] = []
     for name, source in zip(_short_names(paths), sources, strict=True):
         found = statistics(source, slice_sql=arguments.slice_sql, progress=arguments.progress)
         whole, *parts = found.datasets
@@ -60,14 +65,18 @@ def _short_names(paths: list[str]) -> list[str]:
     return [printable(name) for name in (names if len(set(names)) == len(names) else paths)]
 
 
-def _table(dataset: Any) -> str:
+def _table(dataset: "statistics_pb2.DatasetFeatureStatistics") -> str:
     from tfxio_lite.analysis.statistics.summaries import statistics_table
 
     title = f"{printable(dataset.name)}: {format_count(dataset.num_examples, 'row')}"
     return f"{title}\n{text_table(*statistics_table(dataset))}"
 
 
-def _report(sources: list[Any], wholes: list[Any], slices: list[Any]) -> str:
+def _report(
+    sources: "list[TFXIO]",
+    wholes: "list[statistics_pb2.DatasetFeatureStatistics]",
+    slices: "list[statistics_pb2.DatasetFeatureStatistics]",
+) -> str:
     from tfxio_lite.analysis.render.report import MAX_DATASETS, report_html
     from tfxio_lite.sources.display.preview import tensor_table
     from tfxio_lite.sources.source import source_of

@@ -10,7 +10,9 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 _LEVEL_VARIABLE = "TF_CPP_MIN_LOG_LEVEL"
@@ -34,7 +36,9 @@ def quiet_tensorflow() -> Iterator[None]:
 
 
 class _Finder:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if name != "tensorflow":
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path, target)

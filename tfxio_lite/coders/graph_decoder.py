@@ -2,7 +2,6 @@
 
 import abc
 import os
-from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
@@ -15,6 +14,7 @@ from tfxio_lite.errors import (
     also,
     unknown_name,
 )
+from tfxio_lite.typing import PathText, Tensor
 
 # A SavedModel holds no strings of its own, so the name travels as part of a signature's name.
 _INDEX_SIGNATURE = "__record_index_tensor_name__:"
@@ -31,7 +31,7 @@ class TFGraphRecordDecoder(abc.ABC):
     """
 
     @abc.abstractmethod
-    def decode_record(self, records: tf.Tensor) -> dict[str, Any]:
+    def decode_record(self, records: tf.Tensor) -> dict[str, Tensor]:
         """Return batched tensors for a vector of strings. It is traced once, without AutoGraph."""
 
     @property
@@ -45,19 +45,19 @@ class TFGraphRecordDecoder(abc.ABC):
     def output_type_specs(self) -> dict[str, tf.TypeSpec]:
         return _output_specs(_traced(self))
 
-    def save(self, path: Any) -> None:
+    def save(self, path: PathText) -> None:
         save_decoder(self, path)
 
 
 class LoadedDecoder:
     """What `load_decoder` returns. It acts like the decoder that was saved."""
 
-    def __init__(self, loaded_module: Any) -> None:
+    def __init__(self, loaded_module: tf.Module) -> None:
         self._module = loaded_module  # It owns the tables and variables that the graph uses.
         names = (name for name in loaded_module.signatures if name.startswith(_INDEX_SIGNATURE))
         self._index_name = next((name.removeprefix(_INDEX_SIGNATURE) for name in names), None)
 
-    def decode_record(self, record: tf.Tensor) -> dict[str, Any]:
+    def decode_record(self, record: tf.Tensor) -> dict[str, Tensor]:
         return self._module.decode_fun(record)
 
     @property
@@ -68,7 +68,7 @@ class LoadedDecoder:
         return _output_specs(self._module.decode_fun)
 
 
-def save_decoder(decoder: TFGraphRecordDecoder, path: Any) -> None:
+def save_decoder(decoder: TFGraphRecordDecoder, path: PathText) -> None:
     """Store a decoder's graph in a folder, with the tables and variables that it holds."""
     module, signatures = tf.Module(), {}
     module.decode_fun = _traced(decoder)
@@ -86,7 +86,7 @@ def save_decoder(decoder: TFGraphRecordDecoder, path: Any) -> None:
         raise StorageError(f"Cannot save a decoder in {path}: {error.message}") from error
 
 
-def load_decoder(path: Any) -> LoadedDecoder:
+def load_decoder(path: PathText) -> LoadedDecoder:
     """Load a saved decoder. A graph is a program: load only those that you trust."""
     path = os.fspath(path)
     if not tf.saved_model.contains_saved_model(path):
@@ -104,7 +104,7 @@ def load_decoder(path: Any) -> LoadedDecoder:
     return LoadedDecoder(module)
 
 
-def _traced(decoder: TFGraphRecordDecoder) -> Any:
+def _traced(decoder: TFGraphRecordDecoder) -> tf.types.experimental.ConcreteFunction:
     function = tf.function(decoder.decode_record, autograph=False)
     traced = function.get_concrete_function(tf.TensorSpec([None], tf.string))
     if not isinstance(traced.structured_outputs, dict):
@@ -113,11 +113,11 @@ def _traced(decoder: TFGraphRecordDecoder) -> Any:
     return traced
 
 
-def _output_specs(function: Any) -> dict[str, tf.TypeSpec]:
+def _output_specs(function: tf.types.experimental.ConcreteFunction) -> dict[str, tf.TypeSpec]:
     return {name: _spec_of(output) for name, output in function.structured_outputs.items()}
 
 
-def _spec_of(output: Any) -> tf.TypeSpec:
+def _spec_of(output: Tensor) -> tf.TypeSpec:
     """A traced function has symbolic outputs. A loaded one has specs, and names the dense ones."""
     if isinstance(output, tf.TensorSpec):
         return tf.TensorSpec(output.shape, output.dtype)

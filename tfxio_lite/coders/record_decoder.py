@@ -3,8 +3,8 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +100,7 @@ def with_raw_records(decoder: RecordDecoder, column: str | None) -> RecordDecode
     return _WithRawRecords(decoder, column)
 
 
-def record_list(records: Any) -> list[bytes]:
+def record_list(records: Iterable[bytes]) -> list[bytes]:
     """Return a caller's batch of serialized records as a list."""
     if type(records) is not list:
         if isinstance(records, (bytes, str)) or not hasattr(records, "__iter__"):

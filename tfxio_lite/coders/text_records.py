@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,10 @@ LINE_FEED, CARRIAGE_RETURN = b"\n\r"
 _WINDOW_BYTES = 1 << 20
 
 
-def require_names(option: str, names: Any) -> list[str]:
+def require_names(option: str, names: Iterable[str] | None) -> list[str]:
     """Return an argument that lists distinct strings, or refuse it."""
-    listed: list[Any]
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [None]
-    if not all(isinstance(name, str) for name in listed):
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else None
+    if listed is None or not all(isinstance(name, str) for name in listed):
         raise ArgumentError(f"{option} must be a list of strings, not {names!r:.60}.")
     if (twice := repeated(listed)) is not None:
         raise ArgumentError(f"{option} holds {twice!r} twice. Remove or rename one.")

@@ -1,7 +1,7 @@
 """RecordBatches to batches of tensors."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,6 +16,10 @@ from tfxio_lite.metadata.representations import (
     from_representations,
 )
 from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.typing import Batch, SpecLike
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 class TensorAdapterConfig:
@@ -25,13 +29,13 @@ class TensorAdapterConfig:
         self,
         arrow_schema: pa.Schema,
         tensor_representations: TensorRepresentations,
-        original_type_specs: Mapping[str, Any] | None = None,
+        original_type_specs: Mapping[str, SpecLike] | None = None,
     ) -> None:
         self.arrow_schema = arrow_schema
         self.tensor_representations = tensor_representations
         self.original_type_specs = original_type_specs
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Some picklers cannot find the classes of generated protos.
         serialized = {
             name: representation.SerializeToString()
@@ -41,13 +45,15 @@ class TensorAdapterConfig:
 
 
 def _restore_config(
-    schema: pa.Schema, serialized: dict[str, bytes], original_type_specs: Any
+    schema: pa.Schema,
+    serialized: dict[str, bytes],
+    original_type_specs: Mapping[str, SpecLike] | None,
 ) -> TensorAdapterConfig:
     representations = {name: Representation.FromString(data) for name, data in serialized.items()}
     return TensorAdapterConfig(schema, representations, original_type_specs)
 
 
-def _require_config(config: Any) -> None:
+def _require_config(config: TensorAdapterConfig) -> None:
     if not hasattr(config, "tensor_representations"):
         raise ArgumentError(
             f"Expected a TensorAdapterConfig, not {type(config).__name__}. A source gives one, "
@@ -86,22 +92,22 @@ class TensorAdapter:
         if config.original_type_specs is not None:
             self._require_original_specs(config.original_type_specs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._config,)
 
-    def TypeSpecs(self) -> dict[str, Any]:
+    def TypeSpecs(self) -> "dict[str, tf.TypeSpec]":
         """Return the `tf.TypeSpec` of each tensor."""
         type_spec = backend("tf").type_spec
         return nest((codec.layout.path, type_spec(codec.layout.spec)) for codec in self._codecs)
 
-    def OriginalTypeSpecs(self) -> dict[str, Any]:
+    def OriginalTypeSpecs(self) -> "dict[str, tf.TypeSpec]":
         """Return the specs that the source had before it was projected."""
         original = self._config.original_type_specs
         return self.TypeSpecs() if original is None else dict(original)
 
     def ToBatchTensors(
         self, record_batch: pa.RecordBatch | pa.Table, produce_eager_tensors: bool | None = None
-    ) -> dict[str, Any]:
+    ) -> Batch:
         """Return eager tensors or, for feeding a graph, arrays and TensorFlow's value objects.
 
         By default, tensors are eager exactly when TensorFlow is.
@@ -122,7 +128,7 @@ class TensorAdapter:
                 tensors[path] = wrap(decode_tensor(codec, batch))
         return nest(zip(self._paths, map(tensors.__getitem__, self._paths), strict=True))
 
-    def _require_original_specs(self, original: Any) -> None:
+    def _require_original_specs(self, original: object) -> None:
         for codec in self._codecs:
             layout, found = codec.layout, original
             for key in layout.path:

@@ -18,6 +18,7 @@ from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.tensors.dtypes import dtype_name
 from tfxio_lite.tensors.nesting import KeyPath, flatten, name_of
 from tfxio_lite.tensors.specs import RaggedSpec, SparseSpec, Spec
+from tfxio_lite.typing import SpecLike, Specs, TensorLike
 
 if TYPE_CHECKING:
     from tfxio_lite.metadata.representations import TensorRepresentations
@@ -47,7 +48,7 @@ class TensorsToRecordBatchConverter:
         generic_sparse_tensor_names: Collection[str] = frozenset()
         record_shapes: bool = False
 
-    def __init__(self, type_specs: Mapping[str, Any], options: Options = Options()) -> None:
+    def __init__(self, type_specs: Specs, options: Options = Options()) -> None:
         self._specs = {
             path: _checked_spec(path, spec) for path, spec in flatten(type_specs).items()
         }
@@ -103,14 +104,14 @@ class TensorsToRecordBatchConverter:
             columns += encoded
         return make_batch(columns, self._schema, 0)
 
-    def _wrong_names(self, leaves: Mapping[KeyPath, Any]) -> Error:
+    def _wrong_names(self, leaves: Mapping[KeyPath, TensorLike]) -> Error:
         for path in leaves.keys() - self._specs.keys():
             return unknown_name("tensor", name_of(path), self._layouts)
         missing = min(map(name_of, self._specs.keys() - leaves.keys()))
         return SpecMismatchError("it has a spec but no value. Add it, or drop the spec.", missing)
 
 
-def _encode(codec: Codec, tensor: Any) -> list[pa.Array]:
+def _encode(codec: Codec, tensor: TensorLike) -> list[pa.Array]:
     if type(tensor) is list or type(tensor) is tuple:
         return encode_column(codec, snapshot(tensor))
     value, spec = unwrap(tensor), codec.layout.spec
@@ -124,7 +125,7 @@ def _encode(codec: Codec, tensor: Any) -> list[pa.Array]:
     return codec.encode(value)
 
 
-def _checked_spec(path: KeyPath, declared: Any) -> Spec:
+def _checked_spec(path: KeyPath, declared: SpecLike) -> Spec:
     try:
         spec = neutral_spec(declared)
     except ArgumentError as error:

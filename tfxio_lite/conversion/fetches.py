@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -14,10 +13,11 @@ from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.representations import from_representations
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.metadata.tfmd_schema import column_type, declared_representations
+from tfxio_lite.typing import TensorLike
 
 
 def fetches_to_arrow(
-    fetches: Mapping[str, Any], schema: schema_pb2.Schema | Mapping[str, Any]
+    fetches: Mapping[str, TensorLike], schema: schema_pb2.Schema | Mapping[str, object]
 ) -> pa.RecordBatch:
     """Return tensors, or the result of `Session.run`, as a RecordBatch that describes itself.
 

@@ -17,10 +17,11 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 from tfxio_lite.tensors.specs import SparseSpec, Spec
+from tfxio_lite.typing import Specs
 
 
 def declared_converter(
-    type_specs: Mapping[str, Any], generic_sparse_tensor_names: Collection[str] = ()
+    type_specs: Specs, generic_sparse_tensor_names: Collection[str] = ()
 ) -> TensorsToRecordBatchConverter:
     """Return the converter that `to_arrow`, the writers and the builders use for these specs."""
     options = TensorsToRecordBatchConverter.Options(
@@ -43,7 +44,7 @@ def inferred_converter(
 
 def to_arrow(
     tensors: Mapping[str, Any],
-    type_specs: Mapping[str, Any] | None = None,
+    type_specs: Specs | None = None,
     *,
     generic_sparse_tensor_names: Collection[str] = (),
 ) -> pa.RecordBatch:

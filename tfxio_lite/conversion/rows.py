@@ -15,17 +15,18 @@ from tfxio_lite.conversion.notebook import declared_converter, inferred_converte
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.specs import Spec
-from tfxio_lite.tensors.values import RaggedArray, SparseArray, Value
+from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value
+from tfxio_lite.typing import SpecLike, Tensor
 
 
-class _Rows(list[Any]):
+class _Rows(list[Tensor]):
     """Rows that remember their batch, which equal lengths or an empty list would not reveal."""
 
     spec: Spec
     framework: str
 
 
-def unbatch(value: Any) -> list[Any]:
+def unbatch(value: object) -> list[Any]:
     """Return the rows of a dense, ragged or sparse tensor, in the same framework.
 
     A ragged row has one ragged rank less, and its splits restart at 0.
@@ -43,7 +44,7 @@ def unbatch(value: Any) -> list[Any]:
     return rows
 
 
-def stack(rows: Iterable[Any], spec: Any = None) -> Any:
+def stack(rows: Iterable[Any], spec: SpecLike | None = None) -> Any:
     """Join rows into one batched tensor. It reverses `unbatch`.
 
     Without the batched `spec`, dense rows give a dense tensor if they have one shape, and a
@@ -77,7 +78,7 @@ def _spec_with_true_dtype(value: Value) -> Spec:
     return batch_specs([{"rows": value}]).specs[("rows",)]
 
 
-def _rows(value: Any) -> Iterable[Value]:
+def _rows(value: Value) -> Iterable[Value]:
     if isinstance(value, SparseArray):
         offsets, coordinates, values = sorted_entries(value, _spec_with_true_dtype(value))
         return (
@@ -91,7 +92,7 @@ def _rows(value: Any) -> Iterable[Value]:
     return (value[row : row + 1].reshape(value.shape[1:]) for row in range(len(value)))
 
 
-def _slice(value: Any, start: int, stop: int) -> Value:
+def _slice(value: Dense | RaggedArray, start: int, stop: int) -> Dense | RaggedArray:
     if not isinstance(value, RaggedArray):
         return value[start:stop]
     splits = value.row_splits[start : stop + 1]

@@ -7,38 +7,43 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from tfxio_lite.datasets import registry, testing
 from tfxio_lite.datasets.build import settings
 from tfxio_lite.datasets.build.mirrors import resolve_roots
 from tfxio_lite.datasets.build.preparing import prepare
-from tfxio_lite.datasets.configs import BuilderConfig, configs_by_name, pick_config
+from tfxio_lite.datasets.configs import BuilderConfig, VersionLike, configs_by_name, pick_config
+from tfxio_lite.datasets.decode import Decoders
 from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
 from tfxio_lite.datasets.download.config import DownloadConfig
+from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.errors import NotPreparedError, VersionError
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.stored import StoredInfo, find_info
 from tfxio_lite.datasets.info.versions import Version, pick_version
-from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.config import ReadConfig, SplitLike, SplitsLike
 from tfxio_lite.datasets.read.selecting import Selected, select
 from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, unknown_name
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
+from tfxio_lite.typing import FileSystemLike, PathLike, PathText
 
 # TFDS lets a builder replace its storage.
 _UNCALLED_HOOKS = ("_download_and_prepare", "_as_dataset")
 
+_Value = TypeVar("_Value")
 
-class _ClassProperty:
-    def __init__(self, getter: Callable[[Any], Any]) -> None:
+
+class _ClassProperty(Generic[_Value]):
+    def __init__(self, getter: Callable[["type[DatasetBuilder]"], _Value]) -> None:
         self._getter = getter
 
-    def __get__(self, instance: Any, owner: type) -> Any:
+    def __get__(self, instance: object, owner: "type[DatasetBuilder]") -> _Value:
         return self._getter(owner)
 
 
-def _default_config(cls: Any) -> BuilderConfig | None:
+def _default_config(cls: "type[DatasetBuilder]") -> BuilderConfig | None:
     name, known = cls.DEFAULT_BUILDER_CONFIG_NAME, cls.builder_configs
     if name is not None and name not in known:
         raise unknown_name("DEFAULT_BUILDER_CONFIG_NAME", name, known)
@@ -58,22 +63,26 @@ class DatasetBuilder(abc.ABC):
     """
 
     name: ClassVar[str]
-    VERSION: ClassVar[Any] = None
-    SUPPORTED_VERSIONS: ClassVar[list[Any]] = []
+    VERSION: ClassVar[VersionLike | None] = None
+    SUPPORTED_VERSIONS: ClassVar[list[VersionLike]] = []
     RELEASE_NOTES: ClassVar[dict[str, str]] = {}
-    BUILDER_CONFIGS: ClassVar[list[Any]] = []
+    BUILDER_CONFIGS: ClassVar[list[BuilderConfig]] = []
     DEFAULT_BUILDER_CONFIG_NAME: ClassVar[str | None] = None
     MANUAL_DOWNLOAD_INSTRUCTIONS: ClassVar[str | None] = None
     MAX_SIMULTANEOUS_DOWNLOADS: ClassVar[int | None] = None
 
-    builder_configs = _ClassProperty(lambda cls: configs_by_name(cls.BUILDER_CONFIGS))
-    default_builder_config = _ClassProperty(_default_config)
-    code_path = _ClassProperty(lambda cls: cls._code_file and Path(cls._code_file))
+    builder_configs: _ClassProperty[dict[str, BuilderConfig]] = _ClassProperty(
+        lambda cls: configs_by_name(cls.BUILDER_CONFIGS)
+    )
+    default_builder_config: _ClassProperty[BuilderConfig | None] = _ClassProperty(_default_config)
+    code_path: _ClassProperty[Path | None] = _ClassProperty(
+        lambda cls: Path(cls._code_file) if cls._code_file else None
+    )
     _has_code: ClassVar[bool] = False
     _code_file: ClassVar[str | None] = None
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _arguments: tuple[tuple[object, ...], dict[str, object]]
 
-    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: Any) -> None:
+    def __init_subclass__(cls, skip_registration: bool = False, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if not vars(cls).get("name"):
             cls.name = registry.default_name(cls)
@@ -82,7 +91,7 @@ class DatasetBuilder(abc.ABC):
         if not skip_registration:
             registry.register(cls)
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         builder = super().__new__(cls)
         builder._arguments = (args, kwargs)
         return builder
@@ -90,25 +99,25 @@ class DatasetBuilder(abc.ABC):
     def __init__(
         self,
         *,
-        data_dir: Any = None,
-        config: Any = None,
-        version: Any = None,
-        mirror: Any = None,
-        filesystem: Any = None,
-        file_format: Any = None,
+        data_dir: PathLike | None = None,
+        config: str | BuilderConfig | None = None,
+        version: VersionLike | None = None,
+        mirror: PathLike | None = None,
+        filesystem: FileSystemLike | None = None,
+        file_format: object = None,
     ) -> None:
         if not registry.DATASET_NAME.fullmatch(self.name):
             raise ArgumentError(f"{self.name!r} cannot name a dataset. Use letters, digits and _.")
-        for hook in filter(functools.partial(hasattr, self), _UNCALLED_HOOKS):
+        if hooks := [name for name in _UNCALLED_HOOKS if hasattr(self, name)]:
             raise UnsupportedError(
-                f"{type(self).__name__} defines {hook}, which would never be called. Do that work "
-                "in _split_generators, or on the dataset that is returned."
+                f"{type(self).__name__} defines {hooks[0]}, which would never be called. Do that "
+                "work in _split_generators, or on the dataset that is returned."
             )
         self._builder_config = pick_config(type(self), config)
         self._version = pick_version(self.name, self.versions, version)
         self._root, self._mirror = resolve_roots(data_dir, mirror, filesystem)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """As in TFDS, a copy is constructed anew, so an open file or a lock does not stop it."""
         args, kwargs = self._arguments
         config = kwargs.get("config")
@@ -140,7 +149,7 @@ class DatasetBuilder(abc.ABC):
         return Version(declared)
 
     @property
-    def supported_versions(self) -> list[Any]:
+    def supported_versions(self) -> list[VersionLike]:
         own = self._builder_config and self._builder_config.supported_versions
         return own or self.SUPPORTED_VERSIONS
 
@@ -197,9 +206,9 @@ class DatasetBuilder(abc.ABC):
     def download_and_prepare(
         self,
         *,
-        download_dir: Any = None,
+        download_dir: PathText | None = None,
         download_config: DownloadConfig | None = None,
-        file_format: Any = None,
+        file_format: object = None,
     ) -> None:
         """Make sure that the data is there: reuse it, copy it from the mirror, or generate it."""
         if not isinstance(download_config, DownloadConfig | None):
@@ -211,11 +220,11 @@ class DatasetBuilder(abc.ABC):
 
     def as_dataset(
         self,
-        split: Any = None,
+        split: SplitsLike | None = None,
         *,
         batch_size: int | None = None,
         shuffle_files: bool = False,
-        decoders: Any = None,
+        decoders: Decoders | None = None,
         read_config: ReadConfig | None = None,
         as_supervised: bool = False,
         in_memory: bool | None = None,
@@ -225,22 +234,23 @@ class DatasetBuilder(abc.ABC):
 
         from tfxio_lite.datasets.read.reading import Reading
 
+        config = ReadConfig() if read_config is None else read_config
         reading = Reading(
-            batch_size, shuffle_files, decoders, read_config, as_supervised, bool(in_memory)
+            batch_size, shuffle_files, decoders, config, as_supervised, bool(in_memory)
         )
         # Inside a tf.function, AutoGraph would try to rewrite all of the planning.
         for_each = tf.autograph.experimental.do_not_convert(self._for_each)
         return for_each(split, functools.partial(reading.dataset, self))
 
-    def as_source(self, split: Any = None) -> Any:
+    def as_source(self, split: SplitsLike | None = None) -> Any:
         """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them."""
 
-        def open_one(each: Any) -> TFXIO:
+        def open_one(each: SplitLike) -> TFXIO:
             return OpenSource(self._select(each, ReadConfig()).source)
 
         return self._for_each(split, open_one)
 
-    def _for_each(self, split: Any, read: Callable[[Any], Any]) -> Any:
+    def _for_each(self, split: SplitsLike | None, read: Callable[[SplitLike], object]) -> object:
         if split is None:
             if (mock := testing.active_mock()) is not None:
                 mock.prepare(self.info)
@@ -252,9 +262,9 @@ class DatasetBuilder(abc.ABC):
         if isinstance(split, (list, tuple)):
             results = [self._for_each(each, read) for each in split]
             return results if isinstance(split, list) else tuple(results)
-        return read(split)
+        return read(cast(SplitLike, split))  # `parse` refuses every other kind.
 
-    def _select(self, split: Any, config: ReadConfig) -> Selected:
+    def _select(self, split: SplitLike, config: ReadConfig) -> Selected:
         if (mock := testing.active_mock()) is not None:
             return mock.select(self.info, split, config)
         try:
@@ -359,9 +369,9 @@ class GeneratorBasedBuilder(DatasetBuilder, skip_registration=True):
     _has_code = True
 
     @abc.abstractmethod
-    def _split_generators(self, dl_manager: Any) -> Any:
+    def _split_generators(self, dl_manager: DownloadManager) -> object:
         """Download, and return `{name: self._generate_examples(...)}` or `SplitGenerator`s."""
 
     @abc.abstractmethod
-    def _generate_examples(self, *args: Any, **kwargs: Any) -> Any:
+    def _generate_examples(self, *args: Any, **kwargs: Any) -> object:
         """Yield `(key, example)`, or return a Beam PTransform that gives them."""

@@ -3,9 +3,16 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
+from tfxio_lite.datasets.info.versions import Version
 from tfxio_lite.errors import ArgumentError, unknown_name
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder
+
+# A version, or its text such as "1.2.0".
+VersionLike: TypeAlias = str | Version
 
 # Each is one folder's name.
 CONFIG_NAME = re.compile(r"(?!\.+$)[\w+.=, -]+")
@@ -16,9 +23,9 @@ class BuilderConfig:
     """One variant. Subclass it to add whatever the builder needs to know."""
 
     name: str
-    version: Any = None
+    version: VersionLike | None = None
     release_notes: dict[str, str] | None = None
-    supported_versions: list[Any] = dataclasses.field(default_factory=list)
+    supported_versions: list[VersionLike] = dataclasses.field(default_factory=list)
     description: str | None = None
     tags: list[str] = dataclasses.field(default_factory=list)
 
@@ -31,8 +38,10 @@ def configs_by_name(configs: Sequence[BuilderConfig]) -> dict[str, BuilderConfig
     return named
 
 
-def pick_config(builder_class: Any, requested: Any) -> BuilderConfig | None:
-    known, config = builder_class.builder_configs, requested
+def pick_config(
+    builder_class: "type[DatasetBuilder]", requested: str | BuilderConfig | None
+) -> BuilderConfig | None:
+    known = builder_class.builder_configs
     if requested is None:
         config = builder_class.default_builder_config
     elif isinstance(requested, str):
@@ -46,6 +55,8 @@ def pick_config(builder_class: Any, requested: Any) -> BuilderConfig | None:
             f"Cannot name a custom BuilderConfig {requested.name!r}, like one of the builder's "
             "own: they would share a folder. Change the name."
         )
+    else:
+        config = requested
     if config is not None and not CONFIG_NAME.fullmatch(str(config.name or "")):
         raise ArgumentError(f"{config.name!r} cannot name a config, as it cannot name a folder.")
     return config

@@ -2,7 +2,7 @@
 
 import importlib
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from tfxio_lite.datasets.build.generating import SplitGenerator
 from tfxio_lite.datasets.builders import DatasetBuilder, GeneratorBasedBuilder
@@ -35,7 +35,7 @@ __all__ = [
 class _LazyImports:
     """`lazy_imports.apache_beam` is that module, and `lazy_imports.PIL_Image` is `PIL.Image`."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> ModuleType:
         if name.startswith("_"):
             raise AttributeError(name)
         return importlib.import_module(name.replace("PIL_", "PIL."))

@@ -2,12 +2,16 @@
 
 import abc
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeAlias
 
-from tfxio_lite.datasets.features.connector import map_leaves
+from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
+from tfxio_lite.typing import DTypeLike, Nested, Tensor
 
 __all__ = ["Decoder", "PartialDecoding", "SkipDecoding", "make_decoder"]
+
+# Names, or a dict whose values are True or the same again. Features stand for their names.
+Wanted: TypeAlias = Collection[str] | Mapping[str, "bool | Wanted"] | FeatureConnector
 
 
 class Decoder(abc.ABC):
@@ -15,7 +19,7 @@ class Decoder(abc.ABC):
 
     feature: Any = None
 
-    def setup(self, *, feature: Any) -> None:
+    def setup(self, *, feature: FeatureConnector) -> None:
         self.feature = feature
 
     @abc.abstractmethod
@@ -30,25 +34,27 @@ class SkipDecoding(Decoder):
     def dtype(self) -> Any:
         return map_leaves(lambda info: info.tf_dtype, self.feature.get_serialized_info())
 
-    def decode_example(self, serialized_example: Any) -> Any:
+    def decode_example(self, serialized_example: Nested[Tensor]) -> object:
         return serialized_example
 
 
 class _FunctionDecoder(Decoder):
-    def __init__(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    def __init__(self, function: Callable[..., object], *args: object, **kwargs: object) -> None:
         self._function, self._args, self._kwargs = function, args, kwargs
 
-    def decode_example(self, serialized_example: Any) -> Any:
+    def decode_example(self, serialized_example: Nested[Tensor]) -> object:
         return self._function(serialized_example, self.feature, *self._args, **self._kwargs)
 
 
-def make_decoder(output_dtype: Any = None) -> Callable[[Callable[..., Any]], Any]:
+def make_decoder(
+    output_dtype: Nested[DTypeLike] | None = None,
+) -> Callable[[Callable[..., object]], Callable[..., Decoder]]:
     """Decorate `function(stored, feature, ...)`, so that calling it with the rest gives a decoder.
 
     The output's dtype is found by tracing the function, so `output_dtype` may be left out.
     """
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def decorate(function: Callable[..., object]) -> Callable[..., Decoder]:
         return functools.wraps(function)(functools.partial(_FunctionDecoder, function))
 
     return decorate
@@ -62,5 +68,9 @@ class PartialDecoding:
         decoders: as for `load`.
     """
 
-    def __init__(self, features: Any, decoders: Any = None) -> None:
+    def __init__(self, features: Wanted, decoders: Nested[Decoder] | None = None) -> None:
         self.features, self.decoders = features, decoders
+
+
+# What `decoders=` takes.
+Decoders: TypeAlias = Nested[Decoder] | PartialDecoding

@@ -6,14 +6,16 @@ from typing import Any
 from tfxio_lite.datasets import registry, testing
 from tfxio_lite.datasets.build.mirrors import resolve_roots
 from tfxio_lite.datasets.builders import DatasetBuilder
-from tfxio_lite.datasets.configs import CONFIG_NAME, BuilderConfig
+from tfxio_lite.datasets.configs import CONFIG_NAME, BuilderConfig, VersionLike
+from tfxio_lite.datasets.decode import Decoders
 from tfxio_lite.datasets.errors import DatasetNotFoundError, NotPreparedError, VersionError
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo, find_info
 from tfxio_lite.datasets.info.versions import Version, pick_version
-from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.config import ReadConfig, SplitsLike
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.typing import FileSystemLike, PathLike
 
 _CHOOSING_ARGUMENTS = {"data_dir", "config", "version", "mirror", "filesystem", "file_format"}
 
@@ -21,23 +23,23 @@ _CHOOSING_ARGUMENTS = {"data_dir", "config", "version", "mirror", "filesystem", 
 def load(
     name: str,
     *,
-    split: Any = None,
-    data_dir: Any = None,
+    split: SplitsLike | None = None,
+    data_dir: PathLike | None = None,
     batch_size: int | None = None,
     shuffle_files: bool = False,
     download: bool = True,
     as_supervised: bool = False,
-    decoders: Any = None,
+    decoders: Decoders | None = None,
     read_config: ReadConfig | None = None,
     with_info: bool = False,
-    builder_kwargs: dict[str, Any] | None = None,
+    builder_kwargs: dict[str, object] | None = None,
     download_and_prepare_kwargs: dict[str, Any] | None = None,
     as_dataset_kwargs: dict[str, Any] | None = None,
     try_gcs: bool = False,
-    file_format: Any = None,
+    file_format: object = None,
     in_memory: bool | None = None,
-    mirror: Any = None,
-    filesystem: Any = None,
+    mirror: PathLike | None = None,
+    filesystem: FileSystemLike | None = None,
 ) -> Any:
     """Prepare a dataset if need be, and return it as a `tf.data.Dataset`.
 
@@ -58,7 +60,7 @@ def load(
     chosen = builder(name, **registry.joined(given, builder_kwargs or {}))
     if download:
         chosen.download_and_prepare(**(download_and_prepare_kwargs or {}))
-    options = {
+    options: dict[str, Any] = {
         "split": split,
         "batch_size": batch_size,
         "shuffle_files": shuffle_files,
@@ -71,7 +73,7 @@ def load(
     return (dataset, chosen.info) if with_info else dataset
 
 
-def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: Any) -> DatasetBuilder:
+def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: object) -> DatasetBuilder:
     """Return the builder of `name[/config][:version]`: an imported one, or one of prepared data."""
     name, named = registry.parse_reference(name)
     arguments = registry.joined(named, builder_kwargs)
@@ -90,7 +92,7 @@ def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: Any) -> Datas
             raise error from None
 
 
-def builder_cls(name: str) -> Any:
+def builder_cls(name: str) -> type[DatasetBuilder]:
     """Return the imported builder class of this name."""
     name, _ = registry.parse_reference(name)
     if (builder_class := registry.find_class(name)) is None:
@@ -98,7 +100,9 @@ def builder_cls(name: str) -> Any:
     return builder_class
 
 
-def builder_from_directory(builder_dir: Any, *, filesystem: Any = None) -> DatasetBuilder:
+def builder_from_directory(
+    builder_dir: PathLike, *, filesystem: FileSystemLike | None = None
+) -> DatasetBuilder:
     """Return a builder that reads the prepared data in a version's folder. It needs no code."""
     folder = resolve(builder_dir, filesystem)
     return ReadOnlyBuilder(_required_info(folder), folder, None)
@@ -164,7 +168,7 @@ def _from_files(name: str, arguments: dict[str, Any]) -> DatasetBuilder:
     raise error or registry.not_found(name, [each for each in prepared if each != name], places)
 
 
-def _choose(dataset: Location, config: str | None, version: Any) -> str | None:
+def _choose(dataset: Location, config: str | None, version: VersionLike | None) -> str | None:
     """Return the path of a version's folder below a dataset's, or None if nothing is prepared."""
     if config is None and (versions := _versions(dataset)):
         return str(pick_version(dataset.name, versions, version))

@@ -34,7 +34,7 @@ class RandomExamples:
         self._min_length = min_length
         self._max_value = _LARGEST_INTEGER if max_value is None else max_value
 
-    def table(self, features: Any, count: int) -> pa.Table:
+    def table(self, features: FeaturesDict, count: int) -> pa.Table:
         encoder = ExampleEncoder(schema_of(features))
         examples = [snapshot_example(self._value(features)) for _ in range(count)]
         return pa.Table.from_batches([encoder.encode(examples)] if count else [], encoder.schema)
@@ -61,7 +61,7 @@ class RandomExamples:
     def _size(self, declared: int | None) -> int:
         return self._min_length + int(self._random.integers(4)) if declared is None else declared
 
-    def _tensor(self, info: TensorInfo) -> Any:
+    def _tensor(self, info: TensorInfo) -> object:
         dtype = np.dtype(info.np_dtype)
         shape = [self._size(size) for size in info.shape]
         if info.kind != "sparse":

@@ -4,10 +4,13 @@ import contextlib
 import inspect
 import logging
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.datasets.errors import DatasetNotFoundError
 from tfxio_lite.errors import ArgumentError, unknown_name
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder
 
 DATASET_NAME = re.compile(r"\w[\w-]*")
 _REFERENCE = re.compile(
@@ -18,7 +21,7 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z0-9])")
 _LOG = logging.getLogger("tfxio_lite.datasets")
 
 # A class that is being unpickled has no name or methods yet, so those are looked at only later.
-_classes: list[Any] = []
+_classes: "list[type[DatasetBuilder]]" = []
 
 
 def snake_case(name: str) -> str:
@@ -40,7 +43,7 @@ def default_name(builder_class: type) -> str:
     return snake_case(builder_class.__name__)
 
 
-def register(builder_class: type) -> None:
+def register(builder_class: "type[DatasetBuilder]") -> None:
     _classes.append(builder_class)
 
 
@@ -49,7 +52,7 @@ def list_builders() -> list[str]:
     return sorted({each.name for each in _classes if not inspect.isabstract(each)})
 
 
-def find_class(name: str) -> Any:
+def find_class(name: str) -> "type[DatasetBuilder] | None":
     """Return the latest class of this name, as after running a notebook's cell again, or None."""
     found = [each for each in _classes if each.name == name and not inspect.isabstract(each)]
     if len(modules := {each.__module__ for each in found}) > 1:
@@ -70,7 +73,7 @@ def not_found(name: str, prepared: list[str], places: str) -> DatasetNotFoundErr
     )
 
 
-def parse_reference(text: Any) -> tuple[str, dict[str, Any]]:
+def parse_reference(text: str) -> tuple[str, dict[str, Any]]:
     """Return the name, and the builder's arguments.
 
     >>> parse_reference("MyData/small:1.*.*/rate=0.5")
@@ -91,12 +94,12 @@ def parse_reference(text: Any) -> tuple[str, dict[str, Any]]:
 def joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     """Return both sets of a builder's arguments. None does not count as given."""
     given = {key: value for key, value in second.items() if value is not None or key not in first}
-    for key in first.keys() & given.keys():
-        raise ArgumentError(f"The dataset's {key} is given twice. Remove one.")
+    if twice := first.keys() & given.keys():
+        raise ArgumentError(f"The dataset's {min(twice)} is given twice. Remove one.")
     return first | given
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> bool | int | float | str:
     for kind in (int, float):
         with contextlib.suppress(ValueError):
             return kind(text)

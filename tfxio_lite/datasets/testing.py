@@ -4,16 +4,21 @@ import contextlib
 import dataclasses
 import enum
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.split_expressions import Rows, parse
 from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
 from tfxio_lite.datasets.info.stored import require_named
 from tfxio_lite.datasets.random_examples import RandomExamples
-from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.datasets.read.selecting import Selected, selection
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.typing import PathLike
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 __all__ = ["MockPolicy", "mock_data"]
 
@@ -36,8 +41,8 @@ def mock_data(
     max_value: int | None = None,
     *,
     policy: MockPolicy = MockPolicy.AUTO,
-    as_dataset_fn: Callable[..., Any] | None = None,
-    data_dir: Any = None,
+    as_dataset_fn: "Callable[..., tf.data.Dataset] | None" = None,
+    data_dir: PathLike | None = None,
 ) -> Iterator[None]:
     """Within the block, builders build nothing, and every split has the same random examples.
 
@@ -72,17 +77,17 @@ class _Mock:
     num_examples: int
     num_sub_examples: int
     max_value: int | None
-    as_dataset_fn: Callable[..., Any] | None
-    data_dir: Any
-    given_splits: list[Any] = dataclasses.field(default_factory=list)
+    as_dataset_fn: "Callable[..., tf.data.Dataset] | None"
+    data_dir: PathLike | None
+    given_splits: list[DatasetInfo] = dataclasses.field(default_factory=list)
 
-    def prepare(self, info: Any) -> None:
+    def prepare(self, info: DatasetInfo) -> None:
         """Only the builder's hooks would tell the splits, so the usual ones stand in."""
         if not info.splits:
             info.splits = SplitDict(map(self._split, _USUAL_SPLITS))
             self.given_splits.append(info)
 
-    def select(self, info: Any, split: Any, config: ReadConfig) -> Selected:
+    def select(self, info: DatasetInfo, split: SplitLike, config: ReadConfig) -> Selected:
         parse(split)
         features = require_named(info.features)
         examples = RandomExamples(self.num_sub_examples, self.max_value)

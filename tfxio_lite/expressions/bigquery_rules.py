@@ -6,7 +6,6 @@ when it plans the query.
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -33,7 +32,7 @@ _ESCAPE = re.compile(rb"\\(?:[xX]([0-9a-fA-F]{2})|([0-3][0-7]{2})|(.))", re.DOTA
 _ESCAPED = dict(zip(b"abfnrtv\\?\"'`", b"\a\b\f\n\r\t\v\\?\"'`", strict=True))
 
 
-def as_in_bigquery(node: Any) -> Any:
+def as_in_bigquery(node: exp.Expression) -> exp.Expression:
     """Return what stands for one node, whose operands have been translated."""
     if isinstance(node, exp.Cast):
         return _cast(node)
@@ -76,7 +75,7 @@ def bytes_as_text(literal: str) -> str:
     return escaped_text(_ESCAPE.sub(byte, literal[1 + quotes : -quotes].encode()))
 
 
-def _cast(node: Any) -> Any:
+def _cast(node: exp.Cast) -> exp.Expression:
     operand = node.this
     if isinstance(operand, exp.Struct) and node.to.is_type("struct"):  # It goes by position.
         for field, declared in zip(operand.expressions, node.to.expressions, strict=False):
@@ -92,17 +91,17 @@ def _cast(node: Any) -> Any:
     return node
 
 
-def _filled(template: str, **parts: Any) -> Any:
+def _filled(template: str, **parts: exp.Expression) -> exp.Expression:
     """Return DuckDB's SQL with an expression in place of each name in `parts`."""
 
-    def fill(node: Any) -> Any:
+    def fill(node: exp.Expression) -> exp.Expression:
         is_blank = isinstance(node, exp.Column) and node.name in parts
         return exp.paren(parts[node.name]) if is_blank else node
 
     return sqlglot.parse_one(template, "duckdb").transform(fill)
 
 
-def _alternatives(node: Any) -> Iterator[Any]:
+def _alternatives(node: exp.Expression) -> Iterator[exp.Expression]:
     """Yield the STRUCTs that an array holds, or that a condition chooses from."""
     if isinstance(node, exp.Struct):
         yield node
@@ -111,7 +110,7 @@ def _alternatives(node: Any) -> Iterator[Any]:
             yield from _alternatives(child)
 
 
-def _require_same_fields(structs: list[Any]) -> None:
+def _require_same_fields(structs: list[exp.Expression]) -> None:
     """DuckDB would merge them by name, and fill the gaps with nulls."""
     for struct in structs[1:]:
         first = [field.name for field in structs[0].expressions]

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,9 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import is_binary_like, is_list_like
 from tfxio_lite.errors import ArgumentError, DataError, import_optional
 from tfxio_lite.tensors.strings import ByteStrings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 REQUIREMENT = "tfxio-lite[sql]"
 
@@ -30,7 +33,7 @@ class QueryError(ArgumentError, RuntimeError):
     """A query is not valid. tfx-bsl raised a RuntimeError for this."""
 
 
-def connect() -> Any:
+def connect() -> "DuckDBPyConnection":
     """Return a connection that reaches no file, network or extension, and cannot be made to."""
     connection = import_optional("duckdb", REQUIREMENT).connect(":memory:", config=_SETTINGS)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
@@ -54,7 +57,7 @@ def query_errors() -> Iterator[None]:
         raise
 
 
-def result_batches(connection: Any, sql: str) -> pa.RecordBatchReader:
+def result_batches(connection: "DuckDBPyConnection", sql: str) -> pa.RecordBatchReader:
     result = connection.sql(sql)
     # DuckDB renamed this method.
     return (getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader)(1 << 16)

@@ -7,7 +7,7 @@ FROM is a list to unnest, whose name then means its item, and whose item's field
 import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 import sqlglot
@@ -42,7 +42,7 @@ class _Value(NamedTuple):
     """An expression for DuckDB, and its type if known. The example itself has a Schema."""
 
     expression: Any
-    type: Any = None
+    type: pa.DataType | pa.Schema | None = None
 
 
 @dataclasses.dataclass
@@ -57,7 +57,7 @@ def translate(sql: str, schema: pa.Schema) -> Translation:
     return _Translator(schema).translate(_parsed(sql))
 
 
-def _parsed(sql: str) -> Any:
+def _parsed(sql: str) -> exp.Query:
     dialect = sqlglot.Dialect.get_or_raise("bigquery")
     tokens = dialect.tokenize(sql)
     for token in tokens:
@@ -80,7 +80,7 @@ class _Translator:
         self._columns: dict[str, str] = {}
         self._numbers = itertools.count()
 
-    def translate(self, query: Any) -> Translation:
+    def translate(self, query: exp.Query) -> Translation:
         alias, query = self._inner_query(query)
         scope = _Scope(names={alias: self._example}, opened=[self._example])
         branches = [
@@ -90,7 +90,7 @@ class _Translator:
         ]
         return Translation(branches, self._columns)
 
-    def _inner_query(self, query: Any) -> tuple[str, Any]:
+    def _inner_query(self, query: exp.Query) -> tuple[str, exp.Query]:
         """Return what the example is called, and the query that gives one example's slices."""
         table = _sources(query)[0].this if _sources(query) else None
         if not isinstance(table, exp.Table) or [p.name.lower() for p in table.parts] != [
@@ -110,7 +110,7 @@ class _Translator:
         unnest = exp.Unnest(expressions=[slices], alias=exp.TableAlias(columns=[_name("_item")]))
         return table.alias_or_name, exp.select("_item").from_(unnest)
 
-    def _slices(self, select: Any, outer: _Scope) -> str:
+    def _slices(self, select: exp.Select, outer: _Scope) -> str:
         is_as_struct = str(select.args.get("kind")).upper() == "STRUCT"
         if not is_as_struct and len(select.expressions) != 1:
             raise QueryError(f"A slice is one STRUCT. {_USAGE}")
@@ -132,7 +132,9 @@ class _Translator:
         rank = "_inner._order" if positions else "0"
         return f"SELECT {found} AS _slice, {rank} AS _order FROM ({_sql(select)}) AS _inner"
 
-    def _select(self, select: Any, outer: _Scope, must_order: bool) -> tuple[list[str], bool]:
+    def _select(
+        self, select: exp.Select, outer: _Scope, must_order: bool
+    ) -> tuple[list[str], bool]:
         """Rewrite a SELECT in place. Return its columns' names, and whether it has an ORDER BY."""
         if select.args.get("with") or select.args.get("with_"):
             raise QueryError("A slice query cannot have a WITH clause. Use a subquery.")
@@ -162,18 +164,20 @@ class _Translator:
         )
         later = _Scope(scope, {name: _Value(each) for name, each in aliased.items()})
         for key in ("where", "group", "having", "qualify", "order"):
-            if clause := select.args.get(key):
-                select.set(key, self._expression(clause, scope if key == "where" else later))
+            if written := select.args.get(key):
+                select.set(key, self._expression(written, scope if key == "where" else later))
         is_grouped = select.args.get("group") or any(map(_aggregates, outputs))
         if must_order and positions and not is_grouped:
             select.order_by(*positions, copy=False)  # BigQuery keeps a list's order.
         return names, bool(must_order and select.args.get("order"))
 
-    def _source(self, source: Any, scope: _Scope) -> tuple[Any, list[Any]]:
+    def _source(
+        self, source: exp.Expression, scope: _Scope
+    ) -> tuple[exp.Expression, list[exp.Expression]]:
         """Bring an item of FROM into scope. Return it for DuckDB, and its items' positions."""
         table = f"_from{next(self._numbers)}"
         if isinstance(source, exp.Subquery):
-            inner = self._expression(source.this, scope)
+            inner = cast(exp.Query, self._expression(source.this, scope))
             row = _Value(exp.column(table))
             scope.names |= {name: _Value(_column(table, name)) for name in inner.named_selects}
             scope.names |= {source.alias: row} if source.alias else {}
@@ -222,7 +226,7 @@ class _Translator:
         listed = exp.case().when(present, _call("list_value", expression))
         return _Value(listed, pa.list_(data_type))
 
-    def _expression(self, node: Any, scope: _Scope) -> Any:
+    def _expression(self, node: exp.Expression, scope: _Scope) -> exp.Expression:
         """Return an expression with each name replaced by what it means."""
         if isinstance(node, exp.Select):
             must_order = isinstance(node.parent, exp.Array) or bool(node.args.get("limit"))
@@ -239,12 +243,12 @@ class _Translator:
                 child.replace(self._expression(child, scope))
         return as_in_bigquery(node)
 
-    def _plain(self, value: _Value) -> Any:
+    def _plain(self, value: _Value) -> exp.Expression:
         if value is self._example:
             raise QueryError(f"The example itself is not a value; name a feature. {_USAGE}")
         return value.expression.copy()
 
-    def _value(self, node: Any, scope: _Scope) -> _Value | None:
+    def _value(self, node: exp.Expression, scope: _Scope) -> _Value | None:
         if isinstance(node, exp.Column) and not node.is_star:
             return self._path([part.name for part in node.parts], scope)
         if isinstance(node, exp.Dot) and (parent := self._value(node.this, scope)) is not None:
@@ -299,7 +303,7 @@ class _Translator:
         return _Value(_column(TABLE, column), types[found])
 
 
-def _branches(query: Any) -> list[Any]:
+def _branches(query: exp.Query) -> list[exp.Select]:
     if isinstance(query, exp.Subquery):
         return _branches(query.this)
     if isinstance(query, exp.Select):
@@ -310,12 +314,12 @@ def _branches(query: Any) -> list[Any]:
     raise QueryError("Slice queries are joined by a plain UNION ALL. Put the rest in a subquery.")
 
 
-def _sources(select: Any) -> list[Any]:
+def _sources(select: exp.Query) -> list[exp.Expression]:
     first = select.args.get("from_") or select.args.get("from")
     return [first, *(select.args.get("joins") or [])] if first else []
 
 
-def _named_fields(fields: list[Any]) -> Iterable[Any]:
+def _named_fields(fields: list[exp.Expression]) -> Iterable[exp.Expression]:
     if not fields:
         raise QueryError(f"A STRUCT needs at least one field. {_USAGE}")
     names = set()
@@ -331,43 +335,43 @@ def _named_fields(fields: list[Any]) -> Iterable[Any]:
         yield exp.PropertyEQ(this=_name(name), expression=value)
 
 
-def _aggregates(node: Any) -> bool:
+def _aggregates(node: exp.Expression) -> bool:
     inside = node.walk(prune=lambda each: isinstance(each, (exp.Select, exp.Window)))
     return any(isinstance(each, exp.AggFunc) for each in inside)
 
 
-def _matching(name: str, known: Mapping[str, Any]) -> str | None:
+def _matching(name: str, known: Mapping[str, object]) -> str | None:
     """SQL ignores case, but an exact match comes first."""
     if name in known:
         return name
     return next((each for each in known if each.lower() == name.lower()), None)
 
 
-def _field_types(parent: Any) -> dict[str, pa.DataType]:
+def _field_types(parent: pa.DataType | pa.Schema | None) -> dict[str, pa.DataType]:
     parent = plain_type(parent)
     has_fields = isinstance(parent, (pa.Schema, pa.StructType))
     return {field.name: field.type for field in parent} if has_fields else {}
 
 
-def _name(name: str) -> Any:
+def _name(name: str) -> exp.Expression:
     return exp.to_identifier(name, quoted=True)
 
 
-def _column(table: str, name: str) -> Any:
+def _column(table: str, name: str) -> exp.Expression:
     return exp.Column(this=_name(name), table=_name(table))
 
 
-def _call(function: str, *arguments: Any) -> Any:
+def _call(function: str, *arguments: exp.Expression) -> exp.Expression:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
-def _extract(struct: Any, name: str) -> Any:
+def _extract(struct: exp.Expression, name: str) -> exp.Expression:
     return _call("struct_extract", struct.copy(), exp.Literal.string(name))
 
 
-def _lateral(select: Any, table: str) -> Any:
+def _lateral(select: exp.Query, table: str) -> exp.Expression:
     return exp.Lateral(this=exp.Subquery(this=select, alias=exp.TableAlias(this=_name(table))))
 
 
-def _sql(node: Any) -> str:
+def _sql(node: exp.Expression) -> str:
     return node.sql("duckdb", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE)

@@ -1,6 +1,6 @@
 """Which slices of the data each row belongs to, as a SQL query decides."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +62,7 @@ class RecordBatchSQLSliceQuery:
                 names[index] = first if names[index] == unnamed_field(index + 1) else names[index]
             self._names.append(names)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), self._arguments
 
     def Execute(self, record_batch: pa.RecordBatch) -> list[list[list[tuple[str, str]]]]:

@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def cast_exactly(array: Dense, dtype: np.dtype, *, round_floats: bool = False) -
     return result
 
 
-def array_of_scalars(items: Sequence[Any], dtype: np.dtype) -> Dense:
+def array_of_scalars(items: Sequence[object], dtype: np.dtype) -> Dense:
     """Return Python or NumPy scalars as `dtype`. Python floats, having no dtype, may round."""
     if dtype == STRING:
         return ByteStrings.from_objects(items)
@@ -60,13 +60,17 @@ def array_of_scalars(items: Sequence[Any], dtype: np.dtype) -> Dense:
     return result
 
 
-def _array_of_one_type(items: Sequence[Any], item_type: type, dtype: np.dtype) -> Dense:
+def _array_of_one_type(items: Sequence[object], item_type: type, dtype: np.dtype) -> Dense:
     if issubclass(item_type, np.generic) and not issubclass(item_type, (float, complex)):
         return cast_exactly(np.array(items), dtype)
     if issubclass(item_type, (float, complex)):
         return cast_exactly(np.array(items), dtype, round_floats=True)
     if not issubclass(item_type, numbers.Integral):
         raise _lossy(items[0], dtype, 0)
+    return _array_of_integers(cast("Sequence[int]", items), dtype)
+
+
+def _array_of_integers(items: Sequence[int], dtype: np.dtype) -> Dense:
     with contextlib.suppress(OverflowError):
         return cast_exactly(np.array(items, np.int64), dtype)
     if min(items) >= 0 and max(items) < 2**64:  # NumPy 1 would wrap a negative one.
@@ -107,7 +111,7 @@ def _within(floats: np.ndarray, integer: np.dtype) -> np.ndarray:
     return (wide >= float(limits.min)) & (wide < float(limits.max + 1))
 
 
-def _lossy(item: Any, dtype: np.dtype, position: int) -> SpecMismatchError:
+def _lossy(item: object, dtype: np.dtype, position: int) -> SpecMismatchError:
     shown = "None" if item is None else f"{item!s:.60} ({type(item).__name__})"
     return SpecMismatchError(
         f"{shown} cannot be held exactly as {dtype_name(dtype)}. Declare a dtype that holds it, "

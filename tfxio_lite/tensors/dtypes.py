@@ -1,11 +1,10 @@
 """The element types that we convert. A dtype is a NumPy dtype; `object` stands for strings."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError
+from tfxio_lite.typing import DTypeLike
 
 STRING = np.dtype(object)
 
@@ -36,7 +35,7 @@ _BY_ARROW_ID = {
 }
 
 
-def as_dtype(dtype: Any) -> np.dtype:
+def as_dtype(dtype: DTypeLike) -> np.dtype:
     """Return the dtype that a name, or a NumPy, TensorFlow or Python type, stands for."""
     name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
     if name == "string":
@@ -46,7 +45,7 @@ def as_dtype(dtype: Any) -> np.dtype:
 
         return np.dtype(ml_dtypes.bfloat16)
     try:
-        found = np.dtype(name if name in _NAMES else dtype)
+        found = np.dtype(name if name in _NAMES else dtype)  # type: ignore[arg-type]
     except (TypeError, ValueError, SyntaxError):
         found = None
     if found is not None and dtype is not None:

@@ -15,7 +15,7 @@ def name_of(path: KeyPath) -> str:
     return "/".join(map(str, path))
 
 
-def flatten(tree: Any, prefix: KeyPath = ()) -> dict[KeyPath, Any]:
+def flatten(tree: object, prefix: KeyPath = ()) -> dict[KeyPath, Any]:
     """Return each leaf of a nested dict under its path."""
     if not isinstance(tree, Mapping):
         raise ArgumentError(f"Expected a dict keyed by tensor name, not {type(tree).__name__}.")
@@ -39,9 +39,9 @@ def _is_mapping(item_type: type) -> bool:
     return issubclass(item_type, Mapping)
 
 
-def nest(leaves: Iterable[tuple[KeyPath, Any]]) -> Any:
+def nest(leaves: Iterable[tuple[KeyPath, object]]) -> Any:
     """Reverse `flatten`."""
-    tree: dict[Any, Any] = {}
+    tree: dict[str | int, Any] = {}
     zipped = False
     for path, leaf in leaves:
         node = tree
@@ -52,7 +52,7 @@ def nest(leaves: Iterable[tuple[KeyPath, Any]]) -> Any:
     return _with_tuples(tree) if zipped else tree
 
 
-def _with_tuples(node: Any) -> Any:
+def _with_tuples(node: object) -> object:
     if not isinstance(node, dict):
         return node
     if all(isinstance(key, int) for key in node):

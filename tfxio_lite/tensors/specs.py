@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from tfxio_lite.errors import ArgumentError, LimitError, whole_number
 from tfxio_lite.limits import MAX_NESTING
 from tfxio_lite.tensors.dtypes import as_dtype, dtype_name
+from tfxio_lite.typing import DTypeLike, ShapeLike
 
 Shape = tuple[int | None, ...]
 
@@ -23,16 +24,16 @@ class Spec:
     shape: Shape
     dtype: np.dtype
 
-    def __init__(self, shape: Any, dtype: Any) -> None:
+    def __init__(self, shape: ShapeLike, dtype: DTypeLike) -> None:
         try:
-            sizes = tuple(shape)
+            given = tuple(shape)
         except (TypeError, ValueError):
             raise ArgumentError(
                 f"A spec needs a known rank, such as [None, 3], but its shape is {shape}."
             ) from None
-        if len(sizes) > MAX_NESTING:
-            raise LimitError(f"rank {len(sizes)} is past the limit of {MAX_NESTING}; reshape it.")
-        sizes = tuple(None if n is None else whole_number("A size", n, 0) for n in sizes)
+        if len(given) > MAX_NESTING:
+            raise LimitError(f"rank {len(given)} is past the limit of {MAX_NESTING}; reshape it.")
+        sizes = tuple(None if n is None else whole_number("A size", n, 0) for n in given)
         self._require_addressable(sizes)
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", as_dtype(dtype))
@@ -87,10 +88,10 @@ class RaggedSpec(Spec):
 
     def __init__(
         self,
-        shape: Any,
-        dtype: Any,
+        shape: ShapeLike,
+        dtype: DTypeLike,
         ragged_rank: int | None = None,
-        row_splits_dtype: Any = "int64",
+        row_splits_dtype: DTypeLike = "int64",
     ) -> None:
         super().__init__(shape, dtype)
         if ragged_rank is None:

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,12 +25,14 @@ class ByteStrings:
         self.shape = (len(array),) if shape is None else shape
 
     @classmethod
-    def from_buffers(cls, offsets: np.ndarray, data: Any) -> "ByteStrings":
+    def from_buffers(
+        cls, offsets: np.ndarray, data: pa.Buffer | np.ndarray | bytes
+    ) -> "ByteStrings":
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         return cls(pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers, 0))
 
     @classmethod
-    def from_objects(cls, items: Sequence[Any] | np.ndarray) -> "ByteStrings":
+    def from_objects(cls, items: Sequence[object] | np.ndarray) -> "ByteStrings":
         """Copy `bytes` and `str` (as UTF-8) items. An error's `row` is the flat position."""
         shape: tuple[int, ...] = (len(items),) if not isinstance(items, np.ndarray) else items.shape
         if isinstance(items, np.ndarray):
@@ -65,10 +67,10 @@ class ByteStrings:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def reshape(self, shape: Any) -> "ByteStrings":
+    def reshape(self, shape: Literal[-1] | Sequence[int]) -> "ByteStrings":
         return ByteStrings(self.array, (self.size,) if shape == -1 else tuple(map(int, shape)))
 
-    def __getitem__(self, rows: Any) -> "ByteStrings":
+    def __getitem__(self, rows: slice | np.ndarray) -> "ByteStrings":
         """Select along the first axis, by a slice without a step or by an index array."""
         inner = self.shape[1:]
         width = math.prod(inner)
@@ -98,7 +100,7 @@ class ByteStrings:
         return np.fromiter(self.array.to_pylist(), object, self.size).reshape(self.shape)
 
 
-def _is_text(item: Any) -> bool:
+def _is_text(item: object) -> bool:
     if isinstance(item, str):
         return not any("\ud800" <= character <= "\udfff" for character in item)
     return isinstance(item, _TEXT_TYPES)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Shape, SparseSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.typing import Tensor
 
 
 class RaggedArray(NamedTuple):
@@ -85,16 +86,18 @@ def spec_of(value: Value) -> Spec:
     return kind(shape, value.dtype)
 
 
-def nest_ragged(flat_values: Any, nested_splits: Sequence[Any], shape: Shape) -> RaggedArray:
+def nest_ragged(
+    flat_values: Dense, nested_splits: Sequence[np.ndarray], shape: Shape
+) -> RaggedArray:
     """Build a ragged value. A static size in `shape` marks a uniform partition."""
-    value = flat_values
+    value: Any = flat_values
     for axis in range(len(nested_splits), 0, -1):
         value = RaggedArray(value, nested_splits[axis - 1], shape[axis])
     return value
 
 
 def map_arrays(
-    value: Value, on_values: Callable[[Any], Any], on_indices: Callable[[Any], Any]
+    value: Value, on_values: Callable[[Dense], Tensor], on_indices: Callable[[np.ndarray], Tensor]
 ) -> Any:
     """Rebuild a value from its converted element and index arrays."""
     if isinstance(value, RaggedArray):
@@ -113,7 +116,7 @@ def concatenate(parts: Sequence[Any]) -> Dense:
     return np.concatenate(parts)
 
 
-def splits_of(lengths: Any) -> np.ndarray:
+def splits_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
     """Return the int64 row splits of rows with these lengths."""
     splits = np.empty(len(lengths) + 1, np.int64)
     splits[0], splits[1:] = 0, lengths

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+
+from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram, NamedTuple
 
 from tfxio_lite.sources.display.tables import (
     escape,
@@ -27,7 +28,7 @@ class _Bar(NamedTuple):
 
 
 def histogram_chart(
-    series: Sequence[tuple[Any, float] | None],
+    series: Sequence[tuple[Histogram, float] | None],
     label: str,
     are_integers: bool,
     format: Callable[[float], str] = format_number,
@@ -72,7 +73,13 @@ def histogram_chart(
     return _svg(parts, _HEIGHT, label, "overlaid" if len(series) > 1 else "")
 
 
-def _bucket_bar(bucket: Any, total: float, x_of: Any, are_integers: bool, format: Any) -> _Bar:
+def _bucket_bar(
+    bucket: Histogram.Bucket,
+    total: float,
+    x_of: Callable[[float], float],
+    are_integers: bool,
+    format: Callable[[float], str],
+) -> _Bar:
     left, right = x_of(bucket.low_value), x_of(bucket.high_value)
     if right - left < 2:
         left, right = left - 1, right + 1
@@ -109,7 +116,9 @@ def top_values_chart(series: Sequence[dict[str, float]], label: str) -> str:
     return _svg(parts, len(shown) * step + 4, label, "") if shown else ""
 
 
-def _ticks(low: float, high: float, are_integers: bool, format: Any) -> list[float]:
+def _ticks(
+    low: float, high: float, are_integers: bool, format: Callable[[float], str]
+) -> list[float]:
     """Return round numbers between the ends, few enough for their labels to fit."""
     most = 6 if max(len(format(low)), len(format(high))) <= 7 else 3
     rough = high / most - low / most

@@ -4,7 +4,8 @@ import base64
 import hashlib
 import importlib.resources
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tfxio_lite.analysis.render.charts import histogram_chart, top_values_chart
 from tfxio_lite.analysis.render.findings import findings
@@ -32,7 +33,10 @@ Views = Sequence[FeatureView | None]
 
 
 def report_html(
-    title: str, datasets: Sequence[Any], tensors: Mapping[str, str], note: str = ""
+    title: str,
+    datasets: Sequence[statistics_pb2.DatasetFeatureStatistics],
+    tensors: Mapping[str, str],
+    note: str = "",
 ) -> str:
     """Return the page of some named `DatasetFeatureStatistics`, each set against the first.
 

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.sources.display.tables import format_count
+from tfxio_lite.typing import Scalar
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Anomaly:
     description: str
     count: int
     row: int | None = None
-    value: Any = None
+    value: Scalar | None = None
     file: str | None = None
     file_row: int | None = None
 

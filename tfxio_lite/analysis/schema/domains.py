@@ -63,7 +63,7 @@ def resolved_domain(feature: schema_pb2.Feature, schema: schema_pb2.Schema) -> t
     return (kind, getattr(feature, kind)) if kind else ("", None)
 
 
-def domain_rules(feature: Any, schema: schema_pb2.Schema) -> list[Rule]:
+def domain_rules(feature: schema_pb2.Feature, schema: schema_pb2.Schema) -> list[Rule]:
     kind, domain = resolved_domain(feature, schema)
     if kind == "string_domain":
         mass = feature.distribution_constraints.min_domain_mass
@@ -75,7 +75,7 @@ def domain_rules(feature: Any, schema: schema_pb2.Schema) -> list[Rule]:
     feature_type = schema_pb2.INT if kind == "int_domain" else schema_pb2.FLOAT
     what = "integers" if kind == "int_domain" else "numbers"
     rules = [Rule(f"has values that are not {what}", lambda v: parsed_as(v, feature_type)[1])]
-    tests: dict[str, Any] = {}
+    tests: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
     for field, word, compare in (("min", "below", np.less), ("max", "above", np.greater)):
         if domain.HasField(field):
             bound = getattr(domain, field)
@@ -91,7 +91,9 @@ def domain_rules(feature: Any, schema: schema_pb2.Schema) -> list[Rule]:
     ]
 
 
-def _named_domain(name: str, feature: Any, schema: schema_pb2.Schema) -> tuple[str, Any]:
+def _named_domain(
+    name: str, feature: schema_pb2.Feature, schema: schema_pb2.Schema
+) -> tuple[str, Any]:
     named = {
         domain.name: (kind, domain)
         for kind in ("string_domain", "int_domain", "float_domain")
@@ -127,14 +129,16 @@ def _bool_rules(domain: schema_pb2.BoolDomain, feature_type: int) -> list[Rule]:
     return [Rule(names.description if is_named else "has values that are not 0 or 1", breaks)]
 
 
-def _on_numbers(test: Any, feature_type: int, values: pa.Array) -> np.ndarray:
+def _on_numbers(
+    test: Callable[[np.ndarray], np.ndarray], feature_type: int, values: pa.Array
+) -> np.ndarray:
     if feature_type_of(values.type) != schema_pb2.BYTES:
         return test(numbers_of(values))
     numbers, is_unreadable = parsed_as(values, feature_type)
     return test(numbers_of(numbers)) & ~is_unreadable
 
 
-def _beyond(compare: Any, bound: Any, numbers: np.ndarray) -> np.ndarray:
+def _beyond(compare: np.ufunc, bound: float | np.floating, numbers: np.ndarray) -> np.ndarray:
     if isinstance(bound, np.float32):
         # The schema has rounded its bound to float32, so 0.1 would lie below a minimum of 0.1.
         with np.errstate(over="ignore"):

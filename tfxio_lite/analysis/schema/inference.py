@@ -1,7 +1,5 @@
 """The TFMD Schema that a source's data keeps to."""
 
-from typing import Any
-
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
@@ -50,7 +48,7 @@ def source_schema(source: Source, scan: Scanner) -> schema_pb2.Schema:
     return schema
 
 
-def _new_feature(schema: schema_pb2.Schema, path: tuple[str, ...]) -> Any:
+def _new_feature(schema: schema_pb2.Schema, path: tuple[str, ...]) -> schema_pb2.Feature:
     """Add a leaf. The fields of one struct come one after another."""
     siblings = schema.feature
     for step in path[:-1]:
@@ -60,13 +58,13 @@ def _new_feature(schema: schema_pb2.Schema, path: tuple[str, ...]) -> Any:
     return siblings.add(name=path[-1])
 
 
-def _describe_values(feature: Any, view: FeatureView) -> None:
+def _describe_values(feature: schema_pb2.Feature, view: FeatureView) -> None:
     feature.type = _TYPES.get(view.type, schema_pb2.BYTES)
     if view.type == "STRING" and view.has_all_values:
         feature.string_domain.value.extend(sorted(value for value, _ in view.top_values))
 
 
-def _describe_rows(feature: Any, view: FeatureView) -> None:
+def _describe_rows(feature: schema_pb2.Feature, view: FeatureView) -> None:
     common = view.common
     feature.presence.min_count = min(common.num_non_missing, 1)
     if not common.num_non_missing:
@@ -85,7 +83,7 @@ def _describe_rows(feature: Any, view: FeatureView) -> None:
 
 
 def _fitted(
-    representation: Representation, layout: Layout, feature: Any, source: Source
+    representation: Representation, layout: Layout, feature: schema_pb2.Feature, source: Source
 ) -> Representation:
     """Give a dense tensor's feature its shape, and return how the tensor is read."""
     if feature is None or len(layout.values) > 1:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from tfxio_lite.formats.csv.format import CsvFormat
 from tfxio_lite.metadata.tfmd_schema import is_live
 from tfxio_lite.sources.display.tables import format_count
 from tfxio_lite.sources.source import Source
+from tfxio_lite.typing import Scalar
 
 RowsOf = Callable[[np.ndarray], np.ndarray]
 
@@ -48,7 +49,7 @@ class _Tally:
     failed: int = 0
     rows: int = 0
     row: int | None = None
-    value: Any = None
+    value: Scalar | None = None
 
 
 def find_anomalies(
@@ -118,9 +119,9 @@ class _Validator:
     def _check_joints(
         self,
         joints: list[Joint],
-        features: Any,
+        features: Sequence[schema_pb2.Feature],
         parent: Path,
-        arrays: dict[str, Any],
+        arrays: dict[str, pa.Array],
         count: int,
         rows_of: RowsOf,
     ) -> None:
@@ -131,7 +132,12 @@ class _Validator:
                     self._note((*parent, joint.name), kind, description, rows_of(rows))
 
     def _check_all(
-        self, features: Any, parent: Path, arrays: dict[str, Any], count: int, rows_of: RowsOf
+        self,
+        features: Sequence[schema_pb2.Feature],
+        parent: Path,
+        arrays: dict[str, pa.Array],
+        count: int,
+        rows_of: RowsOf,
     ) -> None:
         for feature in filter(self.applies, features):
             path = (*parent, feature.name)
@@ -141,7 +147,7 @@ class _Validator:
                 rows = rows_of(np.arange(count))
                 self._note(path, "missing", "is not in the data", rows, is_tolerated=_never)
 
-    def applies(self, feature: Any) -> bool:
+    def applies(self, feature: schema_pb2.Feature) -> bool:
         environment = self._environment
         if environment is None or not is_live(feature):
             return is_live(feature)
@@ -149,7 +155,9 @@ class _Validator:
             return environment in feature.in_environment
         return environment in self._schema.default_environment
 
-    def _check(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+    def _check(
+        self, feature: schema_pb2.Feature, path: Path, cells: Cells, rows_of: RowsOf
+    ) -> None:
         self._check_presence(feature, path, cells, rows_of)
         self._check_shape(feature, path, cells, rows_of)
         elements, found = cells.elements, feature_type_of(cells.elements.type)
@@ -198,7 +206,9 @@ class _Validator:
                 problem = f"holds {elements.type}, but its constraints are for numbers or text"
                 self._note(path, "type", problem, rows_of_present(np.arange(len(present))))
 
-    def _check_presence(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+    def _check_presence(
+        self, feature: schema_pb2.Feature, path: Path, cells: Cells, rows_of: RowsOf
+    ) -> None:
         presence, (offsets, nulls) = feature.presence, cells.levels[0]
         absent = rows_of(np.empty(0, np.int64) if nulls is None else np.flatnonzero(nulls))
         sizes = len(offsets) - 1
@@ -216,7 +226,9 @@ class _Validator:
 
             self._note(path, "missing", problem, absent, None, sizes, has_enough)
 
-    def _check_shape(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+    def _check_shape(
+        self, feature: schema_pb2.Feature, path: Path, cells: Cells, rows_of: RowsOf
+    ) -> None:
         def check(depth: int, lengths: np.ndarray, low: float, high: float, problem: str) -> None:
             is_wrong, nulls = (lengths < low) | (lengths > high), cells.levels[depth].nulls
             wrong = np.flatnonzero(is_wrong if nulls is None else is_wrong & ~nulls)
@@ -252,7 +264,9 @@ class _Validator:
                 problem = f"has more than {format_count(count.max, 'value')}{where}"
                 check(depth, lengths, 0, count.max, problem)
 
-    def _check_embedding(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+    def _check_embedding(
+        self, feature: schema_pb2.Feature, path: Path, cells: Cells, rows_of: RowsOf
+    ) -> None:
         kind, domain = resolved_domain(feature, self._schema)
         if kind == "float_domain" and domain.is_embedding and (size := domain.embedding_dim) > 0:
             self._check_multiple(path, cells, rows_of, size, f"the embedding_dim {size}")
@@ -265,7 +279,9 @@ class _Validator:
         problem = f"has a number of values that does not fit {what}"
         self._note(path, "shape", problem, rows_of(wrong), _first_number(lengths, wrong))
 
-    def _check_sequences(self, feature: Any, path: Path, cells: Cells, rows_of: RowsOf) -> None:
+    def _check_sequences(
+        self, feature: schema_pb2.Feature, path: Path, cells: Cells, rows_of: RowsOf
+    ) -> None:
         for rule in sequence_rules(feature):
             (offsets, nulls), (values, positions) = cells.levels[0], cells.without_nulls()
             counted = np.flatnonzero(rule.is_counted(values))
@@ -277,7 +293,12 @@ class _Validator:
             self._note(path, "domain", rule.description, *found, _unless_below(rule.min_share))
 
     def _check_domain(
-        self, feature: Any, path: Path, values: pa.Array, is_checked: Any, rows_of: RowsOf
+        self,
+        feature: schema_pb2.Feature,
+        path: Path,
+        values: pa.Array,
+        is_checked: np.ndarray | bool,
+        rows_of: RowsOf,
     ) -> None:
         if path not in self._rules:
             self._rules[path] = domain_rules(feature, self._schema) + semantic_rules(feature)
@@ -294,7 +315,7 @@ class _Validator:
         kind: str,
         description: str,
         rows: np.ndarray,
-        value: Any = None,
+        value: Scalar | None = None,
         checked: int = 0,
         is_tolerated: Callable[[_Tally], bool] = lambda tally: not tally.failed,
     ) -> None:
@@ -316,19 +337,19 @@ def _unless_below(share: float) -> Callable[[_Tally], bool]:
     return lambda tally: not tally.failed or (tally.checked - tally.failed) / tally.checked >= share
 
 
-def _constrains_values(feature: Any) -> bool:
+def _constrains_values(feature: schema_pb2.Feature) -> bool:
     has_domain = feature.WhichOneof("domain_info") not in (None, "struct_domain")
     return has_domain or feature.HasField("unique_constraints")
 
 
-def _may_be_absent(feature: Any) -> bool:
+def _may_be_absent(feature: schema_pb2.Feature) -> bool:
     if feature.HasField("group_presence"):
         return not feature.group_presence.required
     presence = feature.presence
     return feature.HasField("presence") and not (presence.min_count or presence.min_fraction)
 
 
-def _environments(features: Iterable[Any]) -> Iterable[str]:
+def _environments(features: Iterable[schema_pb2.Feature]) -> Iterable[str]:
     for feature in features:
         yield from (*feature.in_environment, *feature.not_in_environment)
         yield from _environments(feature.struct_domain.feature)
@@ -338,7 +359,7 @@ def _first_number(numbers: np.ndarray, positions: np.ndarray) -> int | None:
     return numbers.item(positions[0]) if len(positions) else None
 
 
-def _first(values: pa.Array, positions: np.ndarray) -> Any:
+def _first(values: pa.Array, positions: np.ndarray) -> Scalar | None:
     if not len(positions):
         return None
     value = values[int(positions[0])]

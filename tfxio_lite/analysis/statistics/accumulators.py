@@ -111,8 +111,8 @@ class _LevelSummary:
         return {
             "num_non_missing": lengths.count,
             "num_missing": self.missing,
-            "min_num_values": lengths.low if lengths.count else 0,
-            "max_num_values": lengths.high if lengths.count else 0,
+            "min_num_values": int(lengths.low) if lengths.count else 0,
+            "max_num_values": int(lengths.high) if lengths.count else 0,
             "tot_num_values": self.total,
         }
 
@@ -179,7 +179,9 @@ class _FeatureSummary:
         _add_custom(feature, "approximate", str=", ".join(approximate))
         return feature
 
-    def _describe_levels(self, common: Any, feature: Feature) -> list[str]:
+    def _describe_levels(
+        self, common: statistics_pb2.CommonStatistics, feature: Feature
+    ) -> list[str]:
         rows = self._level(0)
         common.MergeFrom(statistics_pb2.CommonStatistics(**rows.counts()))
         common.avg_num_values = rows.total / max(rows.lengths.count, 1)
@@ -246,7 +248,9 @@ def _ranked(values: list[tuple[str, float]]) -> statistics_pb2.RankHistogram:
     return histogram
 
 
-def _add_custom(feature: Feature, name: str, **value: Any) -> None:
+def _add_custom(
+    feature: Feature, name: str, **value: float | str | statistics_pb2.Histogram | None
+) -> None:
     """Add a custom statistic, unless it is zero or empty."""
     if all(value.values()):
         feature.custom_stats.add(name=name, **value)

@@ -6,7 +6,7 @@ every value, which costs more than writing the dataset, and its KLL sketch canno
 """
 
 import abc
-from typing import Any, Self
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +18,16 @@ MAX_DISTINCT = 1 << 15
 _MIN_PENDING = 4096
 
 
-class Counts(abc.ABC):
+_Values = TypeVar("_Values", np.ndarray, pa.Array)
+
+
+class Counts(abc.ABC, Generic[_Values]):
     """A table of distinct values and their counts. Each stands for `2 ** halvings` in the data."""
 
     def __init__(self) -> None:
         self.halvings = 0
-        self._tables: list[tuple[Any, np.ndarray]] = []
-        self._uncounted: list[Any] = []
+        self._tables: list[tuple[_Values, np.ndarray]] = []
+        self._uncounted: list[_Values] = []
         self._pending = 0
         self._generator: np.random.Generator | None = None
 
@@ -34,7 +37,7 @@ class Counts(abc.ABC):
             self._generator = np.random.default_rng(0)
         return self._generator
 
-    def add_counted(self, values: Any, counts: np.ndarray) -> None:
+    def add_counted(self, values: _Values, counts: np.ndarray) -> None:
         """Add distinct values, which the table may keep, with how often each occurred."""
         self._tables.append(self._thinned(values, counts, self.halvings))
         self._grew(len(self._tables[-1][1]))
@@ -49,7 +52,7 @@ class Counts(abc.ABC):
         self._tables.append(self._thinned(*theirs, max(self.halvings - other.halvings, 0)))
         self._grew(len(theirs[1]))
 
-    def table(self) -> tuple[Any, np.ndarray] | None:
+    def table(self) -> tuple[_Values, np.ndarray] | None:
         """Return the values and their counts in the sample, or None if it is empty."""
         if self._pending:
             values, counts = self._combined()
@@ -68,24 +71,26 @@ class Counts(abc.ABC):
         if self._pending > max(2 * settled, _MIN_PENDING):
             self.table()
 
-    def _thinned(self, values: Any, counts: np.ndarray, halvings: int) -> tuple[Any, np.ndarray]:
+    def _thinned(
+        self, values: _Values, counts: np.ndarray, halvings: int
+    ) -> tuple[_Values, np.ndarray]:
         if not halvings:
             return values, counts
         counts = self._random.binomial(counts, 0.5**halvings)
         kept = np.flatnonzero(counts)
         return self._taken(values, kept), counts[kept]
 
-    def _before_sampling(self, values: Any) -> None:  # noqa: B027
+    def _before_sampling(self, values: _Values) -> None:
         """See every distinct value so far, for the last time."""
 
     @abc.abstractmethod
-    def _combined(self) -> tuple[Any, np.ndarray]: ...
+    def _combined(self) -> tuple[_Values, np.ndarray]: ...
 
     @abc.abstractmethod
-    def _taken(self, values: Any, positions: np.ndarray) -> Any: ...
+    def _taken(self, values: _Values, positions: np.ndarray) -> _Values: ...
 
 
-class NumberCounts(Counts):
+class NumberCounts(Counts[np.ndarray]):
     """Counts of finite numbers. The table is sorted by value."""
 
     def add(self, values: np.ndarray) -> None:
@@ -113,7 +118,7 @@ class NumberCounts(Counts):
         return values[positions]
 
 
-class ByteCounts(Counts):
+class ByteCounts(Counts[pa.Array]):
     """Counts of `large_binary` values."""
 
     def _combined(self) -> tuple[pa.Array, np.ndarray]:

@@ -1,7 +1,7 @@
 """A running summary of numbers: exact moments, and a distribution that is exact while it can be."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
@@ -20,8 +20,8 @@ class NumberSummary:
     def __init__(self) -> None:
         self.count = self.zeros = self.nans = 0
         self.negative_infinities = self.positive_infinities = 0
-        self.low: Any = math.inf  # Integers stay integers, which a float would round.
-        self.high: Any = -math.inf
+        self.low: float = math.inf  # Integers stay integers, which a float would round.
+        self.high: float = -math.inf
         self.mean = self._squares = 0.0
         self.counts = NumberCounts()
 
@@ -63,7 +63,9 @@ class NumberSummary:
         self._add_moments(len(values), low, high, mean, float(np.einsum("i,i", centred, centred)))
         self.counts.add(values)
 
-    def _add_moments(self, count: int, low: Any, high: Any, mean: float, squares: float) -> None:
+    def _add_moments(
+        self, count: int, low: float, high: float, mean: float, squares: float
+    ) -> None:
         """Chan's update, which stays accurate where the mean dwarfs the deviation."""
         share, shift = count / (self.count + count), mean - self.mean
         self._squares += squares + (shift * shift * self.count * share if self.count else 0.0)
@@ -96,7 +98,7 @@ class NumberSummary:
         ends += [math.inf] * bool(self.positive_infinities)
         return float(min(ends, default=math.nan)), float(max(ends, default=math.nan))
 
-    def quantiles(self, fractions: Any) -> np.ndarray:
+    def quantiles(self, fractions: np.ndarray | Sequence[float]) -> np.ndarray:
         """Interpolate between neighbouring values, as `np.quantile` does."""
         if (table := self.counts.table()) is None:
             return np.full(len(fractions), math.nan)
@@ -122,7 +124,7 @@ class NumberSummary:
         is_narrow = 0 < high / 2 - low / 2 < (self.high / 2 - self.low / 2) / 2
         return self._histogram(low, high) if is_narrow else None
 
-    def _histogram(self, low: Any, high: Any) -> Histogram:
+    def _histogram(self, low: float, high: float) -> Histogram:
         if isinstance(low, int) and max(-low, high) < 2**52:
             # Whole widths, so that no bucket holds more integers than its neighbour.
             width = 1 if high - low < 2 * _BUCKETS else -((low - high - 1) // _BUCKETS)
@@ -152,7 +154,7 @@ class NumberSummary:
                 histogram.buckets.add(low_value=low, high_value=high, sample_count=share)
         return histogram
 
-    def most_frequent(self, limit: int) -> list[tuple[Any, float]]:
+    def most_frequent(self, limit: int) -> list[tuple[float, float]]:
         if (table := self.counts.table()) is None:
             return []
         values, counts = table

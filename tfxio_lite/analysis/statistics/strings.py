@@ -104,7 +104,7 @@ class _CountsWithDistinct(ByteCounts):
         checksums = map(zlib_ng.crc32, ByteStrings(values).to_objects())
         collections.deque(map(self._sketch.update, checksums), maxlen=0)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         sketch = None if self._sketch is None else self._sketch.serialize_updatable()
         return {**self.__dict__, "_sketch": sketch}
 

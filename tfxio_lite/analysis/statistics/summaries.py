@@ -3,9 +3,13 @@
 import datetime
 import math
 import re
-from typing import Any
 
-from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
+from tensorflow_metadata.proto.v0.statistics_pb2 import (
+    DatasetFeatureStatistics,
+    FeatureNameStatistics,
+    Histogram,
+    PresenceAndValencyStatistics,
+)
 
 from tfxio_lite.sources.display.tables import format_bytes, format_number, format_share, shortened
 
@@ -21,7 +25,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 class FeatureView:
     """One `FeatureNameStatistics`, whichever of its kinds it is."""
 
-    def __init__(self, feature: Any) -> None:
+    def __init__(self, feature: FeatureNameStatistics) -> None:
         self.path = tuple(feature.path.step) or (feature.name,)
         self.name = ".".join(self.path)
         self.type = feature.Type.Name(feature.type)
@@ -72,7 +76,7 @@ class FeatureView:
     def shares(self) -> dict[str, float]:
         return {value: count / self.count for value, count in self.top_values}
 
-    def lengths(self, depth: int) -> tuple[Any, int] | None:
+    def lengths(self, depth: int) -> tuple[PresenceAndValencyStatistics, int] | None:
         """Return the histogram of the lists' lengths at a depth, and how many lists there are."""
         if depth >= len(self.levels) or not (level := self.levels[depth]).num_non_missing:
             return None
@@ -127,13 +131,13 @@ class FeatureView:
         return facts
 
 
-def statistics_table(dataset: Any) -> tuple[list[str], list[list[str]]]:
+def statistics_table(dataset: DatasetFeatureStatistics) -> tuple[list[str], list[list[str]]]:
     """Return the header, and a row for each feature of a `DatasetFeatureStatistics`."""
     facts = [FeatureView(feature).facts() for feature in dataset.features]
     header = [column for column in _COLUMNS if any(column in each for each in facts)]
     return header, [[each.get(column, "") for column in header] for each in facts]
 
 
-def _length_range(level: Any) -> str:
+def _length_range(level: PresenceAndValencyStatistics) -> str:
     low, high = level.min_num_values, level.max_num_values
     return f"{low:,}" if low == high else f"{low:,}..{high:,}"

@@ -3,7 +3,6 @@
 import csv
 import enum
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from tfxio_lite.coders.csv.syntax import CsvSyntax, require_delimiter
 from tfxio_lite.coders.text_records import Records, as_mask, joined, require_names, text_lengths
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, also, unknown_name
 from tfxio_lite.metadata.tfmd_schema import checked_schema
+from tfxio_lite.typing import TfmdSchema
 
 
 class ColumnType(enum.IntEnum):
@@ -52,7 +52,7 @@ _SAFE_DIGITS = 18
 
 
 def GetArrowSchema(
-    column_names: Sequence[str], schema: Any, raw_record_column_name: str | None = None
+    column_names: Sequence[str], schema: TfmdSchema, raw_record_column_name: str | None = None
 ) -> pa.Schema:
     """Return the schema of the batches: the columns that a TFMD Schema names, in the file's order.
 
@@ -94,8 +94,8 @@ class CsvDecoder:
         if isinstance(multivalent_columns, str):
             multivalent_columns = [multivalent_columns]
         self._multivalent = frozenset(multivalent_columns or ())
-        for name in self._multivalent.difference(self.names):
-            raise unknown_name("multivalent column", name, self.names)
+        if unknown := self._multivalent.difference(self.names):
+            raise unknown_name("multivalent column", min(unknown, key=str), self.names)
         if self._multivalent and not (secondary_delimiter and len(secondary_delimiter) == 1):
             problem = "multivalent_columns needs a secondary_delimiter of one character."
             raise also(AssertionError, ArgumentError(problem))
@@ -103,7 +103,7 @@ class CsvDecoder:
         self._skip_blank_lines, self._secondary = skip_blank_lines, secondary_delimiter or ""
         self.raw_name = raw_record_column_name
 
-    def declared_types(self, schema: Any) -> ColumnTypes:
+    def declared_types(self, schema: TfmdSchema) -> ColumnTypes:
         declared = {}
         for feature in checked_schema(schema).feature:
             if feature.name not in self.names:
@@ -140,9 +140,10 @@ class CsvDecoder:
         ends = np.cumsum(text_lengths(ended))
         data = joined(ended).to_pybytes()
         records = Records.cut(data, ends, "CSV line", None)
-        for end in np.setxor1d(ends, self.syntax.record_ends(data))[:1]:
+        misplaced_ends = np.setxor1d(ends, self.syntax.record_ends(data))
+        if misplaced_ends.size:
             raise records.error(
-                int(np.searchsorted(ends, end)),
+                int(np.searchsorted(ends, misplaced_ends[0])),
                 "it is not one whole record: a quote is left open, or a line break is not in "
                 "quotes. To read files whose cells hold line breaks, use CsvTFXIO.",
             )

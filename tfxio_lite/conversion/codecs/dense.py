@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.conversion.codecs import elements, shapes
-from tfxio_lite.conversion.examples.cells import cell_shapes, flatten_cells
+from tfxio_lite.conversion.examples.cells import Cell, cell_shapes, flatten_cells
 from tfxio_lite.errors import DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_PADDED_ELEMENTS
 from tfxio_lite.metadata.inference import tensor_shape
@@ -26,7 +26,7 @@ class DenseCodec:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._dtype = layout.spec.dtype
-        self._row_shape = cast(tuple[Any, ...], layout.spec.shape[1:])
+        self._row_shape = cast(tuple[int, ...], layout.spec.shape[1:])
         self.size = 0 if layout.shape_column else math.prod(self._row_shape)
         self._element_type = storage_type(self._dtype)
         self._list_type = pa.large_list(self._element_type)
@@ -37,10 +37,11 @@ class DenseCodec:
         recorded = [shapes.INDEX_COLUMN_TYPE] if self.layout.shape_column else []
         return [self._list_type, *recorded]
 
-    def encode(self, value: Any) -> list[pa.Array]:
+    def encode(self, value: Dense) -> list[pa.Array]:
         shape = value.shape
         is_as_declared = shape and shape[1:] == self._row_shape and value.dtype == self._dtype
-        if self.is_plain and is_as_declared and value.flags.c_contiguous:
+        is_plain = self.is_plain and is_as_declared
+        if is_plain and isinstance(value, np.ndarray) and value.flags.c_contiguous:
             return [access.uniform_lists(value, self._list_type, self._element_type, self.size)]
         shapes.require_shape(shape, self.layout.spec.shape)
         values = elements.cast(value, self._dtype, ())
@@ -50,7 +51,7 @@ class DenseCodec:
         recorded = np.tile(np.array(shape[1:], np.int64), (shape[0], 1))
         return [self._column(offsets, values), shapes.encode_shapes(recorded)]
 
-    def encode_cells(self, cells: Sequence[Any]) -> list[pa.Array]:
+    def encode_cells(self, cells: Sequence[Cell]) -> list[pa.Array]:
         if type(None) in set(map(type, cells)):
             raise SpecMismatchError(
                 "it is missing or None, and a dense tensor has no null rows. Give a value, or "

@@ -7,7 +7,7 @@ exactly as declared, and the codecs then convert or refuse each.
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 
@@ -16,6 +16,7 @@ from tfxio_lite.backends.frameworks import backend, framework_of
 from tfxio_lite.conversion.codecs.dense import DenseCodec
 from tfxio_lite.conversion.codecs.protocol import Codec
 from tfxio_lite.tensors.nesting import KeyPath
+from tfxio_lite.typing import Tensor, TensorLike
 
 # With fewer members, a group's own calls outweigh what it saves.
 _MIN_MEMBERS = 4
@@ -29,7 +30,7 @@ class _Plan(NamedTuple):
     """What each member has in a batch of so many rows. A form is a dtype's code and a shape."""
 
     rows: int
-    forms: list[tuple[str, tuple[Any, ...]]]
+    forms: list[tuple[str, tuple[int, ...]]]
     counts: list[int]
     offsets: list[pa.Buffer]
 
@@ -43,7 +44,9 @@ class DenseGroup:
         self._paths = [codec.layout.path for codec in members]
         self._names = [codec.layout.columns[0] for codec in members]
         specs = [codec.layout.spec for codec in members]
-        self._row_forms = [(spec.dtype.char, spec.shape[1:]) for spec in specs]
+        self._row_forms = [
+            (spec.dtype.char, cast(tuple[int, ...], spec.shape[1:])) for spec in specs
+        ]
         self._sizes = [codec.size for codec in members]
         self._types = [codec.column_types()[0] for codec in members]
         self._element_types = [list_type.value_type for list_type in self._types]
@@ -51,7 +54,7 @@ class DenseGroup:
         self._max_rows = _MAX_COPIED_BYTES // max(map(_row_bytes, members), default=1)
         self._last_plan = _Plan(-1, [], [], [])
 
-    def encode(self, tensors: Mapping[KeyPath, Any]) -> dict[KeyPath, pa.Array]:
+    def encode(self, tensors: Mapping[KeyPath, TensorLike]) -> dict[KeyPath, pa.Array]:
         """Return the members' columns if all are TensorFlow's tensors as declared, or else none."""
         if not self._paths or framework_of(tensors[self._paths[0]]) != "tf":
             return {}
@@ -70,7 +73,7 @@ class DenseGroup:
         ]
         return dict(zip(self._paths, columns, strict=True))
 
-    def decode(self, batch: pa.RecordBatch) -> dict[KeyPath, Any]:
+    def decode(self, batch: pa.RecordBatch) -> dict[KeyPath, Tensor]:
         """Return the members as eager tensors if all their rows are whole, or else none."""
         rows = batch.num_rows
         if not self._paths or not 0 < rows <= self._max_rows:

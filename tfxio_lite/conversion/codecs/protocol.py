@@ -1,7 +1,7 @@
 """The codec of each tensor kind, and reading a set of tensors from a batch."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from tfxio_lite.conversion.codecs.dense import DenseCodec
 from tfxio_lite.conversion.codecs.ragged import RaggedCodec
 from tfxio_lite.conversion.codecs.sparse import SparseCodec
 from tfxio_lite.conversion.codecs.varlen import VarlenCodec
+from tfxio_lite.conversion.examples.cells import Cell
 from tfxio_lite.errors import DataError, unknown_name
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.values import Value
@@ -19,18 +20,20 @@ class Codec(Protocol):
     """Both directions for one tensor. Its columns come in the order of `layout.columns`."""
 
     layout: Layout
-    value_types: ClassVar[Any]
+
+    @property
+    def value_types(self) -> tuple[type, ...]: ...
 
     def column_types(self) -> list[pa.DataType]: ...
 
     def encode(self, value: Any) -> list[pa.Array]: ...
 
-    def encode_cells(self, cells: Sequence[Any]) -> list[pa.Array]: ...
+    def encode_cells(self, cells: Sequence[Cell]) -> list[pa.Array]: ...
 
     def decode(self, columns: Sequence[pa.Array]) -> Value: ...
 
 
-_CODECS: dict[str, Any] = {
+_CODECS: dict[str, Callable[[Layout], Codec]] = {
     "dense": DenseCodec,
     "varlen": VarlenCodec,
     "sparse": SparseCodec,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import is_list_like
 from tfxio_lite.conversion.codecs import elements, shapes
 from tfxio_lite.conversion.codecs.dense import decode_rows
-from tfxio_lite.conversion.examples.cells import empty_where_null, flatten_cells
+from tfxio_lite.conversion.examples.cells import Cell, empty_where_null, flatten_cells
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import storage_type
@@ -51,7 +51,7 @@ class RaggedCodec:
         flat = elements.cast(flat, self._spec.dtype, nested_splits)
         return [self._column(nested_splits, flat, None)]
 
-    def encode_cells(self, cells: Sequence[Any]) -> list[pa.Array]:
+    def encode_cells(self, cells: Sequence[Cell]) -> list[pa.Array]:
         cells, nulls = empty_where_null(cells)
         nested_splits, values = flatten_cells(cells, self._spec)
         return [self._column(nested_splits[: self._spec.ragged_rank], values, nulls)]

@@ -1,14 +1,13 @@
 """Generic sparse tensors: a column of values, and one of indices for each dimension."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.conversion.codecs import elements, shapes
-from tfxio_lite.conversion.examples.cells import join_arrays
+from tfxio_lite.conversion.examples.cells import Cell, join_arrays
 from tfxio_lite.errors import DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_PADDED_ELEMENTS
 from tfxio_lite.metadata.layout import Layout
@@ -40,7 +39,7 @@ class SparseCodec:
             columns.append(shapes.encode_shapes(np.tile(sizes, (len(offsets) - 1, 1))))
         return columns
 
-    def encode_cells(self, cells: Sequence[Any]) -> list[pa.Array]:
+    def encode_cells(self, cells: Sequence[Cell]) -> list[pa.Array]:
         value, row_shapes, nulls = stack_cells(cells, self._spec)
         columns = self._columns(*sorted_entries(value, self._spec), nulls)
         if self.layout.shape_column:
@@ -130,7 +129,7 @@ def sorted_entries(value: SparseArray, spec: Spec) -> tuple[np.ndarray, np.ndarr
 
 
 def stack_cells(
-    cells: Sequence[Any], spec: Spec
+    cells: Sequence[Cell], spec: Spec
 ) -> tuple[SparseArray, np.ndarray, np.ndarray | None]:
     """Return sparse cells as one value, with each row's shape and the mask of null rows."""
     rank = len(spec.shape) - 1
@@ -196,11 +195,13 @@ def _require_well_formed(value: SparseArray) -> None:
         raise DataError(f"its dense_shape {dense_shape.tolist()} is negative. Use -1 for unknown.")
 
 
-def _require_inside(coordinates: np.ndarray, sizes: Any, axis: int, rows: np.ndarray) -> None:
+def _require_inside(
+    coordinates: np.ndarray, sizes: int | np.ndarray, axis: int, rows: np.ndarray
+) -> None:
     """Refuse an index outside its size, which is one number or one for each entry."""
     # Read as unsigned, a negative index is huge and an unknown size of -1 admits every other.
     if isinstance(sizes, int):
-        limits: Any = np.uint64(sizes if sizes >= 0 else 2**63)
+        limits: np.uint64 | np.ndarray = np.uint64(sizes if sizes >= 0 else 2**63)
         if not len(coordinates) or np.maximum.reduce(coordinates.view(np.uint64)) < limits:
             return
     else:

@@ -1,7 +1,6 @@
 """Varlen sparse tensors: rank 2 and left-aligned, so one `large_list` implies the indices."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from tfxio_lite.conversion.codecs.sparse import (
     sorted_entries,
     stack_cells,
 )
-from tfxio_lite.conversion.examples.cells import empty_where_null, flatten_cells
+from tfxio_lite.conversion.examples.cells import Cell, empty_where_null, flatten_cells
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import storage_type
@@ -39,7 +38,7 @@ class VarlenCodec:
     def encode(self, value: SparseArray) -> list[pa.Array]:
         return [self._column(*self._left_aligned(value), None)]
 
-    def encode_cells(self, cells: Sequence[Any]) -> list[pa.Array]:
+    def encode_cells(self, cells: Sequence[Cell]) -> list[pa.Array]:
         """A cell is a sparse vector, a list of its values, or a lone value."""
         types = set(map(type, cells))
         if SparseArray in types:
@@ -52,7 +51,7 @@ class VarlenCodec:
         self._width(offsets)
         return [self._column(offsets, values, nulls)]
 
-    def _as_sparse(self, cell: Any) -> SparseArray | None:
+    def _as_sparse(self, cell: Cell) -> SparseArray | None:
         if cell is None or isinstance(cell, SparseArray):
             return cell
         values = self.decode(self.encode_cells([cell])).values

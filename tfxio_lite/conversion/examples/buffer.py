@@ -1,12 +1,12 @@
 """Examples copied as they come, until they make a RecordBatch."""
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
+from tfxio_lite.conversion.examples.cells import Cell
 from tfxio_lite.conversion.examples.encoder import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.examples.packing import MISFITS, Misfit, Packing, can_pack
 from tfxio_lite.errors import DataError, SpecMismatchError
@@ -24,7 +24,7 @@ class ExampleBuffer:
     """Packs a feature's cells until one does not fit. From then on they take the general way.
 
     An error's `row` counts the examples since the last `take`. One that is about the example being
-    added leaves it out. Any other drops all examples.
+    added leaves it out. Every other error drops all examples.
 
     Args:
         schema: a converter's.
@@ -48,7 +48,7 @@ class ExampleBuffer:
         self._schema, self._repair = schema, repair
         self._full_rows, self._full_bytes = full_rows or _FULL_ROWS, full_bytes
         layouts = stamped_layouts(schema)
-        self._names = dict.fromkeys(layout.path[0] for layout in layouts).keys()
+        self._names = dict.fromkeys(str(layout.path[0]) for layout in layouts).keys()
         self.refused: Example | None = None
         self._plan([layout for layout in layouts if layout.name not in never_packed])
         self._clear()
@@ -67,7 +67,7 @@ class ExampleBuffer:
         self._encoded: list[pa.RecordBatch] = []
         self.rows = self._encoded_rows = self._bytes = self._next_weighed = 0
 
-    def add(self, example: Any) -> bool:
+    def add(self, example: Example) -> bool:
         """Copy an example, and return whether it is time to `take`."""
         names = self._names
         try:
@@ -99,7 +99,7 @@ class ExampleBuffer:
     def _unencoded_rows(self) -> int:
         return self.rows - self._encoded_rows
 
-    def _replan(self, example: Any) -> None:
+    def _replan(self, example: Example) -> None:
         """Stop packing the features whose cells in this example do not fit."""
         self._packing.keep(self._unencoded_rows)
         self._encode()
@@ -109,7 +109,7 @@ class ExampleBuffer:
             packed = [layout for layout in packed if layout.spec.dtype.kind != "f"]
         self._plan(packed)
 
-    def _copy_rest(self, example: Any) -> Example:
+    def _copy_rest(self, example: Example) -> Example:
         if self._adders:
             example = {name: example.get(name) for name in self._rest_names}
         try:
@@ -167,7 +167,7 @@ class ExampleBuffer:
         return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
-def weight_of(cell: Any) -> int:
+def weight_of(cell: Cell) -> int:
     """Return about how many bytes an example, or one of its cells, takes in memory."""
     if isinstance(cell, np.ndarray):
         return weight_of(cell.ravel().tolist()) if cell.dtype == object else cell.nbytes + 100

@@ -6,7 +6,7 @@ Errors raised here do not know their row. The caller finds it by trying the cell
 import itertools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,13 @@ from tfxio_lite.tensors.casting import array_of_scalars, cast_exactly
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import Shape, Spec
 from tfxio_lite.tensors.strings import ByteStrings
-from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, concatenate, splits_of
+from tfxio_lite.tensors.values import Dense, RaggedArray, SparseArray, Value, concatenate, splits_of
+from tfxio_lite.typing import Scalar
+
+# What one example holds of one feature, once `snapshot` has copied it.
+Cell: TypeAlias = (
+    Scalar | np.generic | np.ndarray | SparseArray | Sequence["Cell"] | Mapping[str, "Cell"] | None
+)
 
 IMMUTABLE_TYPES = frozenset(
     {type(None), bool, int, float, complex, bytes, str, *np.sctypeDict.values()} - {np.void}
@@ -59,13 +65,13 @@ def snapshot(cell: Any, depth: int = 0) -> Any:
     return _as_cell(unwrap(cell))
 
 
-class RaggedCell(list[Any]):
+class RaggedCell(list[Cell]):
     """The rows of a ragged tensor that is one example's cell, with the spec that they came from."""
 
     value: RaggedArray
 
 
-def _as_cell(value: Any) -> Any:
+def _as_cell(value: Value) -> Any:
     if isinstance(value, ByteStrings):
         value = value.to_objects()
     if isinstance(value, SparseArray):
@@ -80,7 +86,7 @@ def _as_cell(value: Any) -> Any:
     return rows
 
 
-def empty_where_null(cells: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray | None]:
+def empty_where_null(cells: Sequence[Cell]) -> tuple[Sequence[Cell], np.ndarray | None]:
     """Return the cells with an empty list for each None, and the mask of those rows."""
     if type(None) not in set(map(type, cells)):
         return cells, None
@@ -88,11 +94,11 @@ def empty_where_null(cells: Sequence[Any]) -> tuple[Sequence[Any], np.ndarray | 
     return [() if cell is None else cell for cell in cells], nulls
 
 
-def flatten_cells(cells: Sequence[Any], spec: Spec) -> tuple[list[np.ndarray], Dense]:
+def flatten_cells(cells: Sequence[Cell], spec: Spec) -> tuple[list[np.ndarray], Dense]:
     """Return the splits of each dimension of the cells, and all their elements."""
     rank = len(spec.shape) - 1
     nested_splits: list[np.ndarray] = []
-    items = cells
+    items: Sequence[Any] = cells  # Each level is checked by its set of types.
     while len(nested_splits) < rank:
         types = set(map(type, items))
         remaining = rank - len(nested_splits)
@@ -120,7 +126,7 @@ def flatten_cells(cells: Sequence[Any], spec: Spec) -> tuple[list[np.ndarray], D
     return nested_splits, values
 
 
-def _scalars(items: Sequence[Any], spec: Spec) -> Dense:
+def _scalars(items: Sequence[Cell], spec: Spec) -> Dense:
     try:
         return array_of_scalars(items, spec.dtype)
     except SpecMismatchError as error:
@@ -150,7 +156,7 @@ def join_arrays(arrays: Sequence[np.ndarray], dtype: np.dtype) -> Dense:
     return concatenate([np.empty(0, dtype), *(cast_exactly(a.reshape(-1), dtype) for a in arrays)])
 
 
-def cell_shapes(cells: Sequence[Any], declared: Shape) -> np.ndarray:
+def cell_shapes(cells: Sequence[Cell], declared: Shape) -> np.ndarray:
     """Return the shape of each dense cell, going by its first items."""
     return np.array([_cell_shape(cell, declared) for cell in cells], np.int64).reshape(
         len(cells), len(declared)

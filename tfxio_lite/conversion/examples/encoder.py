@@ -8,15 +8,18 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.conversion.codecs.protocol import Codec, codec_for
-from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, snapshot
+from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, Cell, snapshot
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 
+# An example whose cells are copies. Those that `packing` takes are checked by exact type.
 Example = dict[str, Any]
+# Feature names as the specs nest them. A leaf is None.
+_Names = Mapping[str, "_Names | None"]
 
 
-def snapshot_example(example: Any) -> Example:
+def snapshot_example(example: Mapping[str, object]) -> Example:
     """Copy an example as soon as it is yielded."""
     try:
         return {
@@ -49,7 +52,7 @@ class ExampleEncoder:
 
     def encode(self, examples: Sequence[Example]) -> pa.RecordBatch:
         """Return one batch. An error's `row` is the example's position in `examples`."""
-        cells: dict[KeyPath, Sequence[Any]] = {}
+        cells: dict[KeyPath, Sequence[Cell]] = {}
         _transpose(examples, self._tree, (), cells)
         columns = []
         for codec in self._codecs:
@@ -60,7 +63,7 @@ class ExampleEncoder:
         return make_batch(columns, self.schema, len(examples))
 
 
-def encode_column(codec: Codec, cells: Sequence[Any]) -> list[pa.Array]:
+def encode_column(codec: Codec, cells: Sequence[Cell]) -> list[pa.Array]:
     """Encode one feature's cells. On an error, halve them until the first bad one is found."""
     try:
         return codec.encode_cells(cells)
@@ -77,7 +80,7 @@ def encode_column(codec: Codec, cells: Sequence[Any]) -> list[pa.Array]:
 
 
 def _transpose(
-    rows: Sequence[Any], tree: dict[str, Any], prefix: KeyPath, cells: dict[KeyPath, Sequence[Any]]
+    rows: Sequence[Cell], tree: _Names, prefix: KeyPath, cells: dict[KeyPath, Sequence[Cell]]
 ) -> None:
     """Collect each leaf's cells. A missing key, or a missing dict above it, gives None."""
     for (key, subtree), column in zip(tree.items(), _columns(rows, tree, prefix), strict=True):
@@ -87,7 +90,7 @@ def _transpose(
             _transpose(column, subtree, (*prefix, key), cells)
 
 
-def _columns(rows: Sequence[Any], tree: dict[str, Any], prefix: KeyPath) -> list[Sequence[Any]]:
+def _columns(rows: Sequence[Any], tree: _Names, prefix: KeyPath) -> list[Sequence[Cell]]:
     if len(tree) > 1 and set(map(type, rows)) == {dict} and set(map(len, rows)) == {len(tree)}:
         try:
             return list(zip(*map(operator.itemgetter(*tree), rows), strict=True))

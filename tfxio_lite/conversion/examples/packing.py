@@ -8,7 +8,7 @@ import dataclasses
 import math
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,12 +18,13 @@ from numpy import ndarray
 from tfxio_lite.conversion.codecs.elements import INT64
 from tfxio_lite.conversion.codecs.protocol import codec_for
 from tfxio_lite.conversion.codecs.sparse import new_indices
+from tfxio_lite.conversion.examples.cells import Cell
 from tfxio_lite.conversion.examples.encoder import Example
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import RaggedSpec
 from tfxio_lite.tensors.strings import ByteStrings
-from tfxio_lite.tensors.values import RaggedArray, SparseArray
+from tfxio_lite.tensors.values import RaggedArray, SparseArray, Value
 
 _STRUCT_CODES = {
     **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "float32": "f", "float64": "d"},
@@ -46,12 +47,12 @@ MISFITS = (
 class _Tape:
     """Vectors of one dtype, end to end in Arrow's pool, which unlike `malloc` keeps its pages."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: np.dtype) -> None:
         self._dtype = np.dtype(dtype)
         self._ends, self._usual_size = [0], 0
         self._view = np.empty(0, dtype).data
 
-    def add(self, vector: Any) -> None:
+    def add(self, vector: np.ndarray) -> None:
         start = self._ends[-1]
         end = start + len(vector)
         if end > len(self._view):
@@ -59,7 +60,8 @@ class _Tape:
             view = np.frombuffer(room, self._dtype).data
             view[:start] = self._view[:start]
             self._view = view
-        self._view[start:end] = vector  # This refuses any other dtype or rank.
+        # This refuses any other dtype or rank.
+        self._view[start:end] = vector  # type: ignore[call-overload]
         self._ends.append(end)
 
     def __getitem__(self, row: int) -> ndarray:
@@ -80,13 +82,13 @@ class _Tape:
 class _Packer(Protocol):
     layouts: Sequence[Layout]
 
-    def add(self, example: Any) -> None: ...
+    def add(self, example: Example) -> None: ...
 
     def keep(self, rows: int) -> None: ...
 
-    def cells(self, row: int) -> Sequence[Any]: ...
+    def cells(self, row: int) -> Sequence[Cell]: ...
 
-    def values(self) -> Sequence[Any]: ...
+    def values(self) -> Sequence[Value]: ...
 
 
 class _Scalars:
@@ -95,12 +97,14 @@ class _Scalars:
     def __init__(self, layouts: Sequence[Layout]) -> None:
         self.layouts, self._dtype = layouts, layouts[0].spec.dtype
         first, *others = names = [layout.name for layout in layouts]
-        self._get: Any = operator.itemgetter(*names) if others else lambda row: (row[first],)
+        self._get: Callable[[Example], tuple[Any, ...]] = (
+            operator.itemgetter(*names) if others else lambda row: (row[first],)
+        )
         self._struct = struct.Struct(f"={len(names)}{_STRUCT_CODES[self._dtype.name]}")
         self._is_integer = self._dtype.kind != "f"
         self._rows: list[bytes] = []
 
-    def add(self, example: Any) -> None:
+    def add(self, example: Example) -> None:
         cells = self._get(example)
         if self._is_integer:
             self._rows.append(self._struct.pack(*cells))  # It takes only integers that fit.
@@ -114,10 +118,10 @@ class _Scalars:
     def keep(self, rows: int) -> None:
         del self._rows[rows:]
 
-    def cells(self, row: int) -> Sequence[Any]:
+    def cells(self, row: int) -> Sequence[Cell]:
         return self._struct.unpack(self._rows[row])
 
-    def values(self) -> Sequence[Any]:
+    def values(self) -> Sequence[Value]:
         table = np.frombuffer(b"".join(self._rows), self._dtype).reshape(len(self._rows), -1)
         return list(np.ascontiguousarray(table.T))
 
@@ -131,7 +135,7 @@ class _Arrays:
         self._open_axes = int(layout.kind == "ragged")
         self._fixed: Any = layout.spec.shape[1 + self._open_axes :]
 
-    def add(self, example: Any) -> None:
+    def add(self, example: Example) -> None:
         cell = example[self._name]
         if type(cell) is not ndarray:
             raise Misfit
@@ -145,10 +149,10 @@ class _Arrays:
     def keep(self, rows: int) -> None:
         self._tape.keep(rows)
 
-    def cells(self, row: int) -> Sequence[Any]:
+    def cells(self, row: int) -> Sequence[Cell]:
         return [self._tape[row].reshape((-1,) * self._open_axes + self._fixed)]
 
-    def values(self) -> Sequence[Any]:
+    def values(self) -> Sequence[Value]:
         flat, splits = self._tape.contents()
         items = flat.reshape(-1, *self._fixed)
         return [RaggedArray(items, splits // math.prod(self._fixed)) if self._open_axes else items]
@@ -162,7 +166,7 @@ class _Words:
         self._name, self._ends = layout.name, [0]
         self._items: list[bytes | str] = []
 
-    def add(self, example: Any) -> None:
+    def add(self, example: Example) -> None:
         cell = example[self._name]
         items = cell.tolist() if type(cell) is ndarray else cell
         if type(items) is not list:
@@ -177,10 +181,10 @@ class _Words:
     def keep(self, rows: int) -> None:
         del self._items[self._ends[rows] :], self._ends[rows + 1 :]
 
-    def cells(self, row: int) -> Sequence[Any]:
+    def cells(self, row: int) -> Sequence[Cell]:
         return [self._items[self._ends[row] : self._ends[row + 1]]]
 
-    def values(self) -> Sequence[Any]:
+    def values(self) -> Sequence[Value]:
         return [RaggedArray(ByteStrings.from_objects(self._items), np.array(self._ends, np.int64))]
 
 
@@ -194,7 +198,7 @@ class _Entries:
         self._pack_sizes = struct.Struct(f"{len(self._sizes)}q").pack
         self._packed_sizes = self._pack_sizes(*self._sizes)
 
-    def add(self, example: Any) -> None:
+    def add(self, example: Example) -> None:
         cell = example[self._name]
         indices, values, sizes = cell.indices, cell.values, cell.dense_shape
         if (
@@ -212,11 +216,11 @@ class _Entries:
         self._indices.keep(rows)
         self._values.keep(rows)
 
-    def cells(self, row: int) -> Sequence[Any]:
+    def cells(self, row: int) -> Sequence[Cell]:
         indices = self._indices[row].reshape(-1, len(self._sizes))
         return [SparseArray(indices, self._values[row], np.array(self._sizes))]
 
-    def values(self) -> Sequence[Any]:
+    def values(self) -> Sequence[Value]:
         values, splits = self._values.contents()
         indices = new_indices(splits, 1 + len(self._sizes))
         indices[:, 1:] = self._indices.contents()[0].reshape(-1, len(self._sizes))
@@ -285,7 +289,7 @@ class Packing:
         return columns
 
 
-def can_pack(layouts: Sequence[Layout], example: Any) -> bool:
+def can_pack(layouts: Sequence[Layout], example: Example) -> bool:
     try:
         for add in Packing(layouts).adders:
             add(example)

@@ -2,18 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfxio_lite.backends.frameworks import unwrap
-from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, RaggedCell, snapshot
+from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, Cell, RaggedCell, snapshot
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.tensors.dtypes import STRING, as_dtype, is_float
 from tfxio_lite.tensors.nesting import KeyPath, flatten, name_of
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
-from tfxio_lite.tensors.values import SparseArray, spec_of
+from tfxio_lite.tensors.values import Dense, SparseArray, spec_of
+from tfxio_lite.typing import TensorLike, Tensors
 
 
 class Inferred(NamedTuple):
@@ -40,10 +41,10 @@ class _Evidence:
     splits_dtypes: set[np.dtype] = dataclasses.field(default_factory=set)
     exceeds_int64: bool = False
     # What tells all about a cell, for those that have been seen.
-    forms: set[Any] = dataclasses.field(default_factory=set)
+    forms: set[object] = dataclasses.field(default_factory=set)
 
     def see(self, cell: Any) -> None:
-        form: Any = type(cell)
+        form: object = type(cell)
         if form is np.ndarray and not cell.dtype.hasobject:
             form = (cell.dtype, cell.shape)
         elif form not in IMMUTABLE_TYPES or (form is int and cell >= 2**63):
@@ -52,7 +53,7 @@ class _Evidence:
             self._see_new(cell)
             self.forms.add(form)
 
-    def _see_new(self, cell: Any) -> None:
+    def _see_new(self, cell: Cell) -> None:
         if cell is None:
             self.has_null = True
         elif isinstance(cell, SparseArray):
@@ -63,7 +64,7 @@ class _Evidence:
             self.is_not_sparse = True
             self._see_nested(cell, 0)
 
-    def _see_nested(self, item: Any, axis: int) -> None:
+    def _see_nested(self, item: Cell, axis: int) -> None:
         if isinstance(item, RaggedCell):
             value = item.value
             self.ragged_rank = max(self.ragged_rank, axis + 1 + value.ragged_rank)
@@ -101,7 +102,7 @@ class _Evidence:
         for item in items:
             self._see_nested(item, axis)
 
-    def see_elements(self, array: Any) -> None:
+    def see_elements(self, array: Dense) -> None:
         if isinstance(array, np.ndarray) and array.dtype == STRING and array.size:
             self.python_types.update(map(type, array.reshape(-1)))
         else:
@@ -181,7 +182,7 @@ class ExampleSpecInference:
         self._present: dict[KeyPath, int] = {}
         self._count = 0
 
-    def see(self, example: dict[str, Any]) -> None:
+    def see(self, example: Mapping[str, Cell]) -> None:
         for path, cell in _leaves(example, ()):
             if path not in self._evidence:
                 self._evidence[path], self._present[path] = _Evidence(), 0
@@ -214,7 +215,7 @@ class ExampleSpecInference:
         return Inferred(specs, {path for path in specs if not self._evidence[path].is_sparse})
 
 
-def _leaves(example: dict[str, Any], prefix: KeyPath) -> Iterable[tuple[KeyPath, Any]]:
+def _leaves(example: Mapping[str, Cell], prefix: KeyPath) -> Iterable[tuple[KeyPath, Cell]]:
     for key, cell in example.items():
         if not isinstance(key, str):
             raise SpecMismatchError(f"feature names must be strings, not {key!r}.")
@@ -224,7 +225,7 @@ def _leaves(example: dict[str, Any], prefix: KeyPath) -> Iterable[tuple[KeyPath,
             yield (*prefix, key), cell
 
 
-def batch_specs(batches: Sequence[Any]) -> Inferred:
+def batch_specs(batches: Sequence[Tensors]) -> Inferred:
     """Return specs that fit each of these dicts of batched tensors."""
     found: dict[KeyPath, list[Spec]] = {}
     from_lists: dict[KeyPath, _Evidence] = {}
@@ -248,7 +249,7 @@ def batch_specs(batches: Sequence[Any]) -> Inferred:
     return Inferred(specs, {path for path, seen in from_lists.items() if not seen.is_sparse})
 
 
-def _tensor_spec(tensor: Any) -> Spec:
+def _tensor_spec(tensor: TensorLike) -> Spec:
     value = unwrap(tensor)
     if not value.shape:
         raise SpecMismatchError(
@@ -261,7 +262,7 @@ def _tensor_spec(tensor: Any) -> Spec:
 
 
 def _merged(first: Spec, other: Spec) -> Spec:
-    """Leave open the sizes that differ. Any other difference is reported by the converter."""
+    """Leave open the sizes that differ. The converter reports every other difference."""
     if type(first) is not type(other) or len(first.shape) != len(other.shape):
         return first
     shape = tuple(a if a == b else None for a, b in zip(first.shape, other.shape, strict=True))

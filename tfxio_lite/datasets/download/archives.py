@@ -15,11 +15,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from tfxio_lite.datasets.download import members, stopping
 from tfxio_lite.datasets.errors import ExtractError
 from tfxio_lite.errors import ArgumentError, Error, NotFoundError
+from tfxio_lite.typing import PathText
+
+if TYPE_CHECKING:
+    pass
 
 # To find the compression of a tar within a tar, tarfile reads one default buffer and goes back.
 # Within a larger buffer, that does not inflate the outer archive from its start again.
@@ -70,7 +74,9 @@ def method_for(name: str) -> ExtractMethod:
     return next(found, ExtractMethod.NO_EXTRACT)
 
 
-def iter_archive(path: Any, method: ExtractMethod | None = None) -> Iterator[tuple[str, IO[bytes]]]:
+def iter_archive(
+    path: PathText | IO[bytes], method: ExtractMethod | None = None
+) -> Iterator[tuple[str, IO[bytes]]]:
     """Read the members of an archive, without extracting it.
 
     As in TFDS, hidden members are left out: those whose path or name starts with `.`, or ends

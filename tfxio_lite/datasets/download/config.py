@@ -2,9 +2,17 @@
 
 import dataclasses
 import enum
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfxio_lite.errors import unknown_name, whole_number
+from tfxio_lite.typing import PathText
+
+if TYPE_CHECKING:
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+_Member = TypeVar("_Member", bound=enum.Enum)
 
 
 class GenerateMode(enum.StrEnum):
@@ -47,15 +55,15 @@ class DownloadConfig:
         nondeterministic_order: has no effect, since the order is always that of the keys.
     """
 
-    extract_dir: Any = None
-    manual_dir: Any = None
+    extract_dir: PathText | None = None
+    manual_dir: PathText | None = None
     download_mode: GenerateMode = GenerateMode.REUSE_DATASET_IF_EXISTS
     compute_stats: ComputeStatsMode = ComputeStatsMode.AUTO
     max_examples_per_split: int | None = None
     register_checksums: bool = False
     force_checksums_validation: bool = False
-    beam_runner: Any = None
-    beam_options: Any = None
+    beam_runner: "str | beam.runners.PipelineRunner | None" = None
+    beam_options: "PipelineOptions | Sequence[str] | None" = None
     try_download_gcs: bool = True
     verify_ssl: bool = True
     override_max_simultaneous_downloads: int | None = None
@@ -82,7 +90,7 @@ class DownloadConfig:
         return dataclasses.replace(self, **changes)
 
 
-def _member(kind: Any, name: str, value: Any) -> Any:
+def _member(kind: type[_Member], name: str, value: object) -> _Member:
     try:
         return kind(value.lower() if isinstance(value, str) else value)
     except ValueError:

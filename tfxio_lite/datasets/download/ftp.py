@@ -9,10 +9,13 @@ import ftplib
 import io
 import socket
 import urllib.parse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import requests
 import urllib3
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 
 class FtpAdapter(requests.adapters.HTTPAdapter):
@@ -59,7 +62,7 @@ class _Transfer(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         if self._is_confirmed:
             return 0
         if count := self._data.recv_into(buffer):

@@ -3,9 +3,9 @@
 import dataclasses
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from tfxio_lite.datasets.download import addresses, archives, checksums, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, Resource
@@ -17,9 +17,14 @@ from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.filesystems.durability import sync
 from tfxio_lite.storage.filesystems.locks import exclusive
 from tfxio_lite.storage.filesystems.replacing import publish
+from tfxio_lite.typing import PathText
 
 _THREADS = 8
 _DRAFT_NAME = "_incomplete"
+
+# A URL or a path, or a `Resource` that holds one.
+_Item: TypeAlias = PathText | Resource
+_Items: TypeAlias = _Item | Sequence["_Items"] | Mapping[Any, "_Items"]
 
 
 class DownloadManager:
@@ -31,9 +36,9 @@ class DownloadManager:
     def __init__(
         self,
         *,
-        download_dir: Any,
-        extract_dir: Any = None,
-        manual_dir: Any = None,
+        download_dir: PathText,
+        extract_dir: PathText | None = None,
+        manual_dir: PathText | None = None,
         manual_dir_instructions: str | None = None,
         url_infos: Mapping[str, UrlInfo] | None = None,
         dataset_name: str | None = None,
@@ -41,7 +46,7 @@ class DownloadManager:
         force_extraction: bool = False,
         force_checksums_validation: bool = False,
         register_checksums: bool = False,
-        register_checksums_path: Any = None,
+        register_checksums_path: PathText | None = None,
         verify_ssl: bool = True,
         max_simultaneous_downloads: int | None = None,
     ) -> None:
@@ -55,7 +60,9 @@ class DownloadManager:
         self._cache = Cache(self.download_dir, force_download, verify_ssl)
         self._force_extraction = force_extraction
         self._requires_checksums = force_checksums_validation
-        self._register_path = Path(register_checksums_path) if register_checksums else None
+        self._register_path = None
+        if register_checksums and register_checksums_path is not None:
+            self._register_path = Path(register_checksums_path)
         self._threads = max_simultaneous_downloads or _THREADS
         self._downloaded: dict[str, tuple[Path, UrlInfo]] = {}
         self._extracted: set[Path] = set()
@@ -76,17 +83,17 @@ class DownloadManager:
             )
         return folder
 
-    def download(self, url_or_urls: Any) -> Any:
+    def download(self, url_or_urls: _Items) -> Any:
         paths = self._for_each(self._download, url_or_urls)
         self._register()
         return paths
 
-    def extract(self, path_or_paths: Any) -> Any:
+    def extract(self, path_or_paths: _Items) -> Any:
         """A file that is no archive is returned as it is."""
         return self._for_each(self._extract, path_or_paths)
 
-    def download_and_extract(self, url_or_urls: Any) -> Any:
-        def both(item: Any) -> Path:
+    def download_and_extract(self, url_or_urls: _Items) -> Any:
+        def both(item: _Item) -> Path:
             resource = item if isinstance(item, Resource) else Resource()
             return self._extract(dataclasses.replace(resource, path=self._download(item)))
 
@@ -94,7 +101,7 @@ class DownloadManager:
         self._register()
         return paths
 
-    def iter_archive(self, resource: Any) -> Iterator[tuple[str, IO[bytes]]]:
+    def iter_archive(self, resource: _Item | IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
         """Yield the name and open file of each member of an archive, without extracting it.
 
         `resource` is a path, a binary file or a `Resource`. `download.iter_archive` says more.
@@ -102,20 +109,20 @@ class DownloadManager:
         given = resource if isinstance(resource, Resource) else Resource(path=resource)
         if hasattr(given.path, "read"):
             return archives.iter_archive(given.path, given.extract_method)
-        return archives.iter_archive(*_archive(resource))
+        return archives.iter_archive(*_archive(given))
 
     def download_checksums(self, checksums_url: str) -> None:
         """Check later downloads against a `checksums.tsv` at this URL."""
         text = self._download(checksums_url).read_text(encoding="utf-8", errors="replace")
         self._expected |= checksums.parse_checksums(text, addresses.shown(checksums_url))
 
-    def _for_each(self, work: Callable[[Any], Path], tree: Any) -> Any:
-        items: dict[Any, None] = {}
+    def _for_each(self, work: Callable[[_Item], Path], tree: _Items) -> object:
+        items: dict[_Item, None] = {}
         _map_tree(items.setdefault, tree)
         paths = stopping.run_all(work, list(items), self._threads)
         return _map_tree(dict(zip(items, paths, strict=True)).get, tree)
 
-    def _download(self, item: Any) -> Path:
+    def _download(self, item: _Item) -> Path:
         url = item.url if isinstance(item, Resource) else os.fspath(item)
         if url is None:
             raise ArgumentError(f"{item} has no url to download.")
@@ -149,7 +156,7 @@ class DownloadManager:
                 kept = {addresses.without_login(url): info for url, info in listed}
                 checksums.write_checksums(path, kept | found)
 
-    def _extract(self, item: Any) -> Path:
+    def _extract(self, item: _Item) -> Path:
         path, method = _archive(item)
         if not path.exists():
             raise NotFoundError(f"{path} does not exist. Check the path.")
@@ -177,13 +184,13 @@ class DownloadManager:
         return target
 
 
-def _local(folder: Any) -> Path:
+def _local(folder: PathText) -> Path:
     if not (location := resolve(folder)).is_local:
         raise ArgumentError(f"Downloads need a local folder, not {location}.")
     return Path(location.path)
 
 
-def _archive(item: Any) -> tuple[Path, ExtractMethod]:
+def _archive(item: _Item) -> tuple[Path, ExtractMethod]:
     resource = item if isinstance(item, Resource) else Resource(path=item)
     if isinstance(resource.path, str) and addresses.is_web(resource.path):
         raise ArgumentError(
@@ -200,7 +207,7 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
+def _map_tree(function: Callable[[_Item], object], tree: _Items) -> object:
     if isinstance(tree, Mapping):
         return {key: _map_tree(function, item) for key, item in tree.items()}
     if isinstance(tree, (list, tuple)):

@@ -112,7 +112,7 @@ class _CheckedHeader(tarfile.TarInfo):
             ) from None
 
 
-def _require_end(archive: Any, origin: str) -> None:
+def _require_end(archive: tarfile.TarFile, origin: str) -> None:
     """Read past the end marker. A compressed stream's checksum, too, is tested only there."""
     end = archive.offset + tarfile.BLOCKSIZE
     archive.fileobj.seek(end)

@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.tensors.dtypes import as_dtype, dtype_name
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
+from tfxio_lite.typing import DTypeLike, Nested, Scalar, ShapeLike
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 class Documentation(NamedTuple):
@@ -31,9 +35,9 @@ class TensorInfo:
 
     def __init__(
         self,
-        shape: Any,
-        dtype: Any,
-        default_value: Any = None,
+        shape: ShapeLike,
+        dtype: DTypeLike,
+        default_value: Scalar | None = None,
         sequence_rank: int | None = None,
         *,
         optional: bool = False,
@@ -50,7 +54,7 @@ class TensorInfo:
         return self._dtype.type
 
     @property
-    def tf_dtype(self) -> Any:
+    def tf_dtype(self) -> "tf.DType":
         return backend("tf").tf_dtype(self._dtype)
 
     dtype = tf_dtype
@@ -85,7 +89,7 @@ class TensorInfo:
             return RaggedSpec(shape, self._dtype, self._batch_ragged_rank)
         return DenseSpec(shape, self._dtype)
 
-    def to_tensor_spec(self) -> Any:
+    def to_tensor_spec(self) -> "tf.TypeSpec":
         import tensorflow as tf
 
         if self._reads_as_ragged:
@@ -105,7 +109,11 @@ class TensorInfo:
         return f"TensorInfo(shape={self.shape}, dtype={shown_dtype(self.np_dtype)})"
 
 
-def shown_dtype(dtype: Any) -> str:
+# One tensor's info, or dicts of them.
+TensorInfos: TypeAlias = Nested[TensorInfo]
+
+
+def shown_dtype(dtype: DTypeLike) -> str:
     return dtype_name(as_dtype(dtype))
 
 
@@ -113,7 +121,7 @@ def is_numeric(info: TensorInfo) -> bool:
     return np.dtype(info.np_dtype).kind in "iuf"
 
 
-def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def map_leaves(function: Callable[..., object], tree: Any, *others: Any) -> Any:
     """Apply a function to what nested dicts of one structure hold."""
     if not isinstance(tree, Mapping):
         return function(tree, *others)

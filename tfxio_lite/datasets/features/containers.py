@@ -2,10 +2,16 @@
 
 import functools
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, TypeAlias
 
-from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves, shown_dtype
+from tfxio_lite.datasets.features.connector import (
+    FeatureConnector,
+    TensorInfo,
+    TensorInfos,
+    map_leaves,
+    shown_dtype,
+)
 from tfxio_lite.datasets.features.tensors import Doc, Tensor, Text
 from tfxio_lite.errors import (
     ArgumentError,
@@ -14,9 +20,13 @@ from tfxio_lite.errors import (
     unknown_name,
     whole_number,
 )
+from tfxio_lite.typing import DTypeLike, Nested
+
+# A feature, a bare dtype, or a dict of these.
+FeatureLike: TypeAlias = Nested[FeatureConnector | DTypeLike]
 
 
-def to_feature(value: Any) -> FeatureConnector:
+def to_feature(value: FeatureLike) -> FeatureConnector:
     """Return the feature that a feature, a dict or a bare dtype stands for."""
     if isinstance(value, Tensor) and value._optional:
         return Optional(value, doc=value.doc)
@@ -36,7 +46,7 @@ class FeaturesDict(FeatureConnector):
     {'id': (), 'box': {'size': (2,)}}
     """
 
-    def __init__(self, feature_dict: Mapping[str, Any], *, doc: Doc = None) -> None:
+    def __init__(self, feature_dict: Mapping[str, FeatureLike], *, doc: Doc = None) -> None:
         super().__init__(doc=doc)
         if not hasattr(feature_dict, "items") or not len(feature_dict):
             raise ArgumentError(f"Expected a dict of features, not {feature_dict!r:.60}.")
@@ -64,16 +74,16 @@ class FeaturesDict(FeatureConnector):
     def __len__(self) -> int:
         return len(self._features)
 
-    def keys(self) -> Any:
+    def keys(self) -> KeysView[str]:
         return self._features.keys()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[FeatureConnector]:
         return self._features.values()
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, FeatureConnector]:
         return self._features.items()
 
-    def get_tensor_info(self) -> Any:
+    def get_tensor_info(self) -> dict[str, Any]:
         return {name: feature.get_tensor_info() for name, feature in self.items()}
 
     def get_serialized_info(self) -> Any:
@@ -82,7 +92,7 @@ class FeaturesDict(FeatureConnector):
     def _needs_encoding(self) -> bool:
         return bool(self._encoded) or type(self).encode_example is not FeaturesDict.encode_example
 
-    def encode_example(self, example_dict: Any) -> Any:
+    def encode_example(self, example_dict: object) -> dict[str, Any]:
         encoded = dict(example_dict) if type(example_dict) is dict else _as_dict(example_dict)
         for name, feature in self._encoded:
             try:
@@ -102,13 +112,14 @@ class FeaturesDict(FeatureConnector):
 class Wrapper(FeatureConnector):
     """A feature around one other, whose items and attributes it passes on."""
 
-    def __init__(self, feature: Any, length: int | None, doc: Doc) -> None:
+    def __init__(self, inner: FeatureConnector, length: int | None, doc: Doc) -> None:
         super().__init__(doc=doc)
-        self.feature, self._length = feature, length
-        self._items = feature.get_serialized_info()
+        self.feature: Any = inner  # Whether it has items or names depends on its class.
+        self._length = length
+        self._items = inner.get_serialized_info()
         self._around(self._items)  # It refuses what cannot be nested.
 
-    def _around(self, infos: Any) -> Any:
+    def _around(self, infos: TensorInfos) -> TensorInfos:
         is_optional = isinstance(self, Optional)
         return map_leaves(lambda info: info._in_sequence(self._length, is_optional), infos)
 
@@ -132,7 +143,7 @@ class Wrapper(FeatureConnector):
             raise AttributeError(name)
         return getattr(self.feature, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in ("names", "num_classes"):
             setattr(self.feature, name, value)
         else:
@@ -153,7 +164,7 @@ class Sequence(Wrapper):
     ((None, None, 2), 2)
     """
 
-    def __init__(self, feature: Any, length: int | None = None, *, doc: Doc = None) -> None:
+    def __init__(self, feature: FeatureLike, length: int | None = None, *, doc: Doc = None) -> None:
         length = None if length is None else whole_number("length", length, 0)
         super().__init__(to_feature(feature), length, doc)
 
@@ -161,7 +172,7 @@ class Sequence(Wrapper):
         is_overridden = type(self).encode_example is not Sequence.encode_example
         return is_overridden or isinstance(self._items, dict) or self.feature._needs_encoding()
 
-    def encode_example(self, example_dict: Any) -> Any:
+    def encode_example(self, example_dict: object) -> Any:
         if isinstance(example_dict, Mapping) and isinstance(self._items, dict):
             if type(self.feature) is FeaturesDict:
                 return self._encode_columns(example_dict)
@@ -179,7 +190,7 @@ class Sequence(Wrapper):
     def _columns(self) -> FeaturesDict:
         return FeaturesDict({name: Sequence(item) for name, item in self.feature.items()})
 
-    def _encode_columns(self, columns: Mapping[str, Any]) -> Any:
+    def _encode_columns(self, columns: Mapping[str, object]) -> object:
         """A dict of lists is stored as it is, so its plain features need no work for each item."""
         encoded = self._columns.encode_example(columns)
         _common_length({name: cells for name, cells in encoded.items() if name in self.feature})
@@ -195,13 +206,13 @@ class Optional(Wrapper):
     (None,)
     """
 
-    def __init__(self, feature: Any, *, doc: Doc = None) -> None:
+    def __init__(self, feature: FeatureLike, *, doc: Doc = None) -> None:
         if isinstance(feature, Optional):
             raise ArgumentError("This feature is already optional.")
         inner = feature if isinstance(feature, FeatureConnector) else to_feature(feature)
         super().__init__(inner, None, doc)
 
-    def encode_example(self, example_data: Any) -> Any:
+    def encode_example(self, example_data: object) -> Any:
         if example_data is None:
             return map_leaves(lambda _: None, self._items)
         return stacked(self._items, [self.feature.encode_example(example_data)])
@@ -222,7 +233,7 @@ def missing_value() -> DataError:
     return SpecMismatchError("it is missing or None. Give a value, or declare it as Optional.")
 
 
-def _as_dict(value: Any) -> dict[str, Any]:
+def _as_dict(value: object) -> dict[str, object]:
     if not isinstance(value, Mapping):
         raise SpecMismatchError(f"{value!r:.60} stands where a dict of features is declared.")
     return dict(value)
@@ -232,15 +243,15 @@ def _below(name: str, error: DataError) -> DataError:
     return error.located(tensor=name if error.tensor is None else f"{name}/{error.tensor}")
 
 
-def stacked(stored: Any, items: list[Any]) -> Any:
+def stacked(stored: TensorInfos, items: list[object]) -> object:
     """Turn encoded items into a list for each tensor."""
-    if not isinstance(stored, dict):
+    if isinstance(stored, TensorInfo):
         # The inner lists of a column have no nulls, so an absent value there is an empty one.
         return [() if item is None else item for item in items] if stored.optional else items
     rows = [_as_dict(item) for item in items]
     for row in rows:
-        for name in row.keys() - stored.keys():
-            raise SpecMismatchError(str(unknown_name("feature", name, stored)))
+        if unknown := row.keys() - stored.keys():
+            raise SpecMismatchError(str(unknown_name("feature", min(unknown, key=str), stored)))
     columns = {}
     for name, inner in stored.items():
         try:
@@ -262,7 +273,7 @@ def _common_length(columns: Any) -> int:
     return max(lengths.values(), default=0)
 
 
-def _rows_of(columns: Mapping[str, Any]) -> list[Any]:
+def _rows_of(columns: Mapping[str, object]) -> list[object]:
     rows = range(_common_length(columns))
     return [map_leaves(lambda cells, row=row: cells[row], columns) for row in rows]
 

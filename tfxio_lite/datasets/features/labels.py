@@ -7,6 +7,7 @@ from typing import Any
 from tfxio_lite.datasets.features.tensors import Doc, Tensor
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name, whole_number
 from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.typing import PathText
 
 _UNLABELLED = -1
 
@@ -24,7 +25,7 @@ class ClassLabel(Tensor):
         *,
         num_classes: int | None = None,
         names: Iterable[str] | None = None,
-        names_file: Any = None,
+        names_file: PathText | None = None,
         doc: Doc = None,
     ) -> None:
         super().__init__(shape=(), dtype="int64", doc=doc)
@@ -53,7 +54,7 @@ class ClassLabel(Tensor):
         self._num_classes = count
 
     @property
-    def names(self) -> Any:
+    def names(self) -> list[str]:
         return self._names or [str(number) for number in range(self._num_classes or 0)]
 
     @names.setter
@@ -83,7 +84,7 @@ class ClassLabel(Tensor):
             raise ArgumentError(f"There is no class {int_value} among {self._num_classes}.")
         return self._names[int_value] if self._names else str(int(int_value))
 
-    def encode_example(self, example_data: Any) -> int:
+    def encode_example(self, example_data: object) -> int:
         if self._num_classes is None:
             raise DataError("its classes are unknown. Set its `names` or `num_classes` first.")
         if isinstance(example_data, bytes):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tfxio_lite.datasets.features.connector import Documentation, FeatureConnector, TensorInfo
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.typing import DTypeLike, ShapeLike
 
 Doc = str | Documentation | None
 
@@ -29,8 +30,8 @@ class Tensor(FeatureConnector):
     def __init__(
         self,
         *,
-        shape: Any,
-        dtype: Any,
+        shape: ShapeLike,
+        dtype: DTypeLike,
         encoding: str | Encoding = Encoding.NONE,
         doc: Doc = None,
         optional: bool = False,
@@ -42,14 +43,14 @@ class Tensor(FeatureConnector):
         self._info = TensorInfo(shape, dtype, kind=self._kind)
         self._optional = bool(optional)
 
-    def get_tensor_info(self) -> Any:
+    def get_tensor_info(self) -> TensorInfo:
         return self._info
 
 
 class Scalar(Tensor):
     """One number, truth value or string. A bare dtype means the same."""
 
-    def __init__(self, dtype: Any, *, doc: Doc = None, optional: bool = False) -> None:
+    def __init__(self, dtype: DTypeLike, *, doc: Doc = None, optional: bool = False) -> None:
         super().__init__(shape=(), dtype=dtype, doc=doc, optional=optional)
 
 
@@ -69,7 +70,7 @@ class Ragged(Tensor):
 
     _kind = "ragged"
 
-    def __init__(self, *, shape: Any, dtype: Any, doc: Doc = None) -> None:
+    def __init__(self, *, shape: ShapeLike, dtype: DTypeLike, doc: Doc = None) -> None:
         super().__init__(shape=shape, dtype=dtype, doc=doc)
         if None not in self._info.shape:
             raise ArgumentError(f"A ragged shape needs a None, but is {shape}. Use Tensor.")
@@ -80,7 +81,7 @@ class Sparse(Tensor):
 
     _kind = "sparse"
 
-    def __init__(self, *, shape: Any, dtype: Any, doc: Doc = None) -> None:
+    def __init__(self, *, shape: ShapeLike, dtype: DTypeLike, doc: Doc = None) -> None:
         super().__init__(shape=shape, dtype=dtype, doc=doc)
         if not self._info.shape or None in self._info.shape:
             raise ArgumentError(
@@ -104,7 +105,7 @@ class BBoxFeature(Tensor):
     def __init__(self, *, doc: Doc = None) -> None:
         super().__init__(shape=(4,), dtype="float32", doc=doc)
 
-    def encode_example(self, example_data: Any) -> Any:
+    def encode_example(self, example_data: Any) -> list[float]:
         try:
             top, left, bottom, right = edges = [float(edge) for edge in example_data]
         except (TypeError, ValueError):

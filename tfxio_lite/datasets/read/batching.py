@@ -1,12 +1,11 @@
 """Batches as TFDS gives them: dense tensors whose shapes vary are padded."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from tfxio_lite.datasets.features.connector import TensorInfo
+from tfxio_lite.datasets.features.connector import TensorInfo, TensorInfos
 from tfxio_lite.datasets.read.decoding import empty_batch
 from tfxio_lite.tensors.nesting import flatten, nest
+from tfxio_lite.typing import Batch
 
 
 def _stays_ragged(info: TensorInfo) -> bool:
@@ -14,13 +13,15 @@ def _stays_ragged(info: TensorInfo) -> bool:
     return info._reads_as_ragged or info.optional or info.kind == "ragged"
 
 
-def padded_tensor(info: TensorInfo, batch: Any) -> Any:
+def padded_tensor(
+    info: TensorInfo, batch: tf.Tensor | tf.RaggedTensor | tf.SparseTensor
+) -> tf.Tensor | tf.RaggedTensor | tf.SparseTensor:
     if not isinstance(batch, tf.RaggedTensor) or _stays_ragged(info):
         return batch
     return tf.ensure_shape(batch.to_tensor(), [None, *info.shape])
 
 
-def batched(dataset: tf.data.Dataset, size: int, stored: Any) -> tf.data.Dataset:
+def batched(dataset: tf.data.Dataset, size: int, stored: TensorInfos) -> tf.data.Dataset:
     """Batch examples, and pad the dense tensors whose shapes vary."""
     specs, infos = flatten(dataset.element_spec), flatten(stored)
     dense = {path: spec for path, spec in specs.items() if isinstance(spec, tf.TensorSpec)}
@@ -31,7 +32,7 @@ def batched(dataset: tf.data.Dataset, size: int, stored: Any) -> tf.data.Dataset
     if len(dense) == len(specs) and padded == varying:
         return dataset.padded_batch(size)
 
-    def pad(batch: dict[str, Any]) -> Any:
+    def pad(batch: Batch) -> Batch:
         tensors = flatten(batch)
         for path in sorted(padded):
             tensors[path] = tf.ensure_shape(tensors[path].to_tensor(), [None, *specs[path].shape])
@@ -40,7 +41,7 @@ def batched(dataset: tf.data.Dataset, size: int, stored: Any) -> tf.data.Dataset
     return dataset.ragged_batch(size).map(pad)
 
 
-def no_rows(spec: Any) -> Any:
+def no_rows(spec: tf.TypeSpec) -> tf.Tensor | tf.RaggedTensor | tf.SparseTensor:
     if isinstance(spec, tf.SparseTensorSpec):
         indices = tf.zeros([0, spec.shape.rank], tf.int64)
         return tf.SparseTensor(indices, tf.zeros([0], spec.dtype), [0, *spec.shape[1:]])

@@ -1,23 +1,32 @@
 """The finer settings of reading."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tfxio_lite.datasets.info.split_expressions import Selection
 from tfxio_lite.datasets.info.splits import FileInstruction
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# A split's name, an expression such as "train[:10%]", or a `ReadInstruction`.
+SplitLike: TypeAlias = str | Selection
+# One of those, or lists and dicts of them.
+SplitsLike: TypeAlias = SplitLike | Sequence["SplitsLike"] | Mapping[str, "SplitsLike"]
 
 
 class _OptionsOnDemand:
     """A script may change `config.options` in place, but a config alone needs no TensorFlow."""
 
-    def __get__(self, config: Any, owner: type) -> Any:
+    def __get__(self, config: object, owner: type) -> "tf.data.Options | None":
         if config is not None and vars(config)["options"] is None:
             import tensorflow as tf
 
             vars(config)["options"] = tf.data.Options()
         return None if config is None else vars(config)["options"]
 
-    def __set__(self, config: Any, options: Any) -> None:
+    def __set__(self, config: object, options: "tf.data.Options | None") -> None:
         vars(config)["options"] = options
 
 
@@ -46,9 +55,9 @@ class ReadConfig:
     add_tfds_id: bool = False
     shuffle_seed: int | None = None
     shuffle_reshuffle_each_iteration: bool | None = None
-    interleave_cycle_length: Any = None
+    interleave_cycle_length: int | str | None = None
     interleave_block_length: int | None = 16
-    input_context: Any = None
+    input_context: "tf.distribute.InputContext | None" = None
     experimental_interleave_sort_fn: (
         Callable[[Sequence[FileInstruction]], Sequence[FileInstruction]] | None
     ) = None
@@ -58,7 +67,7 @@ class ReadConfig:
     enable_ordering_guard: bool = True
     assert_cardinality: bool = True
     override_buffer_size: int | None = None
-    file_format: Any = None
+    file_format: object = None
 
     def replace(self, **changes: Any) -> "ReadConfig":
         return dataclasses.replace(self, **changes)

@@ -8,14 +8,17 @@ from typing import Any
 import tensorflow as tf
 
 from tfxio_lite.datasets.decode import Decoder, SkipDecoding
-from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
+from tfxio_lite.datasets.features.connector import FeatureConnector, TensorInfos, map_leaves
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
 from tfxio_lite.errors import ArgumentError, unknown_name
+from tfxio_lite.typing import Batch, Nested, Tensor
 
 Decode = Callable[[Any], Any]
 
 
-def plan_decoding(feature: Any, decoders: Any, depth: int = 0) -> Decode | None:
+def plan_decoding(
+    feature: FeatureConnector, decoders: Nested[Decoder] | None, depth: int = 0
+) -> Decode | None:
     """Return the function that decodes a feature inside `depth` sequences, or None for no work."""
     if isinstance(decoders, SkipDecoding):
         return None
@@ -25,7 +28,7 @@ def plan_decoding(feature: Any, decoders: Any, depth: int = 0) -> Decode | None:
     if isinstance(decoders, Decoder):
         decoder = copy.copy(decoders)  # One object may serve several features.
         decoder.setup(feature=feature)
-        decode = decoder.decode_example
+        decode: Decode = decoder.decode_example
     elif isinstance(feature, FeaturesDict) and not is_own and isinstance(decoders, Mapping | None):
         return _plan_dict(feature, decoders or {}, depth)
     elif decoders is not None:
@@ -40,21 +43,23 @@ def plan_decoding(feature: Any, decoders: Any, depth: int = 0) -> Decode | None:
     return functools.partial(_each_item, decode, depth) if depth else decode
 
 
-def _plan_dict(features: FeaturesDict, decoders: Mapping[str, Any], depth: int) -> Decode | None:
-    for name in decoders.keys() - features.keys():
-        raise unknown_name("feature in `decoders`", name, features)
+def _plan_dict(
+    features: FeaturesDict, decoders: Mapping[str, Nested[Decoder]], depth: int
+) -> Decode | None:
+    if unknown := decoders.keys() - features.keys():
+        raise unknown_name("feature in `decoders`", min(unknown, key=str), features)
     plans = {
         name: plan_decoding(item, decoders.get(name), depth) for name, item in features.items()
     }
     work = {name: plan for name, plan in plans.items() if plan is not None}
 
-    def decode(stored: dict[str, Any]) -> dict[str, Any]:
+    def decode(stored: Batch) -> Batch:
         return {name: work[name](item) if name in work else item for name, item in stored.items()}
 
     return decode if work else None
 
 
-def _each_item(decode: Decode, depth: int, stored: Any) -> Any:
+def _each_item(decode: Decode, depth: int, stored: Nested[Tensor]) -> Nested[Tensor]:
     """Decode the items below `depth` sequences. Within an example, they must come out alike."""
     if depth > 1:
         outer = tf.nest.flatten(stored)[0]
@@ -64,10 +69,10 @@ def _each_item(decode: Decode, depth: int, stored: Any) -> Any:
     output = tf.function(decode, autograph=False).get_concrete_function(specs).structured_outputs
     signature = tf.nest.map_structure(tf.type_spec_from_value, output)
 
-    def no_items() -> Any:
+    def no_items() -> Nested[Tensor]:
         return tf.nest.map_structure(empty_batch, signature)
 
-    def items() -> Any:
+    def items() -> Nested[Tensor]:
         return tf.map_fn(
             lambda item: decode(map_leaves(_dense, item)), stored, fn_output_signature=signature
         )
@@ -81,11 +86,11 @@ def _each_item(decode: Decode, depth: int, stored: Any) -> Any:
     )
 
 
-def _item_spec(sequence: Any) -> tf.TensorSpec:
+def _item_spec(sequence: tf.Tensor | tf.RaggedTensor) -> tf.TensorSpec:
     return tf.TensorSpec(sequence.shape[1:], sequence.dtype)
 
 
-def _dense(item: Any) -> Any:
+def _dense(item: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
     return item.to_tensor() if isinstance(item, tf.RaggedTensor) else item
 
 
@@ -93,7 +98,7 @@ def empty_batch(row: tf.TensorSpec) -> tf.Tensor:
     return tf.zeros([0, *(size or 0 for size in row.shape)], row.dtype)
 
 
-def chosen_tensors(stored: Any, wanted: Any) -> Any:
+def chosen_tensors(stored: TensorInfos, wanted: Any) -> Any:
     """Return the part of a tree of TensorInfos that `PartialDecoding` asks for."""
     while isinstance(wanted, Wrapper):
         wanted = wanted.feature
@@ -102,8 +107,8 @@ def chosen_tensors(stored: Any, wanted: Any) -> Any:
     if not isinstance(wanted, (Mapping, FeaturesDict)):
         return stored
     names = stored if isinstance(stored, dict) else {}
-    for name in wanted.keys() - names.keys():
-        raise unknown_name("feature in PartialDecoding", name, names)
+    if unknown := wanted.keys() - names.keys():
+        raise unknown_name("feature in PartialDecoding", min(unknown, key=str), names)
     return {
         name: chosen_tensors(names[name], item)
         for name, item in wanted.items()

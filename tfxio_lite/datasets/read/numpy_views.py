@@ -1,12 +1,16 @@
 """Datasets and tensors as NumPy values, in eager mode and in a graph."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.errors import ArgumentError
+from tfxio_lite.typing import Nested
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
-def as_numpy(dataset: Any) -> Any:
+def as_numpy(dataset: object) -> Any:
     """Turn each tensor into an array, and each dataset into an iterable of arrays, in any nesting.
 
     As in TFDS, ragged tensors stay as they are, and so do sparse ones. In a graph, they come as
@@ -34,7 +38,7 @@ def as_numpy(dataset: Any) -> Any:
 class _Arrays:
     """A dataset's elements. It can be iterated many times."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: "tf.data.Dataset") -> None:
         import tensorflow as tf
 
         self._dataset, self._graph = dataset, None
@@ -44,16 +48,16 @@ class _Arrays:
             self._initializers = [tf.compat.v1.tables_initializer(), iterator.initializer]
 
     @property
-    def element_spec(self) -> Any:
+    def element_spec(self) -> "Nested[tf.TypeSpec]":
         return self._dataset.element_spec
 
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return map(as_numpy, self._dataset) if self._graph is None else self._run()
 
-    def _run(self) -> Iterator[Any]:
+    def _run(self) -> Iterator[object]:
         import tensorflow as tf
 
         session = tf.compat.v1.Session(graph=self._graph)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import tensorflow as tf
@@ -10,10 +10,11 @@ import tensorflow as tf
 from tfxio_lite.backends.tf_data import draw_seed
 from tfxio_lite.backends.tf_distribute import is_in_cluster, unbatch_share, without_auto_sharding
 from tfxio_lite.datasets import testing
-from tfxio_lite.datasets.decode import PartialDecoding
-from tfxio_lite.datasets.features.connector import TensorInfo, map_leaves
+from tfxio_lite.datasets.decode import Decoders, PartialDecoding
+from tfxio_lite.datasets.features.connector import TensorInfo, TensorInfos, map_leaves
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.read.batching import batched, no_rows, padded_tensor
-from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.datasets.read.decoding import chosen_tensors, plan_decoding
 from tfxio_lite.datasets.read.selecting import ID_COLUMN, Selected
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
@@ -23,6 +24,10 @@ from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import flatten, name_of, nest
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec
+from tfxio_lite.typing import Batch, Nested, Specs, Tensor
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder
 
 _AUTOCACHE_BYTES = 250 << 20
 # The size of the batches that are cut into single examples.
@@ -36,13 +41,12 @@ class Reading:
 
     batch_size: int | None
     shuffle_files: bool
-    decoders: Any
-    config: Any
+    decoders: Decoders | None
+    config: ReadConfig
     as_supervised: bool
     in_memory: bool
 
     def __post_init__(self) -> None:
-        self.config = ReadConfig() if self.config is None else self.config
         if not isinstance(self.config, ReadConfig):
             raise ArgumentError(f"Expected a ReadConfig, not {self.config!r:.60}.")
         if not isinstance(options := self.config.options, tf.data.Options):
@@ -52,7 +56,9 @@ class Reading:
         if self.batch_size == -1 and self.config.repeat_filenames:
             raise ArgumentError("batch_size=-1 gives all rows once. Remove repeat_filenames.")
 
-    def dataset(self, builder: Any, split: Any) -> Any:
+    def dataset(
+        self, builder: "DatasetBuilder", split: SplitLike
+    ) -> tf.data.Dataset | Nested[Tensor]:
         if (mock := testing.active_mock()) is not None and mock.as_dataset_fn is not None:
             given = mock.as_dataset_fn(
                 builder,
@@ -72,7 +78,7 @@ class Reading:
         with tf.device("CPU:0"):  # Whichever device the caller has chosen for its model.
             return self._finished(self._elements(selected, info), info)
 
-    def _elements(self, selected: Selected, info: Any) -> tf.data.Dataset:
+    def _elements(self, selected: Selected, info: DatasetInfo) -> tf.data.Dataset:
         stored, decoders = info.features.get_serialized_info(), self.decoders
         if isinstance(decoders, PartialDecoding):
             stored, decoders = chosen_tensors(stored, decoders.features), decoders.decoders
@@ -124,7 +130,7 @@ class Reading:
         return is_order_local and self.config.input_context is None and is_in_cluster()
 
     def _examples(
-        self, source: Source, stored: Any, shuffles: bool, reshuffles: bool
+        self, source: Source, stored: TensorInfos, shuffles: bool, reshuffles: bool
     ) -> tf.data.Dataset:
         row_bytes = sum(each.num_bytes for each in source.fragments) // max(source.num_rows, 1)
         size = min(_READ_ROWS, _READ_BYTES // (row_bytes + 1) + 1)
@@ -139,7 +145,9 @@ class Reading:
             dataset = dataset.map(lambda example: _reshaped(example, stored))
         return dataset.apply(tf.data.experimental.assert_cardinality(source.num_rows))
 
-    def _finished(self, dataset: tf.data.Dataset, info: Any) -> Any:
+    def _finished(
+        self, dataset: tf.data.Dataset, info: DatasetInfo
+    ) -> tf.data.Dataset | Nested[Tensor]:
         config = self.config
         if self.as_supervised:
             keys = _supervised_keys(info, dataset.element_spec)
@@ -158,7 +166,7 @@ class Reading:
         return tf.compat.v1.data.Dataset.zip(dataset)
 
 
-def _decoded_bytes(source: Source, info: Any) -> int:
+def _decoded_bytes(source: Source, info: DatasetInfo) -> int:
     """Estimate what a cache would hold. An image of a known shape counts with its pixels."""
     infos = flatten(info.features.get_tensor_info()).values()
     fixed = sum(
@@ -186,14 +194,14 @@ def _with_shapes_apart(source: Source) -> Source:
     return dataclasses.replace(source, layouts=by_name(layouts))
 
 
-def _never_hollow(batch: Any) -> Any:
+def _never_hollow(batch: Tensor) -> Tensor:
     """`unbatch` crashes the process on dense rows with no elements. `_reshaped` restores them."""
     if isinstance(batch, tf.Tensor) and 0 in batch.shape.as_list()[1:]:
         return tf.zeros(tf.shape(batch)[:1], batch.dtype)
     return batch
 
 
-def _reshaped(example: dict[str, Any], stored: Any) -> Any:
+def _reshaped(example: Batch, stored: TensorInfos) -> Batch:
     tensors, shapes, leaves = flatten(example), example.get(_SHAPES, {}), []
     for path, info in flatten(stored).items():
         tensor = tensors[path]
@@ -205,7 +213,7 @@ def _reshaped(example: dict[str, Any], stored: Any) -> Any:
     return nest(leaves)
 
 
-def _supervised_keys(info: Any, element_spec: Any) -> Any:
+def _supervised_keys(info: DatasetInfo, element_spec: Specs) -> object:
     if not info.supervised_keys:
         raise ArgumentError(
             f"as_supervised=True, but {info.name} does not support a supervised structure. Give "
@@ -216,7 +224,7 @@ def _supervised_keys(info: Any, element_spec: Any) -> Any:
     return info.supervised_keys
 
 
-def _looked_up(example: Any, key: str | None) -> Any:
+def _looked_up(example: Any, key: str | None) -> object:
     if key is None:
         return None
     for step in [key] if key in example else key.split("/"):
