@@ -123,7 +123,7 @@ def _builders(arguments: argparse.Namespace, file: Path | None) -> "list[Dataset
             return [datasets.builder(name, **options)]
         classes = [found]
     return [
-        each(**options | {"config": config})
+        each(**dict(options, config=config))
         for each in classes
         for config in ([arguments.config] if arguments.config else each.builder_configs or [None])
     ]
