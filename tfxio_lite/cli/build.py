@@ -122,8 +122,9 @@ def _builders(arguments: argparse.Namespace, file: Path | None) -> "list[Dataset
         if found is None or options["config"] is not None:
             return [datasets.builder(name, **options)]
         classes = [found]
+    options.pop("config", None)
     return [
-        each(**dict(options, config=config))
+        each(config=config, **options)
         for each in classes
         for config in ([arguments.config] if arguments.config else each.builder_configs or [None])
     ]
