@@ -17,7 +17,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # An empty file records that an extra is installed.
 installed = $(addprefix $(VENV)/.installed-,$(1))
 
-.PHONY: help demo test test-promises test-slow test-versions lint format bench install-all clean
+.PHONY: help demo test test-promises test-slow test-versions lint format schemas bench install-all clean
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
@@ -46,6 +46,9 @@ lint: $(call installed,all lint) ## Check style, types and layers.
 format: $(call installed,lint) ## Sort imports and format the code.
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+
+schemas: $(VENV)/.installed ## Generate the JSON Schemas of stored documents from their models.
+	$(BIN)/python schemas/generate.py
 
 bench: $(call installed,peers) ## Measure speed beside tfx-bsl, TFRecord, TFDS and Hugging Face.
 	$(BIN)/python -m benchmarks $(ARGS)

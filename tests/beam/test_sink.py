@@ -192,7 +192,7 @@ def test_a_spare_shard_that_is_uploaded_after_the_commit_is_removed(tmp_path, mo
 
 def test_merges_of_another_attempt_are_ignored():
     def staged(*names):
-        return [StagedShard(Shard(name, 0, 0, 0, "", (), ()), None) for name in names]
+        return [StagedShard(Shard(name, 0, 0, 0, 0, "", (), ()), None) for name in names]
 
     merges = [
         merging.Merge(frozenset("ab"), staged("ab")),

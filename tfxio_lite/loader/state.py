@@ -1,14 +1,52 @@
 """A loader's saved position: small JSON, with all that the order of rows depends on."""
 
 import hashlib
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple, NotRequired, TypedDict, cast
+
+import msgspec
+from msgspec import Meta
 
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.loader.order import Order
 from tfxio_lite.sources.source import Source
+from tfxio_lite.typing import JsonObject
+from tfxio_lite.versioned import MALFORMED, NewerVersionError, Readers, to_document
 
-VERSION = 1
+_Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
+
+
+class DataV1(TypedDict):
+    """The data that was read."""
+
+    rows: int
+    fingerprint: Annotated[str, Meta(description="Of the content and its row groups, not paths.")]
+
+
+class SettingsV1(TypedDict):
+    """All that must match on resuming."""
+
+    shuffle: bool
+    seed: NotRequired[Annotated[int, Meta(description="If shuffled.")]]
+    global_batch_size: NotRequired[Annotated[int, Meta(description="If shuffled.")]]
+    shuffle_buffer_size: NotRequired[Annotated[int, Meta(description="If shuffled.")]]
+    batch_size: NotRequired[Annotated[int, Meta(description="Unless shuffled.")]]
+    workers: NotRequired[Annotated[int, Meta(description="Unless shuffled.")]]
+    drop_remainder: bool
+    bucket_by: str | None
+    pad: Annotated[
+        dict[str, list[int | str | None]],
+        Meta(description="For each padded tensor: length, multiple, max_length and overflow."),
+    ]
+
+
+class StateV1(msgspec.Struct, tag_field="version", tag=1):
+    """What Loader.state_dict returns."""
+
+    first_epoch: Annotated[_Number, Meta(description="The epoch at which the pass began.")]
+    epoch: _Number
+    step: Annotated[_Number, Meta(description="How many global batches of the epoch are consumed.")]
+    data: DataV1
+    settings: SettingsV1
 
 
 class Position(NamedTuple):
@@ -19,13 +57,13 @@ class Position(NamedTuple):
     step: int = 0
 
 
-def data_identity(source: Source) -> dict[str, Any]:
+def data_identity(source: Source) -> JsonObject:
     sizes = [(fragment.num_rows, fragment.num_bytes) for fragment in source.fragments]
     digest = hashlib.sha256(f"{source.format.fingerprint} {sizes}".encode())
     return {"rows": source.num_rows, "fingerprint": digest.hexdigest()[:32]}
 
 
-def order_settings(order: Order) -> dict[str, Any]:
+def order_settings(order: Order) -> JsonObject:
     """Return what must match on resuming. Shuffled, that is not the number of workers."""
     if order.shuffle:
         settings = {
@@ -38,41 +76,48 @@ def order_settings(order: Order) -> dict[str, Any]:
     return {"shuffle": order.shuffle, **settings, "drop_remainder": order.drop_remainder}
 
 
-def to_state(position: Position, data: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    return {"version": VERSION, **position._asdict(), "data": data, "settings": settings}
+def to_state(position: Position, data: JsonObject, settings: JsonObject) -> JsonObject:
+    return to_document(StateV1(*position, cast(DataV1, data), cast(SettingsV1, settings)))
 
 
-def from_state(
-    state: Any, data: dict[str, Any], settings: dict[str, Any], epoch_steps: int
-) -> Position:
+def _read_version_1(document: JsonObject) -> tuple[Position, JsonObject, JsonObject]:
+    state = msgspec.convert(document, StateV1)
+    # The model drops a setting that it does not know, but that too must count as a difference.
+    return (
+        Position(state.first_epoch, state.epoch, state.step),
+        document["data"],
+        document["settings"],
+    )
+
+
+READERS = Readers("version", {1: _read_version_1})
+
+
+def from_state(state: object, data: JsonObject, settings: JsonObject, epoch_steps: int) -> Position:
     """Return the position, once it is known to be one in this data under these settings."""
-    version = state.get("version") if isinstance(state, Mapping) else None
-    if type(version) is int and version > VERSION:
-        raise ArgumentError(f"The loader state has version {version}. Upgrade tfxio_lite.")
-    if version != VERSION or not _is_well_formed(state):
+    try:
+        position, saved_data, saved_settings = READERS.read(state)
+    except NewerVersionError as error:
+        raise ArgumentError(
+            f"The loader state has version {error.version}. Upgrade tfxio_lite."
+        ) from None
+    except MALFORMED:
         raise ArgumentError(
             f"This is not a loader state: {state!r:.200}. Pass what state_dict() returned."
-        )
-    differences = _differences(state["data"], data) + _differences(state["settings"], settings)
+        ) from None
+    differences = _differences(saved_data, data) + _differences(saved_settings, settings)
     if differences:
-        what = "data" if state["data"] != data else "settings"
+        what = "data" if saved_data != data else "settings"
         raise ArgumentError(
             f"The state is of other {what}: {'; '.join(differences)}. Use the data and settings "
             "that it was saved with, or start anew."
         )
-    position = Position(*(state[field] for field in Position._fields))
     if position.epoch < position.first_epoch or position.step >= max(epoch_steps, 1):
         raise ArgumentError(f"The state's {position} lies outside an epoch of {epoch_steps} steps.")
     return position
 
 
-def _is_well_formed(state: Mapping[str, Any]) -> bool:
-    numbers = [state.get(field) for field in Position._fields]
-    has_parts = all(isinstance(state.get(part), Mapping) for part in ("data", "settings"))
-    return has_parts and all(type(number) is int and 0 <= number < 2**62 for number in numbers)
-
-
-def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
+def _differences(saved: JsonObject, current: JsonObject) -> list[str]:
     # The other settings of a shuffled and an unshuffled loader cannot be compared.
     keys = ["shuffle"] if saved.get("shuffle") != current.get("shuffle") else {**current, **saved}
     return [

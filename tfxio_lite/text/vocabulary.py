@@ -4,18 +4,45 @@ import collections
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Annotated, Self
 
+import msgspec
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Meta
 
 from tfxio_lite.errors import ArgumentError, CorruptionError, OutOfRangeError, whole_number
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.filesystems.replacing import replace_file
+from tfxio_lite.typing import FileSystemLike, JsonObject, PathLike
+from tfxio_lite.versioned import MALFORMED, NewerVersionError, Readers, to_document
 
-VERSION = 1
 _RESERVED = (b"<pad>", b"<unk>", b"<s>", b"</s>")
+
+
+class VocabularyV1(msgspec.Struct, tag_field="version", tag=1):
+    """What Vocabulary.save writes."""
+
+    sha256: Annotated[
+        str, Meta(description="Of each token's length in 8 little-endian bytes, then its bytes.")
+    ]
+    tokens: Annotated[
+        list[str],
+        Meta(
+            description="In the order of their ids, from <pad>, <unk>, <s> and </s> on. A byte "
+            "that is not UTF-8 stands as U+DC00 plus its value."
+        ),
+    ]
+
+
+def _read_version_1(document: JsonObject) -> tuple[list[bytes], str]:
+    model = msgspec.convert(document, VocabularyV1)
+    return [token.encode(errors="surrogateescape") for token in model.tokens], model.sha256
+
+
+READERS = Readers("version", {1: _read_version_1})
 
 
 class Vocabulary:
@@ -34,8 +61,10 @@ class Vocabulary:
     bos_id = 2
     eos_id = 3
 
-    def __init__(self, tokenized_sequences: Iterable[Iterable[Any]], min_freq: int = 1) -> None:
-        seen: collections.Counter[Any] = collections.Counter()
+    def __init__(
+        self, tokenized_sequences: Iterable[Iterable[str | bytes]], min_freq: int = 1
+    ) -> None:
+        seen: collections.Counter[str | bytes] = collections.Counter()
         for position, sequence in enumerate(tokenized_sequences):
             tokens = _tokens_of(sequence, f"Sequence {position}")
             try:
@@ -95,7 +124,7 @@ class Vocabulary:
         ids = pc.index_in(tokens, value_set=self._array)
         return np.array(ids.fill_null(self.unk_id))
 
-    def decode(self, ids: Any) -> list[bytes]:
+    def decode(self, ids: npt.ArrayLike) -> list[bytes]:
         """Return the token of each id."""
         numbers = np.asarray(ids).reshape(-1).tolist()
         for number in numbers:
@@ -103,35 +132,32 @@ class Vocabulary:
                 raise OutOfRangeError(f"{number!r} is not an id of these {len(self):,} tokens.")
         return [self._tokens[number] for number in numbers]
 
-    def save(self, path: Any, *, filesystem: Any = None) -> None:
+    def save(self, path: PathLike, *, filesystem: FileSystemLike | None = None) -> None:
         """Write JSON. A failure leaves an earlier file as it was."""
         tokens = [token.decode(errors="surrogateescape") for token in self._tokens]
-        document = {"version": VERSION, "sha256": digest_of(self), "tokens": tokens}
+        document = to_document(VocabularyV1(digest_of(self), tokens))
         data, location = json.dumps(document, indent=0).encode(), resolve(path, filesystem)
         location.parent.make_folder()
         replace_file(location, data)
 
     @classmethod
-    def load(cls, path: Any, *, filesystem: Any = None) -> Self:
+    def load(cls, path: PathLike, *, filesystem: FileSystemLike | None = None) -> Self:
         """Return the vocabulary that `save` wrote."""
         location = resolve(path, filesystem)
         data = location.read_bytes()
         try:
-            document = json.loads(data)
-            if document["version"] > VERSION:
-                problem = f"has version {document['version']}. Upgrade tfxio_lite to read it"
-            else:
-                tokens = [token.encode(errors="surrogateescape") for token in document["tokens"]]
-                vocabulary = cls._of_tokens(tokens)
-                if digest_of(vocabulary) == document["sha256"]:
-                    return vocabulary
-                problem = "does not match its checksum. Restore it, or build it again"
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            tokens, digest = READERS.read(json.loads(data))
+            if digest_of(tokens) == digest:
+                return cls._of_tokens(tokens)
+            problem = "does not match its checksum. Restore it, or build it again"
+        except NewerVersionError as error:
+            problem = f"has version {error.version}. Upgrade tfxio_lite to read it"
+        except MALFORMED as error:
             problem = f"is not a vocabulary ({error!r:.100}). Write one with Vocabulary.save"
         raise CorruptionError(f"{location} {problem}.")
 
 
-def digest_of(vocabulary: Vocabulary) -> str:
+def digest_of(vocabulary: Iterable[bytes]) -> str:
     framed = (len(token).to_bytes(8, "little") + token for token in vocabulary)
     return hashlib.sha256(b"".join(framed)).hexdigest()
 
@@ -142,7 +168,7 @@ def _frequent(counts: Mapping[bytes, int], min_freq: int) -> list[bytes]:
     return [*_RESERVED, *sorted(kept, key=lambda token: (-counts[token], token))]
 
 
-def _tokens_of(sequence: Any, what: str) -> Iterator[Any]:
+def _tokens_of(sequence: object, what: str) -> Iterator[str | bytes]:
     tokens = sequence.numpy() if hasattr(sequence, "numpy") else sequence
     if isinstance(tokens, (str, bytes)):
         raise ArgumentError(f"{what} is one string. Split it into tokens.")
@@ -151,7 +177,7 @@ def _tokens_of(sequence: Any, what: str) -> Iterator[Any]:
     return iter(tokens)
 
 
-def _as_bytes(token: Any) -> bytes:
+def _as_bytes(token: str | bytes) -> bytes:
     if isinstance(token, bytes):
         return bytes(token)
     try:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+import msgspec
 import pyarrow as pa
 
 from tfxio_lite.errors import SpecMismatchError
@@ -68,7 +69,7 @@ class DatasetCommit(StagedCommit):
                     os.link(source.path, target.path)
                 except OSError:  # This filesystem has no links.
                     os.replace(source.path, target.path)
-            moved.append(shard._replace(name=target.name))
+            moved.append(msgspec.structs.replace(shard, name=target.name))
         sync(self.folder)
         return moved
 

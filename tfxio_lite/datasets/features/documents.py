@@ -1,6 +1,10 @@
 """Features as JSON, from which prepared data is read without its builder's code."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
 
 from tfxio_lite.datasets.features.connector import (
     Documentation,
@@ -12,13 +16,86 @@ from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequ
 from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.labels import ClassLabel
 from tfxio_lite.datasets.features.tensors import Ragged, Scalar, Sparse, Tensor, Text
-from tfxio_lite.storage.documents.parsing import names, typed
+from tfxio_lite.typing import JsonObject, Nested
+from tfxio_lite.versioned import to_document
 
-_TENSORS: dict[str, Any] = {"dense": Tensor, "ragged": Ragged, "sparse": Sparse}
-_SHAPED = {kind.__name__: kind for kind in _TENSORS.values()}
+_TENSORS: dict[str, type[Tensor | Ragged | Sparse]] = {
+    "dense": Tensor,
+    "ragged": Ragged,
+    "sparse": Sparse,
+}
 # Subclasses come before their bases.
 _KNOWN = (FeaturesDict, Sequence, Optional, Image, ClassLabel, Text, Scalar, Ragged, Sparse, Tensor)
 _READING_METHODS = ("get_tensor_info", "get_serialized_info", "decode_example")
+
+
+class _Stored(
+    msgspec.Struct, kw_only=True, omit_defaults=True, tag=lambda name: name.removeprefix("Stored")
+):
+    doc: Annotated[
+        tuple[str | None, ...],
+        Meta(max_length=2, description="A description and a range of values."),
+    ] = ()
+
+
+class StoredFeaturesDict(_Stored):
+    features: "dict[str, StoredFeature]"
+
+
+class StoredSequence(_Stored):
+    feature: "StoredFeature"
+    length: int | None
+
+
+class StoredOptional(_Stored):
+    feature: "StoredFeature"
+
+
+class StoredClassLabel(_Stored):
+    num_classes: int | None
+    names: list[str] | None
+
+
+class StoredTensor(_Stored):
+    shape: tuple[int | None, ...]
+    dtype: str
+
+
+class StoredScalar(StoredTensor): ...
+
+
+class StoredText(StoredTensor): ...
+
+
+class StoredRagged(StoredTensor): ...
+
+
+class StoredSparse(StoredTensor): ...
+
+
+class StoredImage(StoredTensor):
+    encoding_format: Annotated[str | None, Meta(description="png or jpeg, if it was chosen.")]
+
+
+StoredFeature = (
+    StoredFeaturesDict
+    | StoredSequence
+    | StoredOptional
+    | StoredClassLabel
+    | StoredTensor
+    | StoredScalar
+    | StoredText
+    | StoredRagged
+    | StoredSparse
+    | StoredImage
+)
+_SHAPED: dict[type, type[StoredTensor]] = {
+    Tensor: StoredTensor,
+    Scalar: StoredScalar,
+    Text: StoredText,
+    Ragged: StoredRagged,
+    Sparse: StoredSparse,
+}
 
 
 def known_class(feature: FeatureConnector) -> type | None:
@@ -31,51 +108,58 @@ def known_class(feature: FeatureConnector) -> type | None:
     return None
 
 
-def to_json(feature: Any) -> dict[str, Any]:
+def to_stored(feature: FeatureConnector) -> StoredFeature:
     """Describe a feature. One that decodes in its own way is described by what it stores."""
     known = known_class(feature)
     if known is None:
-        return to_json(_plain(feature.get_serialized_info()))
-    document: dict[str, Any] = {"type": known.__name__}
-    if known is FeaturesDict:
-        document["features"] = {name: to_json(item) for name, item in feature.items()}
-    elif issubclass(known, Wrapper):
-        document["feature"] = to_json(feature.feature)
-        document |= {"length": feature._length} if known is Sequence else {}
-    elif known is ClassLabel:
-        document |= {"num_classes": feature.num_classes, "names": feature._names}
-    else:
-        document |= {"shape": list(feature.shape), "dtype": shown_dtype(feature.np_dtype)}
-        document |= {"encoding_format": feature.encoding_format} if known is Image else {}
-    return document | ({"doc": list(feature.doc)} if any(feature.doc) else {})
+        return to_stored(_plain(feature.get_serialized_info()))
+    doc = tuple(feature.doc) if any(feature.doc) else ()
+    match feature:
+        case FeaturesDict():
+            items = {name: to_stored(item) for name, item in feature.items()}
+            return StoredFeaturesDict(items, doc=doc)
+        case Sequence():
+            return StoredSequence(to_stored(feature.feature), feature._length, doc=doc)
+        case Optional():
+            return StoredOptional(to_stored(feature.feature), doc=doc)
+        case ClassLabel():
+            names = None if feature._names is None else list(feature._names)
+            return StoredClassLabel(feature.num_classes, names, doc=doc)
+    shape, dtype = tuple(feature.shape), shown_dtype(feature.np_dtype)
+    if isinstance(feature, Image):
+        return StoredImage(shape, dtype, feature.encoding_format, doc=doc)
+    return _SHAPED[known](shape, dtype, doc=doc)
 
 
-def from_json(document: Any) -> Any:
-    """Reverse `to_json`. A malformed document raises a ValueError, TypeError or LookupError."""
-    kind = typed(typed(document, dict)["type"], str)
-    notes = typed(document.get("doc", []), list)
-    doc = Documentation(*(note if note is None else typed(note, str) for note in notes))
-    if kind == "FeaturesDict":
-        items = typed(document["features"], dict).items()
-        return FeaturesDict({name: from_json(item) for name, item in items}, doc=doc)
-    if kind == "Sequence":
-        return Sequence(from_json(document["feature"]), document["length"], doc=doc)
-    if kind == "Optional":
-        return Optional(from_json(document["feature"]), doc=doc)
-    if kind == "ClassLabel":
-        label = ClassLabel(num_classes=document["num_classes"], doc=doc)
-        if document["names"] is not None:
-            label.names = names(document["names"])
-        return label
-    shape, dtype = typed(document["shape"], list), typed(document["dtype"], str)
-    if kind == "Image":
-        return Image(shape=shape, dtype=dtype, encoding_format=document["encoding_format"], doc=doc)
-    if kind in ("Text", "Scalar"):
-        return Text(doc=doc) if kind == "Text" else Scalar(dtype, doc=doc)
-    return _SHAPED[kind](shape=shape, dtype=dtype, doc=doc)
+def from_stored(stored: StoredFeature) -> FeatureConnector:
+    """Reverse `to_stored`. The features' own errors tell what they cannot be."""
+    doc = Documentation(*stored.doc)
+    match stored:
+        case StoredFeaturesDict(items):
+            return FeaturesDict({name: from_stored(item) for name, item in items.items()}, doc=doc)
+        case StoredSequence(feature, length):
+            return Sequence(from_stored(feature), length, doc=doc)
+        case StoredOptional(feature):
+            return Optional(from_stored(feature), doc=doc)
+        case StoredClassLabel(num_classes, names):
+            label = ClassLabel(num_classes=num_classes, doc=doc)
+            if names is not None:
+                label.names = names
+            return label
+        case StoredImage(shape, dtype, encoding_format):
+            return Image(shape=shape, dtype=dtype, encoding_format=encoding_format, doc=doc)
+        case StoredText():
+            return Text(doc=doc)
+        case StoredScalar():
+            return Scalar(stored.dtype, doc=doc)
+        case StoredRagged():
+            return Ragged(shape=stored.shape, dtype=stored.dtype, doc=doc)
+        case StoredSparse():
+            return Sparse(shape=stored.shape, dtype=stored.dtype, doc=doc)
+    return Tensor(shape=stored.shape, dtype=stored.dtype, doc=doc)
 
 
-def adopt(declared: Any, stored: Any) -> bool:
+def adopt(declared: FeatureConnector, stored: FeatureConnector) -> bool:
     """Give declared labels the classes that a build found. Return whether all else agrees."""
     if isinstance(declared, ClassLabel) and isinstance(stored, ClassLabel):
         if declared._names is None and declared.num_classes in (None, stored.num_classes):
@@ -86,10 +170,10 @@ def adopt(declared: Any, stored: Any) -> bool:
             adopt(declared[name], stored[name])
     elif isinstance(declared, Wrapper) and isinstance(stored, Wrapper):
         adopt(declared.feature, stored.feature)
-    return _meaning(to_json(declared)) == _meaning(to_json(stored))
+    return _meaning(to_document(to_stored(declared))) == _meaning(to_document(to_stored(stored)))
 
 
-def _meaning(document: dict[str, Any]) -> dict[str, Any]:
+def _meaning(document: JsonObject) -> JsonObject:
     kept = {key: value for key, value in document.items() if key != "doc"}
     if "feature" in kept:
         kept["feature"] = _meaning(kept["feature"])
@@ -98,8 +182,8 @@ def _meaning(document: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _plain(stored: TensorInfo | dict[str, Any]) -> FeatureConnector:
-    if isinstance(stored, dict):
+def _plain(stored: Nested[TensorInfo]) -> FeatureConnector:
+    if isinstance(stored, Mapping):
         return FeaturesDict({name: _plain(item) for name, item in stored.items()})
     depth = stored.sequence_rank
     feature = _TENSORS[stored.kind](shape=stored.shape[depth:], dtype=stored.np_dtype)

@@ -8,8 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tfxio_lite.errors import DataError
-from tfxio_lite.storage.documents.parsing import typed
+from tfxio_lite.typing import JsonObject, PathText
 
 _JSON_NAME = "metadata.json"
 _FILE_NAME = re.compile(r"\w[\w.+ -]{0,200}")
@@ -19,36 +21,36 @@ class Metadata(dict[Any, Any], metaclass=abc.ABCMeta):
     """Values that save themselves as small files, which are kept inside the stored info."""
 
     @abc.abstractmethod
-    def save_metadata(self, data_dir: Any) -> None:
+    def save_metadata(self, data_dir: PathText) -> None:
         """Write files into this folder."""
 
     @abc.abstractmethod
-    def load_metadata(self, data_dir: Any) -> None:
+    def load_metadata(self, data_dir: PathText) -> None:
         """Read those files."""
 
 
 class MetadataDict(Metadata):
     """A dict of JSON values. A builder may fill it while it generates."""
 
-    def save_metadata(self, data_dir: Any) -> None:
+    def save_metadata(self, data_dir: PathText) -> None:
         try:
             Path(data_dir, _JSON_NAME).write_text(json.dumps(self, default=_plain_number))
         except (TypeError, ValueError) as error:
             raise DataError(f"the dataset's metadata must be JSON values: {error}") from None
 
-    def load_metadata(self, data_dir: Any) -> None:
+    def load_metadata(self, data_dir: PathText) -> None:
         if (path := Path(data_dir, _JSON_NAME)).exists():
             self.clear()
-            self.update(typed(json.loads(path.read_bytes()), dict))
+            self.update(msgspec.convert(json.loads(path.read_bytes()), JsonObject))
 
 
-def _plain_number(value: Any) -> Any:
+def _plain_number(value: object) -> object:
     if not hasattr(value, "tolist"):
         raise TypeError(f"{value!r:.60} is not one")
     return value.tolist()
 
 
-def saved_files(metadata: Any) -> dict[str, str]:
+def saved_files(metadata: Metadata) -> dict[str, str]:
     """Return the files that metadata saves, in base64."""
     with tempfile.TemporaryDirectory() as folder:
         metadata.save_metadata(Path(folder))
@@ -59,11 +61,11 @@ def saved_files(metadata: Any) -> dict[str, str]:
         return {path.name: base64.b64encode(path.read_bytes()).decode() for path in paths}
 
 
-def load_files(metadata: Any, files: dict[str, Any]) -> None:
+def load_files(metadata: Metadata, files: dict[str, str]) -> None:
     """Reverse `saved_files`."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             if not _FILE_NAME.fullmatch(name):
                 raise ValueError(f"{name!r:.60} is not a plain file name")
-            Path(folder, name).write_bytes(base64.b64decode(typed(text, str), validate=True))
+            Path(folder, name).write_bytes(base64.b64decode(text, validate=True))
         metadata.load_metadata(Path(folder))

@@ -1,14 +1,17 @@
 """`dataset_info.json`, which says what a prepared dataset consists of. Writing it is the commit."""
 
-import base64
 import dataclasses
 import json
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeAlias
 
+import msgspec
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from msgspec import Meta
 
+from tfxio_lite.datasets.features.connector import FeatureConnector
 from tfxio_lite.datasets.features.containers import FeaturesDict
-from tfxio_lite.datasets.features.documents import from_json, to_json
+from tfxio_lite.datasets.features.documents import StoredFeature, from_stored, to_stored
 from tfxio_lite.datasets.info.metadata import MetadataDict, load_files
 from tfxio_lite.datasets.info.split_expressions import SPLIT_NAME, Split
 from tfxio_lite.datasets.info.splits import DatasetFeatureStatistics, Size, SplitDict, SplitInfo
@@ -17,24 +20,72 @@ from tfxio_lite.errors import ArgumentError, Error, LimitError, NotFoundError, U
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.manifest import write_id_of
-from tfxio_lite.storage.documents.parsing import FORMAT_VERSION, checksum_of, count, typed
+from tfxio_lite.storage.documents.parsing import Checksum
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.staging import STAGING_NAME
+from tfxio_lite.typing import JsonObject
+from tfxio_lite.versioned import Count, Readers
 from tfxio_lite.writing.targets import INFO_NAME as INFO_NAME
 
-_TEXTS = ("name", "description", "homepage", "citation", "license")
-_OPTIONAL_TEXTS = ("config_name", "config_description", "default_config_name")
+# Feature names, in the shape that `as_supervised` gives their values.
+Keys: TypeAlias = str | Sequence["Keys"] | Mapping[str, "Keys"] | None
+
+
+class SplitV1(msgspec.Struct):
+    name: Annotated[str, Meta(description="Also the name of its folder.")]
+    num_examples: Count
+    num_bytes: Count
+    fingerprint: str
+    shards: Annotated[
+        dict[str, Count], Meta(description="The rows of each file. The names sort as the rows do.")
+    ]
+    statistics: Annotated[
+        bytes,
+        Meta(description="A serialized TFMD DatasetFeatureStatistics, empty if they were skipped."),
+    ]
+
+
+class InfoV1(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="format_version", tag=1):
+    """A built dataset's dataset_info.json."""
+
+    name: str
+    version: Annotated[str, Meta(description="The dataset's own, as major.minor.patch.")]
+    config_name: str | None
+    config_description: str | None
+    default_config_name: Annotated[
+        str | None, Meta(description="The config that a name without one stands for.")
+    ]
+    description: str
+    homepage: str
+    citation: str
+    license: str
+    release_notes: dict[str, str]
+    supervised_keys: Annotated[object, Meta(description="Feature names, in arrays and objects.")]
+    disable_shuffling: bool
+    download_size: Count
+    features: StoredFeature
+    metadata: Annotated[
+        dict[str, str] | None,
+        Meta(description="The files that the builder's metadata saved, by name and in base64."),
+    ]
+    splits: Annotated[list[SplitV1], Meta(min_length=1)]
+    staged_in: Annotated[
+        str | None,
+        Meta(description="The subfolder that holds the splits while they replace older ones."),
+    ]
+    config_settings: Annotated[
+        dict[str, list[str]] | None,
+        Meta(
+            description="For each attribute that the config's class adds, the SHA-256 of its value "
+            "(or `unset`) before and after the build."
+        ),
+    ] = None
+    checksum: Checksum
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredInfo:
-    """The content of the file.
-
-    Attributes:
-        metadata: the files that the builder's metadata saved, in base64.
-        staged_in: the subfolder that holds the splits while they replace those of an older build.
-        config_settings: digests of the config's settings. The first release stored none.
-    """
+    """What the file means, whichever version it has. `InfoV1` describes the fields."""
 
     name: str
     version: Version
@@ -46,10 +97,10 @@ class StoredInfo:
     citation: str
     license: str
     release_notes: dict[str, str]
-    supervised_keys: Any
+    supervised_keys: Keys
     disable_shuffling: bool
     download_size: int
-    features: Any
+    features: FeatureConnector
     metadata: dict[str, str] | None
     splits: SplitDict
     staged_in: str | None = None
@@ -65,15 +116,13 @@ class StoredInfo:
         return dataclasses.replace(self, splits=SplitDict(placed))
 
     def to_text(self) -> str:
-        document = {"format_version": FORMAT_VERSION, **vars(self)} | {
+        fields = vars(self) | {
             "version": str(self.version),
-            "supervised_keys": keys_to_json(self.supervised_keys),
-            "features": to_json(self.features),
-            "splits": [_split_to_json(split) for split in self.splits.values()],
+            "features": to_stored(self.features),
+            "supervised_keys": _plain_keys(self.supervised_keys),
+            "splits": [_stored_split(split) for split in self.splits.values()],
         }
-        if self.config_settings is None:
-            del document["config_settings"]
-        return json.dumps(document | {"checksum": checksum_of(document)}, indent=1) + "\n"
+        return json.dumps(parsing.with_checksum(InfoV1(**fields, checksum="")), indent=1) + "\n"
 
 
 def find_info(folder: Location) -> StoredInfo | None:
@@ -106,48 +155,40 @@ def _too_large(location: Location) -> LimitError:
 
 def parse_info(data: bytes, location: Location) -> StoredInfo:
     with parsing.parsing(location, "its content"):
-        document = typed(json.loads(data), dict)
+        document = msgspec.convert(json.loads(data), JsonObject)
         if "format_version" not in document and "checksum" not in document and "name" in document:
             raise UnsupportedError(
                 f"{location.parent} was prepared by TFDS, whose files tfxio_lite neither loads nor "
                 "replaces. Choose another data_dir."
             )
-        parsing.require_intact(location, document)
-        try:
-            return _from_document(document)
-        except (Error, DecodeError) as error:
-            raise ValueError(str(error)) from None
+        return parsing.read_intact(location, document, READERS)
 
 
-def _from_document(document: dict[str, Any]) -> StoredInfo:
-    texts: dict[str, Any] = {key: typed(document[key], str) for key in _TEXTS}
-    for key in (*_OPTIONAL_TEXTS, "staged_in"):
-        texts[key] = None if document[key] is None else typed(document[key], str)
-    if texts["staged_in"] is not None and not STAGING_NAME.fullmatch(texts["staged_in"]):
+def _read_version_1(document: JsonObject) -> StoredInfo:
+    model = msgspec.convert(document, InfoV1)
+    if model.staged_in is not None and not STAGING_NAME.fullmatch(model.staged_in):
         raise ValueError("its splits lie outside its folder")
-    splits = [_parse_split(entry) for entry in typed(document["splits"], list)]
-    if len(SplitDict(splits)) < len(splits) or not splits:
-        raise ValueError("its splits are missing or repeated")
-    if (metadata := document["metadata"]) is not None:
-        load_files(MetadataDict(), typed(metadata, dict))
-    if (settings := document.get("config_settings")) is not None:
-        settings = {key: list(parsing.names(each)) for key, each in typed(settings, dict).items()}
-    notes = typed(document["release_notes"], dict)
-    return StoredInfo(
-        **texts,
-        version=Version(document["version"]),
-        release_notes={version: typed(note, str) for version, note in notes.items()},
-        supervised_keys=_keys_from_json(document["supervised_keys"]),
-        disable_shuffling=typed(document["disable_shuffling"], bool),
-        download_size=count(document["download_size"]),
-        features=require_named(from_json(document["features"])),
-        metadata=metadata,
-        splits=SplitDict(splits),
-        config_settings=settings,
-    )
+    if len({split.name for split in model.splits}) < len(model.splits):
+        raise ValueError("its splits are repeated")
+    try:
+        if model.metadata is not None:
+            load_files(MetadataDict(), model.metadata)
+        fields = msgspec.structs.asdict(model) | {
+            "version": Version(model.version),
+            "features": require_named(from_stored(model.features)),
+            "supervised_keys": _plain_keys(model.supervised_keys),
+            "splits": SplitDict(map(_split_of, model.splits)),
+        }
+    except (Error, DecodeError) as error:
+        raise ValueError(str(error)) from None
+    del fields["checksum"]
+    return StoredInfo(**fields)
 
 
-def require_named(features: Any) -> Any:
+READERS = Readers("format_version", {1: _read_version_1})
+
+
+def require_named(features: FeatureConnector | None) -> FeatureConnector:
     if features is None or not isinstance(features.get_serialized_info(), dict):
         raise ArgumentError(
             f"A dataset's features need names, but are {features!r}. Pass DatasetInfo a "
@@ -156,7 +197,7 @@ def require_named(features: Any) -> Any:
     return features
 
 
-def checked_split_name(name: Any) -> str:
+def checked_split_name(name: object) -> str:
     if isinstance(name, str) and name.lower() == Split.ALL:
         raise ArgumentError(
             "'all' is a special split name: it stands for all splits together. Choose another."
@@ -168,56 +209,45 @@ def checked_split_name(name: Any) -> str:
     return str(name)
 
 
-def _split_to_json(split: SplitInfo) -> dict[str, Any]:
-    return {
-        "name": split.name,
-        "num_examples": split.num_examples,
-        "num_bytes": int(split.num_bytes),
-        "fingerprint": split.fingerprint,
-        "shards": dict(zip(split.filenames, split.shard_lengths, strict=True)),
-        "statistics": base64.b64encode(split.statistics.SerializeToString()).decode(),
-    }
-
-
-def _parse_split(entry: Any) -> SplitInfo:
-    shards = typed(typed(entry, dict)["shards"], dict)
-    statistics = base64.b64decode(typed(entry["statistics"], str), validate=True)
-    names = sorted(shards)  # Shards' names sort as their rows do, and JSON's keys have no order.
-    split = SplitInfo(
-        checked_split_name(entry["name"]),
-        [count(shards[name]) for name in names],
-        Size(count(entry["num_bytes"])),
-        DatasetFeatureStatistics.FromString(statistics),
-        names,
-        fingerprint=typed(entry["fingerprint"], str),
+def _stored_split(split: SplitInfo) -> SplitV1:
+    return SplitV1(
+        split.name,
+        split.num_examples,
+        split.num_bytes,
+        split.fingerprint,
+        dict(zip(split.filenames, split.shard_lengths, strict=True)),
+        split.statistics.SerializeToString(),
     )
-    if not all(map(write_id_of, shards)) or split.num_examples != count(entry["num_examples"]):
-        raise ValueError(f"the shards of {split.name!r} are not what a build writes")
-    return split
 
 
-def keys_to_json(keys: Any) -> Any:
+def _split_of(stored: SplitV1) -> SplitInfo:
+    names = sorted(stored.shards)  # They sort as their rows do, and JSON's keys have no order.
+    if not all(map(write_id_of, names)) or sum(stored.shards.values()) != stored.num_examples:
+        raise ValueError(f"the shards of {stored.name!r:.60} are not what a build writes")
+    return SplitInfo(
+        checked_split_name(stored.name),
+        [stored.shards[name] for name in names],
+        Size(stored.num_bytes),
+        DatasetFeatureStatistics.FromString(stored.statistics),
+        names,
+        fingerprint=stored.fingerprint,
+    )
+
+
+def _plain_keys(keys: object) -> Keys:
     if keys is None or isinstance(keys, str):
         return keys
     if isinstance(keys, dict) and all(isinstance(name, str) for name in keys):
-        return {name: keys_to_json(item) for name, item in keys.items()}
+        return {name: _plain_keys(item) for name, item in keys.items()}
     if isinstance(keys, (tuple, list)):
-        return [keys_to_json(item) for item in keys]
+        return tuple(map(_plain_keys, keys))
     raise ArgumentError(f"supervised_keys holds feature names, tuples and dicts, not {keys!r:.60}.")
 
 
-def _keys_from_json(keys: Any) -> Any:
-    if isinstance(keys, dict):
-        return {name: _keys_from_json(item) for name, item in keys.items()}
-    if isinstance(keys, list):
-        return tuple(map(_keys_from_json, keys))
-    return None if keys is None else typed(keys, str)
-
-
-def checked_keys(keys: Any) -> Any:
+def checked_keys(keys: object) -> Keys:
     """Return `supervised_keys` as they are once stored and read back."""
     if keys is not None and (not isinstance(keys, (tuple, list)) or len(keys) not in (2, 3)):
         raise ArgumentError(
             f"supervised_keys is (input, target) or (input, target, weight), not {keys!r:.60}."
         )
-    return _keys_from_json(keys_to_json(keys))
+    return _plain_keys(keys)

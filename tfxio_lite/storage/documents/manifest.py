@@ -3,16 +3,21 @@
 import dataclasses
 import json
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
+import msgspec
 import pyarrow as pa
+from msgspec import Meta
 
 from tfxio_lite.errors import LimitError, NotFoundError
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
-from tfxio_lite.metadata.stamps import layout_to_json, stamped_layouts
+from tfxio_lite.metadata.stamps import StoredTensor, stamped_layouts
 from tfxio_lite.storage.documents import parsing
-from tfxio_lite.storage.documents.parsing import FORMAT_VERSION, RowGroup, checksum_of, count, typed
+from tfxio_lite.storage.documents.parsing import Checksum, Crc32, RowGroup, SchemaText
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.typing import Json, JsonObject
+from tfxio_lite.versioned import Count, Readers, Sha256
 
 MANIFEST_NAME = "_manifest.json"
 FILE_FORMATS = ("parquet", "arrow")
@@ -20,20 +25,31 @@ FILE_FORMATS = ("parquet", "arrow")
 _SHARD_NAME = re.compile(r"part-[0-9]{6,12}-([0-9a-f]{16})(?:-[0-9a-f]{16})?\.(?:parquet|arrow)")
 
 
-class Shard(NamedTuple):
-    """One file of a dataset. Its footer is counted from the start of its seal."""
+class Shard(msgspec.Struct, frozen=True):
+    """One file of a dataset."""
 
-    name: str
-    size: int
-    crc32: int
-    footer_size: int
-    footer_sha256: str
+    name: Annotated[str, Meta(extra_json_schema={"pattern": f"^{_SHARD_NAME.pattern}$"})]
+    rows: Count
+    size: Count
+    crc32: Annotated[Crc32, Meta(description="Of the whole file.")]
+    footer_size: Annotated[Count, Meta(description="From the start of the seal to the file's end.")]
+    footer_sha256: Annotated[Sha256, Meta(description="Of those bytes.")]
     row_groups: tuple[RowGroup, ...]
     columns_with_nulls: tuple[str, ...]
 
-    @property
-    def rows(self) -> int:
-        return sum(group.rows for group in self.row_groups)
+
+class ManifestV1(msgspec.Struct, tag_field="format_version", tag=1):
+    """A dataset's _manifest.json."""
+
+    format: Annotated[str, Meta(extra_json_schema={"enum": list(FILE_FORMATS)})]
+    rows: Count
+    specs: Annotated[
+        list[StoredTensor],
+        Meta(description="A readable copy of the tensors in the Arrow schema's field metadata."),
+    ]
+    arrow_schema: SchemaText
+    shards: Annotated[tuple[Shard, ...], Meta(description="In the order of their rows.")]
+    checksum: Checksum
 
 
 class Summary(NamedTuple):
@@ -44,7 +60,7 @@ class Summary(NamedTuple):
     bytes: int
 
     @classmethod
-    def of(cls, shards: "tuple[Shard, ...] | list[Shard]") -> "Summary":
+    def of(cls, shards: Sequence[Shard]) -> "Summary":
         return cls(sum(s.rows for s in shards), len(shards), sum(s.size for s in shards))
 
 
@@ -59,15 +75,10 @@ class Manifest:
         return sum(shard.rows for shard in self.shards)
 
     def to_bytes(self) -> bytes:
-        document = {
-            "format_version": FORMAT_VERSION,
-            "format": self.format,
-            "rows": self.rows,
-            "specs": [layout_to_json(layout) for layout in stamped_layouts(self.schema)],
-            "arrow_schema": parsing.schema_to_text(self.schema),
-            "shards": [{"name": s.name, "rows": s.rows, **s._asdict()} for s in self.shards],
-        }
-        document["checksum"] = checksum_of(document)
+        specs = [StoredTensor.of(layout) for layout in stamped_layouts(self.schema)]
+        schema = parsing.schema_to_text(self.schema)
+        model = ManifestV1(self.format, self.rows, specs, schema, self.shards, checksum="")
+        document = parsing.with_checksum(model)
         lines = (f' "{key}": {_one_item_a_line(value)}' for key, value in document.items())
         data = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
         if len(data) > MAX_MANIFEST_BYTES:
@@ -108,37 +119,29 @@ def find_manifest(folder: Location) -> Manifest | None:
 
 def parse_manifest(data: bytes, location: Location) -> Manifest:
     with parsing.parsing(location, "its content"):
-        document = typed(json.loads(data), dict)
-        parsing.require_intact(location, document)
-        shards = tuple(map(_parse_shard, typed(document["shards"], list)))
-        schema = parsing.schema_from_text(document["arrow_schema"])
-        manifest = Manifest(typed(document["format"], str), schema, shards)
-        if manifest.format not in FILE_FORMATS:
-            raise ValueError(f"{manifest.format!r:.60} is no file format")
-        if len({shard.name for shard in shards}) < len(shards) or document["rows"] != manifest.rows:
-            raise ValueError("its shards do not add up")
-        return manifest
+        return parsing.read_intact(location, json.loads(data), READERS)
 
 
-def _parse_shard(entry: Any) -> Shard:
-    shard = Shard(
-        typed(typed(entry, dict)["name"], str),
-        count(entry["size"]),
-        count(entry["crc32"]),
-        count(entry["footer_size"]),
-        typed(entry["footer_sha256"], str),
-        parsing.row_groups(entry["row_groups"]),
-        parsing.names(entry["columns_with_nulls"]),
-    )
-    if write_id_of(shard.name) is None:
-        raise ValueError(f"{shard.name!r:.80} is not the name of a shard in its folder")
-    if entry["rows"] != shard.rows or shard.footer_size > shard.size:
-        raise ValueError(f"the sizes of {shard.name} do not add up")
-    return shard
+def _read_version_1(document: JsonObject) -> Manifest:
+    model = msgspec.convert(document, ManifestV1)
+    manifest = Manifest(model.format, parsing.schema_from_text(model.arrow_schema), model.shards)
+    if model.format not in FILE_FORMATS:
+        raise ValueError(f"{model.format!r:.60} is no file format")
+    for shard in model.shards:
+        if write_id_of(shard.name) is None:
+            raise ValueError(f"{shard.name!r:.80} is not the name of a shard in its folder")
+        if shard.rows != sum(g.rows for g in shard.row_groups) or shard.footer_size > shard.size:
+            raise ValueError(f"the sizes of {shard.name} do not add up")
+    if len({s.name for s in model.shards}) < len(model.shards) or model.rows != manifest.rows:
+        raise ValueError("its shards do not add up")
+    return manifest
 
 
-def _one_item_a_line(value: Any) -> str:
-    if not isinstance(value, list) or not value:
+READERS = Readers("format_version", {1: _read_version_1})
+
+
+def _one_item_a_line(value: Json) -> str:
+    if not isinstance(value, (list, tuple)) or not value:
         return json.dumps(value)
     items = (json.dumps(item, separators=(",", ":"), ensure_ascii=False) for item in value)
     return "[\n  " + ",\n  ".join(items) + "\n ]"

@@ -131,6 +131,7 @@ def seal_file(
         file.write(footer)
     return Shard(
         os.path.basename(path),
+        sum(group.rows for group in row_groups),
         data_size + len(footer),
         zlib_ng.crc32(footer, whole),
         len(footer),
