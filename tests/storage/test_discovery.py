@@ -111,7 +111,9 @@ HASHES = [digit * 16 for digit in "abc"]
         (["x/a-00000-of-00001", "y/a-00000-of-00002", "y/a-00001-of-00002"], "", None),
         ([f"a-0000{n}-of-00002-{HASHES[n]}.pq" for n in (0, 1)], "", None),
         (["a-00000-of-00002"], "", "lacks a-00001-of-00002,"),
-        (["a-00001-of-00002"], "a-*", "lacks a-00000-of-00002,"),
+        (["a-00001-of-00002"], "a-*", "lacks a-00000-of-00002 (or a-00002-of-00002, if"),
+        (["jan_1_of_2", "feb_2_of_2"], "", None),
+        (["part-1-of-2-north.csv", "part-2-of-2-south.csv"], "", None),
         (["a_1_of_3.x", "a_3_of_3.x"], "**.x", "lacks a_2_of_3.x,"),
         (["c4.00000-of-01024.json.gz"], "*.gz", "c4.00003-of-01024.json.gz and more"),
         ([f"a-00000-of-00002-{HASHES[0]}.pq"], "", "lacks a-00001-of-00002-*.pq"),
@@ -189,7 +191,8 @@ def test_listed_partitions_keep_their_columns(tmp_path, extension):
     names = [f"year=2024/day={day}/part{extension}" for day in (2, 3)]
     files = [fill(tmp_path, name) / name for name in names]
     expected = [{"id": 1, "day": 2}, {"id": 1, "day": 3}]
-    for listed in (files, [file.parent for file in files], [f.parent / "*" for f in files]):
+    assert tl.open_dataset(files).ArrowSchema().names == ["id"]
+    for listed in ([file.parent for file in files], [f.parent / "*" for f in files]):
         assert pa.table(tl.open_dataset(listed)).to_pylist() == expected
     other = fill(tmp_path, f"year=2025/day=4/part{extension}", f"extra{extension}") / "year=2025"
     both = pa.table(tl.open_dataset([files[0].parent, other]))
@@ -204,3 +207,31 @@ def test_listed_partitions_leave_the_fingerprint_of_other_columns(tmp_path, exte
         return source_of(tl.open_dataset(paths, ["id"])).format.fingerprint
 
     assert fingerprint("day=1", "day=2") == fingerprint("a", "b") == fingerprint("id=1", "id=2")
+
+
+def test_one_export_may_span_listed_folders_but_not_partitions_or_names(tmp_path):
+    def faults(*names):
+        return find_files([(fill(tmp_path, name) / name).parent for name in names]).faults
+
+    assert faults("a/t-00000-of-00002", "b/t-00001-of-00002") == []
+    assert len(faults("day=1/t-00000-of-00002", "day=2/t-00001-of-00002")) == 2
+    fill(tmp_path, "c/train-00000-of-00002")
+    assert len(faults("c/test-00001-of-00002")) == 2
+
+
+def test_a_link_into_a_lake_table_is_refused(tmp_path):
+    fill(tmp_path, *LAKES["Delta"], "t/data/a.parquet", "outside/b.parquet")
+    (link := tmp_path / "outside/link").symlink_to(tmp_path / "t/day=1")
+    for path in (link, link.parent, tmp_path / "t/data"):
+        with pytest.raises(DataError, match="Delta"):
+            tl.open_dataset(path)
+
+
+def test_a_broken_link_that_may_have_been_a_folder_warns(tmp_path):
+    (fill(tmp_path, "x/a.parquet") / "latest").symlink_to("gone")
+    with pytest.warns(UserWarning, match="latest is a broken link.*may be missing"):
+        assert len(tl.open_dataset(tmp_path / "**/*.parquet")) == 1
+    with pytest.raises(CorruptionError, match="latest is a broken link"):
+        tl.verify(tmp_path / "**/*.parquet")
+    with pytest.raises(NotFoundError, match="latest is a broken link"):
+        tl.open_dataset(tmp_path / "l*/*.parquet")

@@ -33,7 +33,7 @@ class DataFile(NamedTuple):
     Attributes:
         partition: the `key=value` folders between the path that was asked for and the file.
         manifest, shard: what describes the file, where it was found as part of a dataset.
-        listed_partition: the `key=value` folders that tell the paths of a list apart. They are
+        listed_partition: the `key=value` folders that tell the folders of a list apart. They are
             kept apart from `partition`, which is part of stored fingerprints.
     """
 
@@ -80,9 +80,10 @@ def find_files(patterns: Any, *, as_records: bool = False) -> Found:
     Saved loader states depend on both orders.
     """
     walks = [_Walk(pattern, as_records) for pattern in resolve_all(patterns)]
+    gaps = numbering_problems(walk.loose for walk in walks)
     return Found(
         _with_listed_partitions(walks),
-        [fault for walk in walks for fault in walk.faults],
+        [*gaps, *(fault for walk in walks for fault in walk.faults)],
         [doubt for walk in walks for doubt in walk.doubts],
     )
 
@@ -100,10 +101,11 @@ class _Walk:
         self.doubts: list[str] = []
         self._pattern, self._as_records, self._tree = pattern, as_records, listing.Tree()
         # The files that no manifest vouches for, each with the glob that chose it in its folder.
-        self._loose: list[tuple[Location, str]] = []
+        self.loose: list[tuple[Location, str]] = []
 
         self.root, found, searched = listing.matches(self._tree, pattern)
-        if not searched and found[0].info.is_file:  # Whoever names a file means it.
+        self.is_named_file = not searched and found[0].info.is_file
+        if self.is_named_file:  # Whoever names a file means it.
             self.root, self.files = pattern.parent, [DataFile(pattern, found[0].info.size)]
             return
         files = list(self._matched(found, searched) if searched else self._whole_root())
@@ -113,9 +115,9 @@ class _Walk:
             file._replace(partition=_partition(self.root.path, file.location.parent.path))
             for file in files
         ]
-        self.doubts += refuse_lake_tables(self._tree, self.root, (at for at, _ in self._loose))
-        self.faults += numbering_problems(self._loose)
-        self.faults += _lost_manifests(self._loose)
+        self.doubts += refuse_lake_tables(self._tree, self.root, (at for at, _ in self.loose))
+        self.faults += self._tree.broken_ways
+        self.faults += _lost_manifests(self.loose)
         self.faults += _folders_reached_twice(files)
 
     def _whole_root(self) -> list[DataFile]:
@@ -192,7 +194,7 @@ class _Walk:
 
     def _loose_file(self, match: listing.Match) -> DataFile:
         location = self.root.at(match.info.path)
-        self._loose.append((location, match.name_glob))
+        self.loose.append((location, match.name_glob))
         return DataFile(location, match.info.size)
 
     def _manifest_of(self, folder: Location) -> Manifest | None:
@@ -255,7 +257,7 @@ def _with_listed_partitions(walks: Sequence[_Walk]) -> list[DataFile]:
     """Give `[day=1, day=2]` the column that `day=*` has, if every file has the key."""
     levels = zip(*(walk.root.path.split("/") for walk in walks), strict=False)
     shared = "/".join(names[0] for names in itertools.takewhile(lambda n: len(set(n)) == 1, levels))
-    outer = [_partition(shared, walk.root.path) for walk in walks]
+    outer = [() if walk.is_named_file else _partition(shared, walk.root.path) for walk in walks]
     if not any(outer):
         return [file for walk in walks for file in walk.files]
     pairs = [(own, file) for own, walk in zip(outer, walks, strict=True) for file in walk.files]

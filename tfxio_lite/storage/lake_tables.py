@@ -1,5 +1,6 @@
 """Refuse Delta, Iceberg and Hudi tables, where only a log can tell which files hold live rows."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -30,18 +31,25 @@ def refuse_lake_tables(tree: Tree, root: Location, files: Iterable[Location]) ->
     walked = {root.path, *(path for each in folders for path in _up_to(root.path, each))}
     for folder in map(root.at, sorted(walked)):
         _refuse(folder, _kind_by_entries(tree, folder))
-    inner = root
-    while _INNER_FOLDER.fullmatch(inner.name) and inner.parent.path:
-        try:
-            kind = _kind_around(inner)
-        except StorageError as error:  # Credentials often reach no further than the data.
-            return [
-                f"Cannot tell whether {root} is part of a Delta, Iceberg or Hudi table, whose "
-                f"deleted rows would be read too. {error}"
-            ]
-        _refuse(inner.parent, kind)
-        inner = inner.parent
+    starts = [root]
+    if root.is_local:  # A link may lead into a table from outside.
+        links = (path for path in sorted(walked) if path == root.path or os.path.islink(path))
+        starts += [root.at(real) for path in links if (real := os.path.realpath(path)) != path]
+    try:
+        for start in starts:
+            _refuse_table_above(start)
+    except StorageError as error:  # Credentials often reach no further than the data.
+        return [
+            f"Cannot tell whether {root} is part of a Delta, Iceberg or Hudi table, whose "
+            f"deleted rows would be read too. {error}"
+        ]
     return []
+
+
+def _refuse_table_above(inner: Location) -> None:
+    while _INNER_FOLDER.fullmatch(inner.name) and inner.parent.path:
+        _refuse(inner.parent, _kind_around(inner))
+        inner = inner.parent
 
 
 def _up_to(root: str, path: str) -> Iterator[str]:
@@ -65,9 +73,9 @@ def _kind_by_entries(tree: Tree, folder: Location) -> str | None:
 
 def _kind_around(inner: Location) -> str | None:
     """Ask for each mark by name: the folder above may hold any number of other things."""
-    if inner.name == "data":
-        metadata = inner.parent / "metadata"
-        return _ICEBERG if metadata.is_folder() and _is_icebergs(metadata.children()) else None
+    metadata = inner.parent / "metadata"
+    if inner.name == "data" and metadata.is_folder() and _is_icebergs(metadata.children()):
+        return _ICEBERG
     logs = (kind for name, kind in _LOG_FOLDERS.items() if (inner.parent / name).exists())
     return next(logs, None)
 

@@ -4,7 +4,7 @@ import collections
 import fnmatch
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfxio_lite.storage.filesystems import Location
@@ -16,6 +16,7 @@ _MOST_NAMED = 3
 
 
 class _Shard(NamedTuple):
+    search: int
     location: Location
     name_glob: str
     prefix: str
@@ -25,31 +26,53 @@ class _Shard(NamedTuple):
     suffix: str
 
     @property
-    def series(self) -> tuple[str, str]:
-        return self.prefix, _INCIDENTAL.sub("", self.suffix)
+    def series(self) -> Hashable:
+        """One export may be spread over several folders, but not over partitions."""
+        partition = tuple(name for name in self.location.parent.path.split("/") if "=" in name)
+        return partition, self.prefix, _INCIDENTAL.sub("", self.suffix)
+
+    @property
+    def folder(self) -> Hashable:
+        return self.search, self.location.parent.path
 
     def name_of(self, number: int) -> str:
         return f"{self.prefix}{number:0{len(self.digits)}d}{self.of_total}{self.suffix}"
 
 
-def numbering_problems(files: Iterable[tuple[Location, str]]) -> Iterator[str]:
-    """Describe each faulty series. A file comes with the glob that chose it in its folder."""
-    all_series = collections.defaultdict(list)
-    for location, name_glob in files:
+def numbering_problems(searches: Iterable[Iterable[tuple[Location, str]]]) -> Iterator[str]:
+    """Describe each faulty series among what the paths of a list have found.
+
+    A file comes with the glob that chose it in its folder.
+    """
+    shards = [each for search, files in enumerate(searches) for each in _numbered(search, files)]
+    faulty = [
+        shard
+        for series in _grouped(shards, lambda shard: shard.series)
+        if not _is_whole(series)
+        for shard in series
+    ]
+    for neighbours in _grouped(faulty, lambda shard: shard.folder):
+        # People count from 1, without padding, and give each part a name: `jan_1_of_2`.
+        if _is_whole(neighbours) and not any(each.digits.startswith("0") for each in neighbours):
+            continue
+        for series in _grouped(neighbours, lambda shard: shard.series):
+            if problem := _two_exports(series) or _gaps(series):
+                yield problem
+
+
+def _numbered(search: int, files: Iterable[tuple[Location, str]]) -> Iterator[_Shard]:
+    for location, glob in files:
         if parts := _NUMBERED.fullmatch(location.name):
             prefix, digits, of_total, total, suffix = parts.groups()
             if int(digits) <= int(total):
-                shard = _Shard(location, name_glob, prefix, digits, of_total, int(total), suffix)
-                all_series[shard.series].append(shard)
-    for series in all_series.values():
-        if _is_whole(series):  # One export may be spread over several folders.
-            continue
-        by_folder = collections.defaultdict(list)
-        for shard in series:
-            by_folder[shard.location.parent.path].append(shard)
-        for shards in by_folder.values():
-            if problem := _two_exports(shards) or _gaps(shards):
-                yield problem
+                yield _Shard(search, location, glob, prefix, digits, of_total, int(total), suffix)
+
+
+def _grouped(shards: Iterable[_Shard], key: Callable[[_Shard], Hashable]) -> Iterable[list[_Shard]]:
+    groups = collections.defaultdict(list)
+    for shard in shards:
+        groups[key(shard)].append(shard)
+    return groups.values()
 
 
 def _is_whole(shards: Sequence[_Shard]) -> bool:
@@ -87,10 +110,12 @@ def _gaps(shards: Sequence[_Shard]) -> str | None:
     names = list(itertools.islice(missing, _MOST_NAMED + 1))
     if not names:
         return None
-    # The hash of a shard that is not there is unknown.
-    shown = [re.sub(r"(?<=\d)-[0-9a-f]{16}", "-*", name) for name in names[:_MOST_NAMED]]
+    shown = ", ".join(names[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)
+    if names == [first.name_of(0)]:
+        shown += f" (or {first.name_of(first.total)}, if they count from 1)"
+    shown = re.sub(r"(?<=\d)-[0-9a-f]{16}", "-*", shown)  # An absent shard's hash is unknown.
     return (
-        f"{first.location.parent} lacks {', '.join(shown)}{' and more' * (len(names) > len(shown))}"
+        f"{first.location.parent} lacks {shown}"
         ", so rows are missing. Finish the copy or export, or choose the files that are there by "
         "a narrower glob or a list."
     )

@@ -134,7 +134,7 @@ def test_what_is_no_path_is_refused(path):
     ("link", "loud", "quiet"),
     [
         ("sub/e.csv", ["", "sub/*", "**.csv", "sub/e.csv"], ["*.csv", "sub/c*", "**/d.csv"]),
-        ("more", ["", "*/*.csv", "**.csv"], ["*.csv", "s*/*.csv"]),
+        ("more", ["", "*", "m*/*.csv"], ["*.csv", "s*/*.csv"]),
         ("_old", [], ["", "**"]),
     ],
 )

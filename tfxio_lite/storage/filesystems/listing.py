@@ -31,6 +31,8 @@ class Tree:
     def __init__(self) -> None:
         self._entries: dict[str, list[pafs.FileInfo]] = {}
         self._listed_deeply: set[str] = set()
+        # The broken links that a glob would have searched, had they led to folders.
+        self.broken_ways: list[str] = []
 
     def entries(self, folder: Location) -> list[pafs.FileInfo]:
         """Return a folder's entries, sorted. A broken link is one of the type `NotFound`."""
@@ -97,7 +99,8 @@ def matches(tree: Tree, pattern: Location) -> Matches:
         if not found and plain != steps:
             found = list(_glob(tree, root, {steps}, searched))
     if not found:
-        raise NotFoundError(f"No file matches {pattern}. Check the pattern.")
+        cause = tree.broken_ways[0] if tree.broken_ways else "Check the pattern."
+        raise NotFoundError(f"No file matches {pattern}. {cause}")
     return Matches(root, sorted(found, key=lambda match: match.info.path), searched)
 
 
@@ -144,8 +147,9 @@ def _glob(
         if last := [glob for glob, steps in fitting if len(steps) == 1]:
             _require_readable(folder, info)
             matched.append(Match(info, last[0]))
-        elif fitting and _may_be_folder(info):
-            _require_readable(folder, info)
+        elif fitting and _may_have_been_folder(info):
+            tree.broken_ways.append(f"{_broken_link(folder.at(info.path))} Rows may be missing.")
+        elif fitting and info.type == pafs.FileType.Directory:
             if any(glob == "**" for glob, _ in fitting):
                 _refuse_loop(folder, info)
             rests = {steps if glob == "**" else steps[1:] for glob, steps in fitting}
@@ -193,10 +197,9 @@ def _is_skipped(info: pafs.FileInfo, glob: str) -> bool:
     return bool(_TEMPORARY.fullmatch(info.base_name)) and not glob.startswith(_TEMPORARY_PREFIXES)
 
 
-def _may_be_folder(info: pafs.FileInfo) -> bool:
-    if info.type == pafs.FileType.NotFound:  # Only its name tells what a broken link led to.
-        return not _EXTENSION.search(info.base_name)
-    return info.type == pafs.FileType.Directory
+def _may_have_been_folder(info: pafs.FileInfo) -> bool:
+    """Only its name tells what a broken link led to."""
+    return info.type == pafs.FileType.NotFound and not _EXTENSION.search(info.base_name)
 
 
 def _require_readable(folder: Location, info: pafs.FileInfo) -> None:
