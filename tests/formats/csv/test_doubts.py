@@ -66,6 +66,8 @@ def test_real_cells_of_several_lines_are_quiet(tmp_path, content):
         ("good film,pos\ndull,neg\nfine,pos\n", "'pos' recurs"),
         ("good film, pos\ndull, neg\nfine, pos\n", "'pos' recurs"),
         ("".join(f"{chr(0x4E00 + n)},{'ab'[n < 200]}\n" for n in range(400)), "'b' recurs"),
+        ("".join(f"{chr(0x4E00 + n)},{chr(0x4E00 + n // 3)}x\n" for n in range(2100)), "x' recurs"),
+        ("blog,pos\n" + "web,pos\napp,neg\n" * 20, "'pos' recurs"),
         ("cat,true\ndog,false\ncat,true\n", "all of its cells recur"),
         ("2024-01-31,rain\n2024-02-01,sun\n", "'2024-01-31' looks like"),
         ("img_9.png,cat\nimg_10.png,dog\n", "'img_9.png' looks like"),
@@ -140,13 +142,24 @@ def test_numbers_among_placeholders_or_signs_are_pointed_out(tmp_path, cells):
         column_of(tmp_path, cells)
 
 
-def test_digits_in_threes_may_be_codes(tmp_path):
-    cells = "698765432|612 345 678"
-    with pytest.warns(UserWarning, match="line 3: .*'612 345 678'.*text_columns.*decimal=','"):
-        column_of(tmp_path, cells)
-    assert column_of(tmp_path, cells, decimal=",") == [698765432, 612345678]
-    assert column_of(tmp_path, cells, text_columns=["x"]) == cells.split("|")
-    assert column_of(tmp_path, "612 345 678|1 250") == [612345678, 1250]
+def test_spaced_thousands_and_years_in_brackets_are_quiet(tmp_path):
+    assert column_of(tmp_path, "331 900 000|125 700 000") == [331900000, 125700000]
+    assert column_of(tmp_path, "(2009)|(1984)") == ["(2009)", "(1984)"]
+
+
+def test_stray_quotes_in_a_file_of_one_column(tmp_path):
+    path = saved(tmp_path, 'text\n"he said\nfine\nsize 5"\nx\n', "a.csv")
+    with pytest.warns(UserWarning, match="line 2: .*line 4.*quoting=False"):
+        table_of(path)
+    assert len(table_of(path, quoting=False)) == 4
+    assert len(table_of(saved(tmp_path, 'text\n"one\ntwo"\n"a ""b"""\n', "b.csv"))) == 2
+
+
+def test_files_that_share_a_first_row_of_data(tmp_path):
+    for name in ("a.csv", "b.csv"):
+        saved(tmp_path, "good,pos\ndull,neg\nfine,pos\n", name)
+    with pytest.warns(UserWarning, match="a.csv, line 1: .*'pos' recurs"):
+        tl.open_dataset(tmp_path)
 
 
 def test_the_command_names_and_takes_the_flags(tmp_path, capsys):

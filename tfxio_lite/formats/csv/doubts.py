@@ -16,8 +16,10 @@ from tfxio_lite.formats.csv.types import NULL_MARKERS
 _TOTAL = re.compile(r'(?i)\W*((grand )?totals?)[:" ]*[,;|\t]')
 # When so many cells in an extent prove to be real text of several lines, the others are too.
 _MOST_EXAMINED = 100
-# A name rarer than this in its column, like the word "word" in a corpus, is there by chance.
+# Shares of a column. A name that recurs once, and more rarely than this, is there by chance.
 _CHANCE = 1 / 1000
+# A name that recurs more often than this is a label, whatever the other columns suggest.
+_OFTEN = 1 / 20
 # So many cells, none of which stands alone, are taken for all the values of a category.
 _FEWEST_OF_CATEGORY = 20
 
@@ -37,7 +39,12 @@ def warn_of_swallowed_rows(layout: CsvLayout, rows: Records) -> bool:
         return False
     for index in _records_of_whole_rows(layout, rows)[:_MOST_EXAMINED]:
         text = rows.texts[index].as_py().rstrip("\r\n")
-        if _look_like_rows(layout, [line for line in re.split("[\r\n]+", text) if line]):
+        lines = [line for line in re.split("[\r\n]+", text) if line]
+        if (
+            _has_stray_quotes(lines, rows)
+            if len(layout.names) == 1
+            else _look_like_rows(layout, lines)
+        ):
             _warn(
                 f"{rows.place(index)}: a quote opens a cell that runs to line "
                 f"{rows.line(index) + count_lines(text.encode())}, although each of these lines "
@@ -64,10 +71,14 @@ def _records_of_whole_rows(layout: CsvLayout, rows: Records) -> np.ndarray:
     return np.flatnonzero((stop - first > 1) & (misfits[stop] == misfits[first]))
 
 
+def _has_stray_quotes(lines: Sequence[str], rows: Records) -> bool:
+    """In one column, any line looks like a row. So ask whether other rows are quoted too."""
+    stand_alone = lines[0].strip() == lines[-1].strip() == '"'
+    return stand_alone or (len(rows) > 1 and rows.data.count(b'"') == 2)
+
+
 def _look_like_rows(layout: CsvLayout, lines: Sequence[str]) -> bool:
     """Tell rows from text that has the right number of delimiters by chance, like an address."""
-    if len(layout.names) == 1:
-        return lines[0].strip() == lines[-1].strip() == '"'
     delimiter = layout.syntax.delimiter
     # Prose has a space after its commas.
     prose = None if layout.syntax.padded or delimiter == "\t" else f"{delimiter} "
@@ -119,6 +130,14 @@ class HeaderWatch:
         counts = self._recurrences
         if len(counts) > 1 and all(counts.values()):
             return "all of its cells recur below it (remove any copies of a header)"
+        for name, count in counts.items():
+            if count > max(1, self._rows * _OFTEN):
+                return f"{name!r:.40} recurs in its column"
+        return self._weaker_evidence()
+
+    def _weaker_evidence(self) -> str | None:
+        """These signs do not count if a name is none of the few values of its column."""
+        counts = self._recurrences
         layout, numeric = self._layout, set(self._layout.numeric_columns)
         below = {
             name: [row[column] for row in layout.first_rows if row[column]]
@@ -130,7 +149,7 @@ class HeaderWatch:
         for column, name in enumerate(layout.names):
             if name not in counts:
                 continue
-            if counts[name] > self._rows * _CHANCE:
+            if counts[name] > min(1, self._rows * _CHANCE):
                 return f"{name!r:.40} recurs in its column"
             is_missing_number = name in NULL_MARKERS and column in numeric
             if is_missing_number or _has_form_of(name, below[name]):

@@ -53,13 +53,13 @@ class CsvFormat(InferredText):
         markers = NULL_MARKERS if options.null_values is None else options.null_values
         texts = set(options.text_columns)
         columns = {name: ColumnSurvey(markers, name in texts, options.accounting) for name in names}
-        # Files that agree on their first row do have a header.
         guesses_header = options.header_line is None and options.column_names is None
-        doubts_header = guesses_header and len(layouts) == 1
+        # The files agree on their first row, so one of them stands for all.
+        watched = min(layouts) if guesses_header else None
         extents = [
             (index, extent, rows)
             for index, layout in layouts.items()
-            for extent, rows in self._survey_file(index, layout, columns, doubts_header)
+            for extent, rows in self._survey_file(index, layout, columns, index == watched)
         ]
         for name in {name for layout in layouts.values() for name in layout.unnamed}:
             if not columns[name].has_cells:  # A separator ends each line.

@@ -18,7 +18,6 @@ NULL_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", r"\N
 
 _MINUS = "\u2212"
 _GROUPS = {".": ", '\u00a0\u202f\u2019", ",": ". '\u00a0\u202f\u2019"}
-_SPACES = " \u00a0\u202f"
 _PADDING = " \t\u00a0"
 # An integer with leading zeros is a code, so no pattern takes it.
 _WHOLE = r"(0|[1-9]\d*)"
@@ -28,8 +27,7 @@ _AMOUNT = r"^[-+]?(\p{Sc} ?[-+]?[\d.,]+|[\d.,]+ ?[%\p{Sc}])$"
 _PLACEHOLDER = r"^([-\x{2013}\x{2014}?.]+|#[A-Z/0]+[!?])$"
 # Accounts write a negative number as (5) or as 5-.
 _ACCOUNTING = r"^(?:\( *([^()]*?) *\)|(.*\d)-)$"
-# Nine or twelve digits in threes, as many telephone and identity numbers are written.
-_SPACED_CODE = r"^\d{3}([ \x{a0}\x{202f}]?\d{3}){2,3}$"
+_YEAR_IN_BRACKETS = r"^\((1[89]|20)\d\d\)$"
 _BOOLEAN = "(?i)^(true|false)$"
 # The IPv4 addresses, plain or padded with zeros, that also read as thousands set apart by points.
 _HIGH_OCTET = r"(1\d\d|2[0-4]\d|25[0-5])"
@@ -136,8 +134,7 @@ class ColumnSurvey:
         self.markers: dict[str, None] = {}
         self.numbers = {} if is_text else {decimal: _Numbers(decimal) for decimal in ".,"}
         self.is_boolean, self.is_verbatim = not is_text, is_text
-        self._fits_addresses = self._fits_codes = not is_text
-        self._first_spaced: Cell | None = None
+        self._fits_addresses = not is_text
         self.count = 0
         self.first_marked: Cell | None = None  # The first number that has a point or a comma.
         self.odd_one_out: Cell | None = None  # The first text among what are mostly numbers.
@@ -147,11 +144,6 @@ class ColumnSurvey:
     def may_be_addresses(self) -> bool:
         """Whether every value reads both as a number and as an IP address."""
         return self._fits_addresses and self.count > 0
-
-    @property
-    def spaced_code(self) -> Cell | None:
-        """An example, if every value reads both as a number and as a code like 612 345 678."""
-        return self._first_spaced if self._fits_codes else None
 
     def add(self, cells: pa.Array, rows: Records) -> None:
         self.has_blanks |= cells.null_count > 0
@@ -171,9 +163,6 @@ class ColumnSurvey:
             return Cell(rows.place(positions[index]), written[index].as_py())
 
         values = _signed(written) if self.accounting else written
-        self._fits_codes = self._fits_codes and _all_match(values, _SPACED_CODE)
-        if self._fits_codes and not self._first_spaced and _any_has(values, _SPACES):
-            self._first_spaced = cell(int(_matches(values, r"\D").argmax()))
         self.is_boolean = self.is_boolean and _all_match(values, _BOOLEAN)
         self._fits_addresses = self._fits_addresses and _all_match(values, _ADDRESS)
         are_integers = bool(self.numbers) and not _any_has(values, ".,")
@@ -210,8 +199,8 @@ class ColumnSurvey:
 def _are_accounting(values: pa.Array, among_numbers: bool) -> np.ndarray:
     """Return which values are negative numbers or amounts as accounts write them."""
     is_marked = _matches(values, _ACCOUNTING)
-    if not is_marked.any():
-        return is_marked
+    if not is_marked.any() or (not among_numbers and _all_match(values, _YEAR_IN_BRACKETS)):
+        return np.zeros_like(is_marked)
     signed = _signed(values)
     # Where nothing else is a number, (1,2) is a pair, but (1,20) may be money.
     may_have_comma = among_numbers | _matches(signed, r",\d\d$")
@@ -238,12 +227,6 @@ def plan_columns(
             _warn_of_addresses(name, plans[name])
         elif plans[name].type == TEXT:
             _warn_of_text(name, survey, mark)
-        elif (code := survey.spaced_code) and not decimal:
-            _warn(
-                f"{code.place}: column {name!r} is read as numbers, although {code.text!r} could "
-                f"be a telephone number or a code. Pass text_columns=[{name!r}] if it is. If the "
-                f"spaces set thousands apart, pass decimal={mark!r}."
-            )
     proven = {m for plan in plans.values() if plan.type != TEXT for m in plan.null_values}
     for name, plan in plans.items():
         if plan.type != TEXT:
