@@ -38,8 +38,6 @@ def test_the_first_null_vector_is_announced(tmp_path):
 
 
 def test_examples_given_as_batches(tmp_path):
-    with pytest.warns(UserWarning, match="write_examples"):
-        tl.write_batches(tmp_path / "tokens", ({"ids": ids} for ids in TOKENS))
     with pytest.raises(DataError, match="'label'.*write_examples"):
         tl.write_batches(tmp_path / "labels", [{"ids": [1, 2], "label": 0}])
 
@@ -48,6 +46,7 @@ def test_real_batches_give_no_warning(tmp_path):
     specs = {"ids": tl.DenseSpec([None], "int64")}
     assert tl.write_batches(tmp_path / "a", [{"ids": ids} for ids in TOKENS], specs).rows == 7
     assert tl.write_batches(tmp_path / "b", [{"ids": np.array(ids)} for ids in TOKENS]).rows == 7
+    assert tl.write_batches(tmp_path / "d", [{"ids": ids} for ids in TOKENS]).rows == 7
     assert tl.write_batches(tmp_path / "c", [{"ids": [1, 2]}] * 3 + [{"ids": [3]}]).rows == 7
 
 

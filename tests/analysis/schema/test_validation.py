@@ -250,3 +250,12 @@ def test_the_command_shows_what_is_not_checked_and_what_is_empty(tmp_path, capsy
     assert "has no rows" in capsys.readouterr().out
     assert main([*command, "--json"]) == 3
     assert [each["kind"] for each in json.loads(capsys.readouterr().out)] == ["size"]
+
+
+def test_rows_must_fit_a_dense_tensor():
+    schema = """feature { name: "x" type: INT }
+        tensor_representation_group { key: "" value { tensor_representation { key: "t" value {
+            dense_tensor { column_name: "x" shape { dim { size: 3 } } } } } } }"""
+    assert anomalies({"x": [[1, 2, 3], None]}, schema) == []
+    (found,) = anomalies({"x": [[1, 2, 3], [1, 2]]}, schema)
+    assert "do not fit its 3 values" in str(found)

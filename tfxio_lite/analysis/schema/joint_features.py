@@ -1,5 +1,6 @@
-"""Constraints on several columns at once: the parts of sparse and of weighted features."""
+"""Constraints on the columns that make up a sparse or weighted feature, or a dense tensor."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,13 +16,17 @@ Path = tuple[str, ...]
 
 
 class Joint(NamedTuple):
-    """Columns that hold equally many values in each row. The first `rank` hold indices."""
+    """Columns that hold equally many values in each row. The first `rank` hold indices.
+
+    A dense tensor has one column, whose rows hold `size` values or none.
+    """
 
     name: str
     parts: tuple[Path, ...]
     rank: int = 0
     dense_shape: tuple[int, ...] = ()
     is_sorted: bool = False
+    size: int | None = None
 
 
 class Breach(NamedTuple):
@@ -40,7 +45,7 @@ def sparse_joints(features: Iterable[schema_pb2.SparseFeature]) -> list[Joint]:
 
 
 def schema_joints(schema: schema_pb2.Schema) -> list[Joint]:
-    """Return the sparse tensors, sparse features and weighted features at a schema's top level."""
+    """Return the tensors, sparse features and weighted features at a schema's top level."""
     joints = {}
     for group in schema.tensor_representation_group.values():
         for name, representation in sorted(group.tensor_representation.items()):
@@ -48,6 +53,11 @@ def schema_joints(schema: schema_pb2.Schema) -> list[Joint]:
                 tensor = representation.sparse_tensor
                 indices, values = tensor.index_column_names, tensor.value_column_name
                 joints[name] = _sparse(name, indices, values, tensor.dense_shape)
+            elif representation.HasField("dense_tensor"):
+                dense = representation.dense_tensor
+                shape = tuple(dim.size for dim in dense.shape.dim)
+                if min(shape, default=0) >= 0:
+                    joints[name] = Joint(name, ((dense.column_name,),), size=math.prod(shape))
     joints.update((joint.name, joint) for joint in sparse_joints(schema.sparse_feature))
     for weighted in schema.weighted_feature:
         parts = (tuple(weighted.feature.step), tuple(weighted.weight_feature.step))
@@ -60,6 +70,10 @@ def breaches(joint: Joint, arrays: Mapping[str, pa.Array], count: int) -> Iterat
     """Check `count` rows. A part that is not among the arrays has no values."""
     parts = [_cells_at(path, arrays, count) for path in joint.parts]
     lengths = [part.elements_per_row() for part in parts]
+    if joint.size is not None:  # Whether a row may have no values is for `presence` to say.
+        misfits = np.flatnonzero((lengths[0] != joint.size) & (lengths[0] > 0))
+        yield Breach("shape", f"has rows that do not fit its {joint.size} values", misfits)
+        return
     unequal = np.flatnonzero(np.ptp(lengths, axis=0))
     what = "indices and values" if joint.rank else "values and weights"
     yield Breach("shape", f"has {what} of unequal lengths", unequal)

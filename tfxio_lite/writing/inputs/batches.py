@@ -82,7 +82,8 @@ def record_batches(
         if held and all(isinstance(item, _ARROW_TYPES) for item in held):
             yield empty_batch(_first_known_types([item.schema for item in held]))
         elif dicts := [item for item in held if isinstance(item, Mapping)]:
-            check_for_examples(dicts, isinstance(items, _DatasetRows))
+            if isinstance(items, _DatasetRows):
+                check_for_examples(dicts)
             converter, inferred_from = inferred_converter(*batch_specs(dicts)), len(dicts)
         items = itertools.chain(held, items)
         del held
