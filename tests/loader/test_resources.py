@@ -13,7 +13,7 @@ import tfxio_lite as tl
 from tests.loader.sources import decoded_rows, flat, ids, loader, source_with
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.stream import open_stream
-from tfxio_lite.sources.cache import PassingCache
+from tfxio_lite.sources.cache import Cache
 
 
 def reader_threads():
@@ -133,7 +133,7 @@ def test_ctrl_c_while_decoding_ahead_is_not_held_back():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        PassingCache().start({0: 1}, interrupted)
+        Cache().start({0: 1}, interrupted)
 
 
 def test_going_back_does_not_decode_a_window_again_for_each_block():

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -12,7 +11,7 @@ from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.spreading import Spread, is_on_dask
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.errors import whole_number
-from tfxio_lite.sources.contract import Format
+from tfxio_lite.sources.contract import Task
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.snapshots import Snapshot
 
@@ -41,10 +40,10 @@ class ReadSource(beam.PTransform):
     def snapshots(self) -> Sequence[Snapshot]:
         return self._source.format.snapshots
 
-    def expand(self, begin: Any) -> beam.PCollection:
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         format = self._source.format
         # Where there is nothing to subdivide, a shuffle and a copy of the format are saved.
-        subdivide = None if type(format).subdivide is Format.subdivide else format.subdivide
+        subdivide = format.subdivide if format.subdivides_tasks else None
         read = _Read(self._source, self._batch_size, is_pickled=is_on_dask(begin.pipeline))
         return (
             begin
@@ -59,10 +58,8 @@ class _Read(beam.DoFn):
     def __init__(self, source: Source, batch_size: int | None, is_pickled: bool) -> None:
         self._source, self._batch_size, self._is_pickled = source, batch_size, is_pickled
 
-    def process(self, task: Any) -> Iterator[pa.RecordBatch]:
-        source = self._source
-        read = map(source.described, source.format.read_task(task, source.columns))
-        size = self._batch_size
+    def process(self, task: Task) -> Iterator[pa.RecordBatch]:
+        read, size = self._source.read_task(task), self._batch_size
         for batch in _in_default_sizes(read) if size is None else rebatch(read, size):
             # A pickled slice would take its whole parent along.
             yield batch_from_bytes(batch_to_bytes(batch)) if self._is_pickled else batch

@@ -43,6 +43,9 @@ class ColumnarFormat(Format):
 
     file_format: str
     is_cheap_to_count = True
+    _last_choice: tuple[tuple[str, ...], pa.Schema] | None = None
+    # Those of the files' footers, once all have been read.
+    _digests: Sequence[str] = ()
 
     def __init__(self, patterns: Any, filesystem: Any = None) -> None:
         locations = resolve_all(patterns, filesystem)
@@ -157,10 +160,10 @@ class ColumnarFormat(Format):
         return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
 
     def _chosen_schema(self, columns: tuple[str, ...]) -> pa.Schema:
-        last = vars(self).get("_last_choice")
+        last = self._last_choice
         if last is None or last[0] != columns:
-            for name in set(columns).difference(self.schema.names):
-                raise unknown_name("column", name, self.schema.names)
+            if unknown := set(columns).difference(self.schema.names):
+                raise unknown_name("column", min(unknown), self.schema.names)
             last = (columns, pa.schema(map(self.schema.field, columns), self.schema.metadata))
             self._last_choice = last
         return last[1]
@@ -181,8 +184,7 @@ class ColumnarFormat(Format):
                 reader = self._readers.get(key)
             if reader is None:
                 reader = self._load(opened, file)
-                outlines = vars(self).get("_outlines")
-                if outlines and reader.digest != outlines[index].digest:
+                if self._digests and reader.digest != self._digests[index]:
                     raise DataError(
                         "it has changed since it was opened. Open the dataset again.",
                         origin=str(file.location),
@@ -220,7 +222,9 @@ class ColumnarFormat(Format):
             latest[:] = [outline.schema]
             return outline
 
-        return with_index_columns(self._for_each_file(outline_of), self._description)
+        outlines = self._for_each_file(outline_of)
+        self._digests = [outline.digest for outline in outlines]
+        return with_index_columns(outlines, self._description)
 
     def _identity(self, index: int) -> Any:
         file, outline = self._files[index], self._outlines[index]

@@ -64,7 +64,7 @@ class TextFiles(Format):
     @property
     @abc.abstractmethod
     def _extents(self) -> Iterable[tuple[int, Extent, int]]:
-        """What `Survey.extents` holds. A subclass keeps its pass over the files as `_survey`."""
+        """What `Survey.extents` holds. The pass that finds it sets `is_counted`."""
 
     @property
     def description(self) -> str:
@@ -73,10 +73,6 @@ class TextFiles(Format):
     @property
     def stored_bytes(self) -> int:
         return sum(file.size for file in self._found)
-
-    @property
-    def is_cheap_to_count(self) -> bool:
-        return "_survey" in vars(self) or super().is_cheap_to_count
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
@@ -110,7 +106,9 @@ class InferredText(TextFiles):
 
     @functools.cached_property
     def _survey(self) -> Survey:
-        return self._take_survey()
+        survey = self._take_survey()
+        self.is_counted = True
+        return survey
 
     @property
     def _extents(self) -> Iterable[tuple[int, Extent, int]]:

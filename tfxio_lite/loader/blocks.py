@@ -60,8 +60,7 @@ class BlockDecoder:
         try:
             return [piece for cutter in self._cutters for piece in cutter(block, bounds)]
         except DataError as error:
-            located = stream.located(error, rows.start + (error.row or 0))
-            raise located if error.row is not None else located.located(row=None) from None
+            raise stream.located(error, rows.start + (error.row or 0)) from None
 
     def batch(self, pieces: Sequence[Piece], index: int) -> list[Value]:
         """Return the tensors of one of the block's batches."""

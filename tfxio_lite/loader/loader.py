@@ -123,7 +123,7 @@ class Loader(torch_workers.IterableForTorch):
     def truncated_rows(self) -> int:
         """How many rows of the source are cut short in each epoch. This reads those tensors."""
         limits = self._limits("truncate")
-        return sum(count_long_rows(self._source, limits)) if limits else 0
+        return count_long_rows(self._source, limits) if limits else 0
 
     @property
     def element_spec(self) -> Any:

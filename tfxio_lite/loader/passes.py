@@ -13,11 +13,11 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
-from tfxio_lite.loader.share import share_of
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import name_of, nest
+from tfxio_lite.views.slice import sliced
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,10 +36,11 @@ class Pass:
         """Return this pass over one worker's run of the rows, which no seed or epoch changes."""
         if workers == 1:
             return self
-        split = dataclasses.replace(self.order, worker=worker, workers=workers)
-        rows = split.share(self.source.num_rows)
+        shared = dataclasses.replace(self.order, worker=worker, workers=workers)
+        rows = shared.share(self.source.num_rows)
         plan = dataclasses.replace(self.plan, epoch_rows=self.order.worker_rows(len(rows)))
-        return dataclasses.replace(self, source=share_of(self.source, rows), plan=plan)
+        share = sliced(self.source, rows.start, rows.stop)
+        return dataclasses.replace(self, source=share, plan=plan)
 
     def record_batches(self, threads: int | None = None) -> Generator[pa.RecordBatch, None, None]:
         blocks = map_ahead(self.open().read, self._blocks(), threads)

@@ -16,7 +16,7 @@ from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import Arrangement, take_rows
 from tfxio_lite.errors import DataError
 from tfxio_lite.loader.order import Order, Windows
-from tfxio_lite.sources.cache import PassingCache
+from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.sources.source import Source
 
@@ -55,8 +55,8 @@ class RowStream(abc.ABC):
     def __init__(self, source: Source, order: Order) -> None:
         self._source = source
         self._epoch_rows = order.worker_rows(source.num_rows)
-        self._fragments: PassingCache[int, pa.RecordBatch] = PassingCache()
-        self._caches: list[PassingCache] = [self._fragments]
+        self._fragments: Cache[int, pa.RecordBatch] = Cache()
+        self._caches: list[Cache] = [self._fragments]
         self._lock = threading.Lock()
         self._reading: list[int] = []
         self._furthest = 0
@@ -152,7 +152,7 @@ class _PooledStream(_WindowedStream):
         self, source: Source, order: Order, windows: Windows, sort_keys: SortKeys | None
     ) -> None:
         super().__init__(source, order, windows, sort_keys)
-        self._held: PassingCache[tuple[int, int], Arrangement] = PassingCache()
+        self._held: Cache[tuple[int, int], Arrangement] = Cache()
         self._caches.append(self._held)
 
     def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
@@ -227,9 +227,9 @@ class _LargeRowStream(_WindowedStream):
     ) -> None:
         super().__init__(source, order, windows, sort_keys)
         self._stretch_rows = stretch_rows
-        self._places: PassingCache[tuple[int, int], _Places] = PassingCache()
+        self._places: Cache[tuple[int, int], _Places] = Cache()
         # By the position at which a stretch starts, and the fragment.
-        self._kept: PassingCache[tuple[int, int], pa.RecordBatch] = PassingCache()
+        self._kept: Cache[tuple[int, int], pa.RecordBatch] = Cache()
         self._caches += [self._places, self._kept]
 
     def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:

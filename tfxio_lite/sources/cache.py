@@ -1,4 +1,8 @@
-"""Decoded rows that several threads need, made once and dropped when the stream has passed them."""
+"""Decoded rows that several threads need, made once.
+
+Each item is wanted until some position. A reader that moves on drops what it has passed, and one
+that jumps about drops the items with the lowest positions when they take too much room.
+"""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -9,7 +13,7 @@ Key = TypeVar("Key")
 Item = TypeVar("Item")
 
 
-class PassingCache(Generic[Key, Item]):
+class Cache(Generic[Key, Item]):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._items: dict[Key, Future[Item]] = {}
@@ -54,4 +58,15 @@ class PassingCache(Generic[Key, Item]):
     def pass_to(self, position: int) -> None:
         with self._lock:
             for key in [key for key, until in self._needed_until.items() if until <= position]:
+                del self._items[key], self._needed_until[key]
+
+    def shrink_to(self, room: int, size_of: Callable[[Key], int], *, keep: int) -> None:
+        """Drop items, lowest position first, until the rest fit or only `keep` are left."""
+        with self._lock:
+            keys = sorted(self._needed_until, key=self._needed_until.__getitem__)
+            excess = sum(map(size_of, keys)) - room
+            for key in keys[: max(len(keys) - keep, 0)]:
+                if excess <= 0:
+                    break
+                excess -= size_of(key)
                 del self._items[key], self._needed_until[key]

@@ -3,15 +3,21 @@
 import abc
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.arrow.gather import take_rows
+from tfxio_lite.errors import DataError
 from tfxio_lite.storage.snapshots import Snapshot
 
 # Files of up to this size may be read through for the sake of a display.
 SMALL_BYTES = 8 << 20
+
+# Some rows for one of Beam's workers to read. It can be pickled, and only its format looks inside.
+Task: TypeAlias = Any
 
 
 class Fragment(NamedTuple):
@@ -41,6 +47,8 @@ class Format(abc.ABC):
     # The names under which Beam telemetry reports this format.
     logical_name = "arrow"
     physical_name = "memory"
+    # A format that must make a pass to find its fragments sets this afterwards.
+    is_counted = False
 
     @property
     @abc.abstractmethod
@@ -69,6 +77,13 @@ class Format(abc.ABC):
         Fragments are read in any order and by several threads at once. An error names the file.
         """
 
+    def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
+        """Return these rows of a fragment. They are in rising order, and may repeat.
+
+        A format that can fetch single rows does so here.
+        """
+        return take_rows(all_rows(self, fragment, columns), rows)
+
     @property
     def stored_bytes(self) -> int | None:
         """The size of the files, where there are any."""
@@ -82,14 +97,9 @@ class Format(abc.ABC):
     @property
     def is_cheap_to_count(self) -> bool:
         """Whether `fragments` is known, or can be found without a pass over large files."""
-        if "fragments" in vars(self):
+        if self.is_counted:
             return True
         return self.stored_bytes is not None and self.stored_bytes <= SMALL_BYTES
-
-    @property
-    def reads_before_counting(self) -> bool:
-        """Whether `read_task` can start on the rows before `fragments` is known."""
-        return type(self).tasks is not Format.tasks
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         """Return the file that a fragment's cell came from, and its row there."""
@@ -111,17 +121,45 @@ class Format(abc.ABC):
             open_columns = [name for name in open_columns if name not in found]
         return frozenset(found)
 
-    def tasks(self) -> Sequence[Any]:
-        """Return picklable tasks of the rows for Beam. This runs on the launching machine.
+    # Beam's tasks. Unless a format says otherwise, they are its fragments.
 
-        A format whose fragments are costly to list returns whole files or byte ranges here.
+    @property
+    def reads_before_counting(self) -> bool:
+        """Whether tasks can be listed and read without knowing `fragments`."""
+        return False
+
+    @property
+    def subdivides_tasks(self) -> bool:
+        """Whether `subdivide` may give anything but the task itself."""
+        return False
+
+    def tasks(self) -> Sequence[Task]:
+        """Return all rows, in order. This runs on the launching machine.
+
+        A format whose fragments are costly to list returns whole files here.
         """
         return self.fragments
 
-    def subdivide(self, task: Any) -> Iterable[Any]:
-        """Return the smaller tasks that one task consists of. This runs on a worker."""
+    def subdivide(self, task: Task) -> Iterable[Task]:
+        """Return the smaller tasks that one consists of. This runs on a worker."""
         return [task]
 
-    def read_task(self, task: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Yield the rows of one task that `subdivide` gave, in batches of any size."""
+    def read_task(self, task: Task, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of a task that `subdivide` gave, in batches of any size."""
         yield self.read(task, columns)
+
+    def locate_in_task(self, task: Task, row: int, column: str) -> tuple[str, int | None]:
+        """Return the file of a cell that `read_task` gave and, if it is known, its row there."""
+        return self.locate(task, row, column)
+
+
+def all_rows(format: Format, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+    """Read a fragment, which must still have the rows that were counted."""
+    batch = format.read(fragment, columns)
+    if batch.num_rows != fragment.num_rows:
+        raise DataError(
+            f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
+            "file has changed, open the dataset again.",
+            origin=fragment.path,
+        )
+    return batch

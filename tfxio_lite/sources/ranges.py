@@ -1,28 +1,32 @@
-"""Any range of a source's rows, for combined sources, whose fragments cut across their inputs'."""
+"""Any range of a source's rows, for views whose fragments cut across their parents'."""
 
-import collections
 import itertools
-import threading
+import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
+from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.source import Source
 
 # Fragments that were only partly used are kept up to this size, for the ranges that share them.
 _KEPT_BYTES = 128 << 20
 
+# The index of a fragment, and the columns that were read.
+_Key = tuple[int, tuple[str, ...]]
+
 
 class RangeReader:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._lock = threading.Lock()
-        self._kept: collections.OrderedDict[Any, pa.RecordBatch] = collections.OrderedDict()
+        self._uses = itertools.count()
+        # By process, because a forked child would wait for ever on what a thread here had begun.
+        self._caches: dict[int, Cache[_Key, pa.RecordBatch]] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[Source]]:
         return type(self), (self.source,)
 
     def bytes_between(self, start: int, stop: int) -> int:
@@ -37,28 +41,20 @@ class RangeReader:
         parts = []
         for index, first, last in spans_between(self.source.row_starts, start, stop):
             is_whole = last - first == self.source.fragments[index].num_rows
-            batch = self._decode(index, columns) if is_whole else self._shared(index, columns)
+            key = (index, tuple(columns))
+            batch = self._decode(key) if is_whole else self._shared(key)
             parts.append(batch.slice(first, last - first))
         return concat_batches(parts, parts[0].schema)
 
-    def _decode(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
+    def _decode(self, key: _Key) -> pa.RecordBatch:
+        index, columns = key
         return self.source.read(self.source.fragments[index], columns)
 
-    def _shared(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
-        key = (index, tuple(columns))
-        with self._lock:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                return self._kept[key]
-        batch = self._decode(index, columns)
-        with self._lock:
-            self._kept[key] = batch
-            while len(self._kept) > 2 and self._kept_bytes() > _KEPT_BYTES:
-                self._kept.popitem(last=False)
+    def _shared(self, key: _Key) -> pa.RecordBatch:
+        cache = self._caches.setdefault(os.getpid(), Cache())
+        (batch,) = cache.get({key: next(self._uses)}, self._decode)
+        cache.shrink_to(_KEPT_BYTES, lambda kept: self.source.fragments[kept[0]].num_bytes, keep=2)
         return batch
-
-    def _kept_bytes(self) -> int:
-        return sum(self.source.fragments[index].num_bytes for index, _ in self._kept)
 
 
 class Span(NamedTuple):

@@ -1,9 +1,10 @@
 """A format, the columns chosen from it, and the tensors that they hold."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,15 @@ from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layouts, select
 from tfxio_lite.metadata.stamps import stamp
-from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.progress import progress_bar
+from tfxio_lite.sources.contract import Format, Fragment, Task, all_rows
+from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.tensors.values import splits_of
+
+if TYPE_CHECKING:
+    from tfxio_lite.metadata.representations import TensorRepresentations
+
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,7 +47,7 @@ class Source:
         return cls(format, tuple(format.schema.names), layouts)
 
     @classmethod
-    def represented(cls, format: Format, representations: Mapping[str, Any]) -> "Source":
+    def represented(cls, format: Format, representations: "TensorRepresentations") -> "Source":
         """Return all of a format's columns, with the tensors of these TensorRepresentations."""
         from tfxio_lite.metadata.representations import from_representations
 
@@ -47,7 +55,7 @@ class Source:
         declared = {name: each.SerializeToString() for name, each in representations.items()}
         return cls(format, tuple(format.schema.names), layouts, declared)
 
-    def representations(self) -> dict[str, Any]:
+    def representations(self) -> "TensorRepresentations":
         from tfxio_lite.metadata.representations import Representation, to_representations
 
         return {
@@ -79,24 +87,64 @@ class Source:
 
     def read(self, fragment: Fragment, columns: Sequence[str] | None = None) -> pa.RecordBatch:
         """Return a fragment's rows, with all the chosen columns or with some of them."""
-        batch = self.format.read(fragment, self.columns if columns is None else columns)
-        if batch.num_rows != fragment.num_rows:
-            raise DataError(
-                f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
-                "file has changed, open the dataset again.",
-                origin=fragment.path,
-            )
-        if columns is None:
-            return self.described(batch)
-        return _in_schema(batch, pa.schema(map(self.schema.field, columns)))
+        batch = all_rows(self.format, fragment, self.columns if columns is None else columns)
+        return self._described(batch, columns)
 
-    def described(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Give a batch of the chosen columns this source's types and metadata."""
-        return _in_schema(batch, self.schema)
+    def take(
+        self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str] | None = None
+    ) -> pa.RecordBatch:
+        """Return some of a fragment's rows, which are in rising order."""
+        batch = self.format.take(fragment, rows, self.columns if columns is None else columns)
+        return self._described(batch, columns)
 
-    def scan(self) -> Iterator[pa.RecordBatch]:
-        """Yield all rows in order, one fragment at a time."""
-        return map(self.read, self.fragments)
+    def read_task(
+        self, task: Task, columns: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Yield the rows of one of the format's tasks, in batches that are not empty."""
+        batches = self.format.read_task(task, self.columns if columns is None else columns)
+        return (self._described(batch, columns) for batch in batches if batch.num_rows)
+
+    def _described(self, batch: pa.RecordBatch, columns: Sequence[str] | None) -> pa.RecordBatch:
+        """Give a batch this source's types and metadata. Arrow casts the narrow dictionaries."""
+        schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
+        return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
+
+    def scan(
+        self, progress: bool | None = False, title: str = "Reading"
+    ) -> Generator[pa.RecordBatch, None, None]:
+        """Yield all rows in order, a fragment at a time, reading ahead on threads.
+
+        Args:
+            progress: whether to show a bar with this title. None shows one if it can be seen.
+        """
+        return self.map_batches(lambda batch: batch, progress, title)
+
+    def map_batches(
+        self,
+        work: Callable[[pa.RecordBatch], Result],
+        progress: bool | None = False,
+        title: str = "Reading",
+    ) -> Generator[Result, None, None]:
+        """Yield what `work` makes of each batch of a `scan`. It runs on the reading threads.
+
+        A `DataError` of `work` gives its row in the batch, and leaves with the file and row.
+        """
+        fragments, row_starts = self.fragments, self.row_starts.tolist()
+
+        def result_of(index: int) -> Result:
+            batch = self.read(fragments[index])
+            try:
+                return work(batch)
+            except DataError as error:
+                raise self.located(error, row_starts[index] + (error.row or 0)) from error.__cause__
+
+        bar = progress_bar(progress, title, self.num_rows)
+        results = map_ahead(result_of, range(len(fragments)), None if len(fragments) > 1 else 0)
+        with contextlib.closing(results), contextlib.nullcontext() if bar is None else bar:
+            for result, fragment in zip(results, fragments, strict=True):
+                yield result
+                if bar is not None:
+                    bar.update(fragment.num_rows)
 
     def project(self, tensor_names: Iterable[str]) -> "Source":
         """Keep these tensors, and only the columns that they need."""
@@ -143,7 +191,7 @@ class Source:
                 )
         return names
 
-    def with_defaults(self, defaults: Mapping[str, Any]) -> "Source":
+    def with_defaults(self, defaults: Mapping[str, object]) -> "Source":
         declared = {name: data for name, data in self.declared.items() if name not in defaults}
         layouts = apply_defaults(self.layouts, defaults)
         return dataclasses.replace(self, layouts=layouts, declared=declared)
@@ -155,22 +203,26 @@ class Source:
 
     def located(self, error: DataError, row: int) -> DataError:
         """Return an error about a tensor in this source's `row`, naming its file and row there."""
+        return placed(error, *self.locate(row, self.column_of(error)))
+
+    def column_of(self, error: DataError) -> str:
+        """Return a column of the tensor that an error names, or else the first."""
         layout = self.layouts.get(error.tensor or "")
-        path, in_file = self.locate(row, layout.values[0] if layout else self.columns[0])
-        return error.located(origin=path, row=in_file)
+        return layout.values[0] if layout else self.columns[0]
 
 
-def _in_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    # Arrow casts the columns whose type differs, which are the narrow dictionaries.
-    return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
+def placed(error: DataError, path: str, row: int | None) -> DataError:
+    """Return an error about a batch as one about a file. If it named no row, it still does not."""
+    return error.located(origin=path, row=None if error.row is None else row)
 
 
-def source_of(tfxio: Any) -> Source:
+def source_of(tfxio: object) -> Source:
     """Return the source behind a TFXIO."""
     if isinstance(tfxio, Source):
         return tfxio
-    if not hasattr(type(tfxio), "_source") or not isinstance(tfxio._source, Source):
+    source = getattr(tfxio, "_source") if hasattr(type(tfxio), "_source") else None  # noqa: B009
+    if not isinstance(source, Source):
         raise ArgumentError(
             f"Expected a source, not {type(tfxio).__name__}. Open it with tl.open_dataset."
         )
-    return tfxio._source
+    return source

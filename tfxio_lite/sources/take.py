@@ -1,6 +1,6 @@
 """Rows by index."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
 
 
-def take(source: Source, indices: Any) -> pa.RecordBatch:
+def take(source: Source, indices: Iterable[int]) -> pa.RecordBatch:
     """Return these rows in this order, reading each fragment that holds any of them once."""
     rows = _checked(indices, source.num_rows)
     by_row = np.argsort(rows, kind="stable")
@@ -21,7 +21,7 @@ def take(source: Source, indices: Any) -> pa.RecordBatch:
 
     def gather(index: int) -> pa.RecordBatch:
         wanted = ascending[edges[index] : edges[index + 1]] - source.row_starts[index]
-        return take_rows(source.read(source.fragments[index]), wanted)
+        return source.take(source.fragments[index], wanted)
 
     touched = np.flatnonzero(np.diff(edges)).tolist()
     parts = list(map_ahead(gather, touched, None if len(touched) > 1 else 0))
@@ -29,7 +29,7 @@ def take(source: Source, indices: Any) -> pa.RecordBatch:
     return gathered if np.array_equal(rows, ascending) else take_rows(gathered, np.argsort(by_row))
 
 
-def _checked(indices: Any, size: int) -> np.ndarray:
+def _checked(indices: Iterable[int], size: int) -> np.ndarray:
     try:
         rows = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
     except (TypeError, ValueError):

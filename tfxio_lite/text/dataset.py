@@ -11,7 +11,8 @@ from tfxio_lite.loader.loader import Loader
 from tfxio_lite.loader.padding import Pad
 from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.text.held_out import warn_if_held_out
-from tfxio_lite.text.tokenizing import Sentences, TokenIds
+from tfxio_lite.text.token_ids import TokenIds
+from tfxio_lite.text.tokenizing import Sentences
 from tfxio_lite.text.vocabulary import Vocabulary
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.opening import open_dataset

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
@@ -33,6 +32,8 @@ class TFXIO:
 
     _telemetry_descriptors: Sequence[str] | None = None
     _unprojected: "TFXIO | None" = None
+    # Whether the snapshot is taken, so that `_source` costs nothing.
+    _is_open = False
 
     def _open(self) -> Source:
         """Return the rows and tensors. This is all that a source of ours has to define."""
@@ -47,7 +48,12 @@ class TFXIO:
 
     @functools.cached_property
     def _source(self) -> Source:
-        return self._open()
+        self._use(self._open())
+        return self._source
+
+    def _use(self, source: Source) -> None:
+        self._source = source
+        self._is_open = True
 
     @property
     def telemetry_descriptors(self) -> Sequence[str] | None:
@@ -89,7 +95,7 @@ class TFXIO:
 
     def _with_source(self, source: Source) -> Self:
         changed = copy.copy(self)
-        changed._source = source
+        changed._use(source)
         return changed
 
     def RecordBatches(self, options: RecordBatchesOptions) -> Iterator[pa.RecordBatch]:
@@ -127,9 +133,7 @@ class TFXIO:
         return True  # Otherwise `if source:` would count the rows.
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        source = self._source
-        batches = map_ahead(source.read, source.fragments)
-        reader = pa.RecordBatchReader.from_batches(source.schema, batches)
+        reader = pa.RecordBatchReader.from_batches(self._source.schema, self._source.scan())
         return reader.__arrow_c_stream__(requested_schema)
 
 
@@ -137,4 +141,4 @@ class OpenSource(TFXIO):
     """A source whose rows and tensors are already known."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._use(source)

@@ -1,15 +1,15 @@
 """Sources made of other sources."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
+from tfxio_lite.errors import ArgumentError
 from tfxio_lite.loader.order import checked_seed
 from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
-from tfxio_lite.views.combined import CombinedFormat
-from tfxio_lite.views.concat import ConcatFormat
-from tfxio_lite.views.mix import MixFormat
-from tfxio_lite.views.zip import ZipFormat
+from tfxio_lite.views.concat import Concat
+from tfxio_lite.views.mix import Mix
+from tfxio_lite.views.zip import Zip
 
 
 def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
@@ -22,7 +22,7 @@ def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
     >>> list(tl.Loader(zip_sources(a, b), 2, framework="numpy"))
     [({'x': array([1, 2])}, {'x': array([7, 8])})]
     """
-    return _opened(ZipFormat(_inputs(sources)))
+    return _opened(Zip(_inputs("zip_sources", sources)))
 
 
 def concat_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
@@ -33,7 +33,7 @@ def concat_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
     >>> concat_sources(a, a).take(range(4)).to_pydict()
     {'x': [1, 2, 1, 2]}
     """
-    return _opened(ConcatFormat(_inputs(sources)))
+    return _opened(Concat(_inputs("concat_sources", sources)))
 
 
 def mix_sources(
@@ -53,14 +53,18 @@ def mix_sources(
     >>> len(mix_sources([a, b], [3, 1])), len(mix_sources([a, b], [3, 1], stop="all_exhausted"))
     (8, 12)
     """
-    return _opened(MixFormat(_inputs([sources]), weights, checked_seed("seed", seed), stop))
+    return _opened(
+        Mix(_inputs("mix_sources", [sources]), weights, checked_seed("seed", seed), stop)
+    )
 
 
-def _inputs(sources: Sequence[Any]) -> list[Source]:
+def _inputs(function: str, sources: Sequence[object]) -> list[Source]:
     if len(sources) == 1 and isinstance(sources[0], Iterable) and not isinstance(sources[0], str):
         sources = list(sources[0])
+    if not sources:
+        raise ArgumentError(f"{function} needs at least one source.")
     return [source_of(source) for source in sources]
 
 
-def _opened(combined: CombinedFormat) -> TFXIO:
+def _opened(combined: Zip | Concat | Mix) -> TFXIO:
     return OpenSource(Source.of(combined, combined.layouts))

@@ -200,8 +200,8 @@ class TFSequenceExampleBeamRecord(_SequenceExamples):
 
 def open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
     """Open SequenceExamples if the schema, or else any record, has a feature list."""
-    for option in options.keys() - {"raw_record_column_name"}:
-        raise unknown_name("option for TFRecord files", option, ["raw_record_column_name"])
+    if unknown := options.keys() - {"raw_record_column_name"}:
+        raise unknown_name("option for TFRecord files", min(unknown), ["raw_record_column_name"])
     if schema is not None:
         names = [feature.name for feature in checked_schema(schema).feature]
         source_class = TFSequenceExampleRecord if SEQUENCE_COLUMN in names else TFExampleRecord
@@ -218,5 +218,5 @@ def open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TF
         problem = "no record has a tf.Example feature. Read other records with RawTfRecordTFXIO."
         raise DataError(problem, origin=str(files))
     opened._files = files
-    opened._source = opened._inferred_source(rows)
+    opened._use(opened._inferred_source(rows))
     return opened

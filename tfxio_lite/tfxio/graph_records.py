@@ -12,7 +12,7 @@ class _GraphRecords(RecordTFXIO):
 
     def _load(self, saved_decoder_path: Any) -> None:
         self._rows = GraphRows(saved_decoder_path)
-        self._source = self._source_of(self._rows, None)
+        self._use(self._source_of(self._rows, None))
 
     def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
         return super()._ProjectImpl(self._without_raw_column(tensor_names))

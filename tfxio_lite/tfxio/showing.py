@@ -32,7 +32,7 @@ def _title(tfxio: Any) -> str:
 
 
 def _source_or_note(tfxio: Any) -> Source | str:
-    if "_source" in vars(tfxio):
+    if tfxio._is_open:
         return tfxio._source
     paths: Sequence[Any] = ()
     try:

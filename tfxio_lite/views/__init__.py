@@ -1,1 +1,1 @@
-"""Formats that are made from other sources."""
+"""Formats that are made from other sources: one file for each, over `base.View`."""

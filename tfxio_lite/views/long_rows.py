@@ -2,19 +2,15 @@
 
 import functools
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
-from tfxio_lite.errors import DataError
-from tfxio_lite.metadata.layout import Layout, as_ragged
-from tfxio_lite.sources.contract import Format, Fragment
-from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.metadata.layout import Layout, Layouts, as_ragged
 from tfxio_lite.sources.source import Source
-from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.views.filter import Filter
 
 
 def row_lengths(layout: Layout, batch: pa.RecordBatch) -> np.ndarray:
@@ -23,73 +19,28 @@ def row_lengths(layout: Layout, batch: pa.RecordBatch) -> np.ndarray:
     return np.diff(value.row_splits)  # type: ignore[union-attr]
 
 
-def count_long_rows(source: Source, limits: Mapping[str, int]) -> list[int]:
-    """Return how many rows of each fragment are past a limit. Only those tensors are read."""
-    narrow = source.project(limits)
-
-    def count(fragment: Fragment) -> int:
-        return int(_is_long(narrow, limits, fragment, narrow.read(fragment)).sum())
-
-    return list(map_ahead(count, narrow.fragments))
+def count_long_rows(source: Source, limits: Mapping[str, int]) -> int:
+    """Return how many rows are past a limit. Only those tensors are read."""
+    is_long = functools.partial(_is_long, source.layouts, limits)
+    return sum(int(mask.sum()) for mask in source.project(limits).map_batches(is_long))
 
 
-def _is_long(
-    source: Source, limits: Mapping[str, int], fragment: Fragment, batch: pa.RecordBatch
-) -> np.ndarray:
+def _is_long(layouts: Layouts, limits: Mapping[str, int], batch: pa.RecordBatch) -> np.ndarray:
     is_long = np.zeros(batch.num_rows, bool)
     for name, limit in limits.items():
-        layout = source.layouts[name]
-        try:
-            is_long |= row_lengths(layout, batch) > limit
-        except DataError as error:
-            path, row = source.format.locate(fragment, error.row or 0, layout.values[0])
-            raise error.located(origin=path, row=row) from None
+        is_long |= row_lengths(layouts[name], batch) > limit
     return is_long
 
 
-class WithoutLongRows(Format):
-    """The other rows. Finding them first keeps batches full, and counts and resuming exact."""
-
-    def __init__(self, source: Source, limits: Mapping[str, int]) -> None:
-        self._source = source.project(limits)
+class WithoutLongRows(Filter):
+    def __init__(self, parent: Source, limits: Mapping[str, int]) -> None:
+        super().__init__(parent, parent.project(limits))
         self._limits = dict(limits)
 
-    @property
-    def description(self) -> str:
-        return self._source.format.description
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._source.format.schema
-
     @functools.cached_property
-    def fragments(self) -> Sequence[Fragment]:
-        dropped = count_long_rows(self._source, self._limits)
-        return [
-            whole._replace(num_rows=whole.num_rows - count, locator=whole)
-            for whole, count in zip(self._source.fragments, dropped, strict=True)
-        ]
-
-    @property
-    def snapshots(self) -> Sequence[Snapshot]:
-        return self._source.format.snapshots
-
-    @property
     def fingerprint(self) -> str:
-        text = f"{self._source.format.fingerprint} {sorted(self._limits.items())}"
+        text = f"{self.parents[0].format.fingerprint} {sorted(self._limits.items())}"
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        whole = fragment.locator
-        if whole.num_rows == fragment.num_rows:
-            return self._source.format.read(whole, columns)
-        needed = list(dict.fromkeys([*columns, *self._source.columns]))
-        batch = self._source.format.read(whole, needed)
-        kept = np.flatnonzero(~_is_long(self._source, self._limits, whole, batch))
-        return take_rows(batch.select(columns), kept)
-
-    def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
-        whole = fragment.locator
-        batch = self._source.read(whole)
-        kept = np.flatnonzero(~_is_long(self._source, self._limits, whole, batch))
-        return self._source.format.locate(whole, int(kept[row]), column)
+    def keeps(self, batch: pa.RecordBatch) -> np.ndarray:
+        return ~_is_long(self.parents[0].layouts, self._limits, batch)

@@ -6,9 +6,8 @@ The mixture is thus a fixed sequence of rows, which shuffles, shards and resumes
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,46 +19,51 @@ from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.permutation import permutation
 from tfxio_lite.sources.ranges import RangeReader
 from tfxio_lite.sources.source import Source
-from tfxio_lite.views.combined import CombinedFormat, common_form, in_common_form
+from tfxio_lite.views.base import call_text
+from tfxio_lite.views.common_form import common_form, in_common_form
+from tfxio_lite.views.recut import Recut
 
 _STOPS = ("first_exhausted", "all_exhausted")
 
 
-class MixFormat(CombinedFormat):
-    def __init__(self, inputs: Sequence[Source], weights: Any, seed: int, stop: str) -> None:
+class Mix(Recut):
+    kind = "mix"
+
+    def __init__(
+        self, parents: Sequence[Source], weights: Iterable[float] | None, seed: int, stop: str
+    ) -> None:
         if stop not in _STOPS:
             raise unknown_name("stop", stop, _STOPS)
-        self._shares = _shares(weights, len(inputs))
-        super().__init__("mix", inputs, ([*map(str, self._shares)], seed, stop))
-        self._seed, self._stop = seed, stop
-        self._schema, self.layouts = common_form(inputs)
-        self._readers = [RangeReader(source) for source in inputs]
+        self._rates, self._seed, self._stop = _rates(weights, len(parents)), seed, stop
+        self.recipe = [*map(str, self._rates)], seed, stop
+        schema, self.layouts = common_form(parents)
+        super().__init__(parents, schema, call_text(self.kind, parents))
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
-        """By time `t`, an input has given `share * t` rows, or all that it has."""
-        inputs = list(zip(self._shares, [source.num_rows for source in self._inputs], strict=True))
-        ends = [rows / share for share, rows in inputs if share]
+        """By time `t`, an input has given `rate * t` rows, or all that it has."""
+        inputs = list(zip(self._rates, [source.num_rows for source in self.parents], strict=True))
+        ends = [rows / rate for rate, rows in inputs if rate]
         end = min(ends) if self._stop == "first_exhausted" else max(ends)
-        size = max((part.num_rows for s in self._inputs for part in s.fragments), default=1)
+        size = max((part.num_rows for s in self.parents for part in s.fragments), default=1)
         fragments: list[Fragment] = []
         time, given = Fraction(0), [0] * len(inputs)
         while time < end:
-            rate = sum(share for share, rows in inputs if share * time < rows)
-            time = min(time + Fraction(size) / rate, end)
-            reached = [min(math.floor(share * time), rows) for share, rows in inputs]
+            total = sum(rate for rate, rows in inputs if rate * time < rows)
+            time = min(time + Fraction(size) / total, end)
+            reached = [min(math.floor(rate * time), rows) for rate, rows in inputs]
             ranges = tuple(map(range, given, reached))
-            size_in_bytes = sum(map(RangeReader.bytes_between, self._readers, given, reached))
+            size_in_bytes = sum(map(RangeReader.bytes_between, self.readers, given, reached))
             rows_before, count = sum(given), sum(reached) - sum(given)
             fragments.append(Fragment(self.description, rows_before, count, size_in_bytes, ranges))
             given = reached
         return fragments
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        schema = pa.schema([self._schema.field(name) for name in columns])
+        schema = self.schema_of(columns)
         parts = [
             in_common_form(reader.read(rows.start, rows.stop, columns), schema)
-            for reader, rows in zip(self._readers, fragment.locator, strict=True)
+            for reader, rows in zip(self.readers, fragment.locator, strict=True)
             if rows
         ]
         return take_rows(concat_batches(parts, schema), self._interleaved(fragment))
@@ -69,7 +73,7 @@ class MixFormat(CombinedFormat):
         position = 0
         while row >= len(fragment.locator[position]):
             row, position = row - len(fragment.locator[position]), position + 1
-        return self._inputs[position].locate(fragment.locator[position][row], column)
+        return self.parents[position].locate(fragment.locator[position][row], column)
 
     def _interleaved(self, fragment: Fragment) -> np.ndarray:
         """Return an order of the inputs' joined rows that keeps each input's own order."""
@@ -81,13 +85,13 @@ class MixFormat(CombinedFormat):
         return rows
 
 
-def _shares(weights: Any, count: int) -> list[Fraction]:
+def _rates(weights: Iterable[float] | None, count: int) -> list[Fraction]:
     try:
         # By way of their digits, so that 0.7 and 0.3 are exactly seven to three.
         exact = [Fraction(str(weight)) for weight in ([1] * count if weights is None else weights)]
     except (TypeError, ValueError, ZeroDivisionError):
         exact = []
-    if count and (len(exact) != count or min(exact) < 0 or not sum(exact)):
+    if len(exact) != count or min(exact) < 0 or not sum(exact):
         raise ArgumentError(
             f"weights must be {count} numbers, one for each source in the list, none negative and "
             f"not all zero, not {weights!r:.80}."

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,45 +12,46 @@ from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.sources.contract import Fragment
-from tfxio_lite.sources.ranges import RangeReader
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath
-from tfxio_lite.views.combined import CombinedFormat
+from tfxio_lite.views.base import call_text
+from tfxio_lite.views.recut import Recut
 
 
-class ZipFormat(CombinedFormat):
-    def __init__(self, inputs: Sequence[Source]) -> None:
-        super().__init__("zip", inputs)
-        for position, source in enumerate(inputs):
+class Zip(Recut):
+    kind = "zip"
+
+    def __init__(self, parents: Sequence[Source]) -> None:
+        for position, source in enumerate(parents):
             if not source.layouts:  # The tuples would be a place short.
                 raise ArgumentError(
                     f"Source {position} ({source.format.description}) has no tensors to zip. "
                     "Choose at least one column that has a tensor form."
                 )
-        self._readers = [RangeReader(source) for source in inputs]
-        self._schema = pa.schema(
+        schema = pa.schema(
             field.with_name(f"{position}/{field.name}")
-            for position, source in enumerate(inputs)
+            for position, source in enumerate(parents)
             for field in source.schema
         )
+        super().__init__(parents, schema, call_text(self.kind, parents))
         self.layouts = by_name(
             _moved(layout, (position, *layout.path), f"{position}/{{}}".format)
-            for position, source in enumerate(inputs)
+            for position, source in enumerate(parents)
             for layout in source.layouts.values()
         )
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         """Cut where the heaviest input is cut, so that it is decoded only once."""
-        rows = min(source.num_rows for source in self._inputs)
-        heaviest = max(self._readers, key=lambda reader: reader.bytes_between(0, rows))
+        rows = min(source.num_rows for source in self.parents)
+        heaviest = max(self.readers, key=lambda reader: reader.bytes_between(0, rows))
         edges = [start for start in heaviest.source.row_starts.tolist() if start < rows]
         return [
             Fragment(
                 self.description,
                 start,
                 stop - start,
-                sum(reader.bytes_between(start, stop) for reader in self._readers),
+                sum(reader.bytes_between(start, stop) for reader in self.readers),
             )
             for start, stop in itertools.pairwise([*edges, rows])
         ]
@@ -59,16 +59,17 @@ class ZipFormat(CombinedFormat):
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         start, stop = fragment.first_row, fragment.first_row + fragment.num_rows
         arrays: dict[str, pa.Array] = {}
-        for position, reader in enumerate(self._readers):
+        for position, reader in enumerate(self.readers):
             if own := [column for column in columns if _origin(column)[0] == position]:
                 batch = reader.read(start, stop, [_origin(column)[1] for column in own])
                 arrays.update(zip(own, batch.columns, strict=True))
-        schema = pa.schema([self._schema.field(name) for name in columns])
-        return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
+        return make_batch(
+            [arrays[name] for name in columns], self.schema_of(columns), fragment.num_rows
+        )
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         position, name = _origin(column)
-        return self._inputs[position].locate(fragment.first_row + row, name)
+        return self.parents[position].locate(fragment.first_row + row, name)
 
 
 class Unzipper:
@@ -89,10 +90,10 @@ class Unzipper:
             self._inputs.append((own, Unzipper(stamp(pa.schema(fields), described))))
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pa.Schema | tuple[object, ...]:
         return tuple(inner.schema for _, inner in self._inputs) or self._schema
 
-    def __call__(self, batch: pa.RecordBatch) -> Any:
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch | tuple[object, ...]:
         if not self._inputs:
             return batch
         return tuple(

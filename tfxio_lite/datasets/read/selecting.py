@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
@@ -21,6 +22,7 @@ from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.views.base import View, part_of
 
 ID_COLUMN = "tfds_id"
 
@@ -32,18 +34,12 @@ class Selected(NamedTuple):
     num_shards: int
 
 
-class _Piece(NamedTuple):
-    """A fragment's locator: which whole fragment of which split it is cut from."""
-
-    split: str
-    whole: Fragment
-
-
-class Slices(Format):
-    """Runs of rows from the shards of a dataset's splits."""
+class _Selection(View):
+    """Runs of rows from the shards of a dataset's splits. Each split is a parent."""
 
     logical_name = physical_name = "parquet"
-    fragments: Sequence[Fragment] = ()
+    has_own_tasks = True
+    stored_bytes = None  # The files hold other rows too.
 
     def __init__(
         self,
@@ -52,40 +48,39 @@ class Slices(Format):
         splits: Mapping[str, Format],
         fragments: Sequence[Fragment],
     ) -> None:
-        self._description, self._schema = description, schema
-        self._splits, self.fragments = splits, fragments
-
-    @property
-    def description(self) -> str:
-        return self._description
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
+        parents = [Source.of(split, layouts={}) for split in splits.values()]
+        super().__init__(parents, schema, description)
+        self._names, self.fragments = list(splits), fragments
+        self._stored_columns = frozenset(parents[0].columns)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        content = [(name, split.fingerprint) for name, split in self._splits.items()]
-        rows = [(f.locator.split, f.locator.whole.locator, *f[1:3]) for f in self.fragments]
+        content = [*zip(self._names, (p.format.fingerprint for p in self.parents), strict=True)]
+        rows = [
+            (self._names[f.locator.parent], f.locator.whole.locator, f.first_row, f.num_rows)
+            for f in self.fragments
+        ]
         return hashlib.sha256(repr([content, rows]).encode()).hexdigest()
 
-    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        name, whole = fragment.locator
-        split = self._splits[name]
-        stored = [column for column in columns if column in self._stored_columns]
-        batch = split.read(whole, stored)
-        batch = batch.slice(fragment.first_row - whole.first_row, fragment.num_rows)
-        if len(stored) == len(columns):
-            return batch
-        shard = f"{name}/{posixpath.basename(fragment.path)}"
-        rows = range(fragment.first_row, fragment.first_row + fragment.num_rows)
-        ids = ByteStrings.from_objects([f"{shard}__{row}" for row in rows]).array
-        arrays = [batch.column(column) if column in stored else ids for column in columns]
-        return make_batch(arrays, pa.schema(map(self._schema.field, columns)), len(rows))
+    def parent_columns(self, columns: Sequence[str]) -> Sequence[str]:
+        return [column for column in columns if column in self._stored_columns]
 
-    @functools.cached_property
-    def _stored_columns(self) -> frozenset[str]:
-        return frozenset(next(iter(self._splits.values())).schema.names)
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        stored = super().read(fragment, columns)
+        return self._with_ids(stored, fragment, range(fragment.num_rows), columns)
+
+    def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
+        return self._with_ids(super().take(fragment, rows, columns), fragment, rows, columns)
+
+    def _with_ids(
+        self, batch: pa.RecordBatch, fragment: Fragment, rows: Iterable[int], columns: Sequence[str]
+    ) -> pa.RecordBatch:
+        if batch.num_columns == len(columns):
+            return batch
+        shard = f"{self._names[fragment.locator.parent]}/{posixpath.basename(fragment.path)}"
+        ids = ByteStrings.from_objects([f"{shard}__{fragment.first_row + row}" for row in rows])
+        arrays = [batch[name] if name in self._stored_columns else ids.array for name in columns]
+        return make_batch(arrays, self.schema_of(columns), len(ids.array))
 
 
 def select(folder: Location, stored: StoredInfo, split: Any, config: ReadConfig) -> Selected:
@@ -107,20 +102,19 @@ def selection(
     config: ReadConfig,
 ) -> Selected:
     """`formats` hold the rows of the selected splits, by name."""
-    pieces: dict[str, list[_Piece]] = {}
-    for name, opened in formats.items():
+    shards: dict[str, list[tuple[int, Fragment]]] = {}
+    for position, (name, opened) in enumerate(formats.items()):
         paths = dict(zip(splits[name].filenames, splits[name].filepaths, strict=True))
-        for fragment in opened.fragments:
-            path = paths[posixpath.basename(fragment.path)]
-            pieces.setdefault(path, []).append(_Piece(name, fragment))
+        for whole in opened.fragments:
+            shards.setdefault(paths[posixpath.basename(whole.path)], []).append((position, whole))
     instructions = _instructions(splits, selected, config)
-    fragments = [part for each in instructions for part in _cut(pieces[each.filename], each)]
+    fragments = [part for each in instructions for part in _cut(shards[each.filename], each)]
     schema = schema_of(features)
     if config.add_tfds_id:
         if ID_COLUMN in schema.names:
             raise ArgumentError(f"A feature is named {ID_COLUMN!r}, so add_tfds_id cannot be used.")
         schema = schema.append(pa.field(ID_COLUMN, pa.large_binary(), nullable=False))
-    source = Source.of(Slices(description, schema, formats, fragments))
+    source = Source.of(_Selection(description, schema, formats, fragments))
     return Selected(source, sum(each.take > 0 for each in instructions))
 
 
@@ -174,11 +168,9 @@ def _instructions(
     return shares
 
 
-def _cut(pieces: Sequence[_Piece], instruction: FileInstruction) -> Iterator[Fragment]:
-    for piece in pieces:
-        whole = piece.whole
-        start = max(whole.first_row, instruction.skip)
-        stop = min(whole.first_row + whole.num_rows, instruction.skip + instruction.take)
-        if start < stop:
-            num_bytes = whole.num_bytes * (stop - start) // whole.num_rows
-            yield Fragment(whole.path, start, stop - start, num_bytes, piece)
+def _cut(shard: Sequence[tuple[int, Fragment]], instruction: FileInstruction) -> Iterator[Fragment]:
+    """`shard` holds each of its fragments, after the position of its split."""
+    for position, whole in shard:
+        start = instruction.skip - whole.first_row
+        if rows := range(max(start, 0), min(start + instruction.take, whole.num_rows)):
+            yield part_of(position, whole, rows)

@@ -21,6 +21,7 @@ class CsvListsFormat(TextFiles):
     """With a TFMD Schema, Beam's launcher reads no file: workers find where the records lie."""
 
     logical_name = "csv"
+    reads_before_counting = subdivides_tasks = True
     # Called with the sizes of the records of each task that Beam reads.
     observe: Callable[[np.ndarray], None] | None = None
 
@@ -45,6 +46,7 @@ class CsvListsFormat(TextFiles):
                 extents.append((index, extent, len(rows)))
                 if self._types is None:
                     types = widest_types([types, self.decoder.infer(rows)])
+        self.is_counted = True
         return extents, types
 
     @property
@@ -72,6 +74,9 @@ class CsvListsFormat(TextFiles):
         if self.observe is not None:
             self.observe(text_lengths(raw_records(records)))
         yield self.decoder.decode(self.decoder.rows(records), schema)
+
+    def locate_in_task(self, task: tuple[int, Extent], row: int, column: str) -> tuple[str, None]:
+        return self._files[task[0]].name, None  # The rows of earlier extents are not counted.
 
     def read_raw(self, task: tuple[int, Extent]) -> list[bytes]:
         """Return the records of one task, blank ones too, without their line breaks."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tfxio_lite.coders.record_decoder import RecordDecoder
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.formats.tfrecord.files import RecordFiles, RecordTask, errors_in
+from tfxio_lite.formats.tfrecord.files import Extent, RecordFiles, RecordTask, errors_in
 from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.sources.contract import Format, Fragment
 
@@ -28,6 +28,8 @@ class RecordFormat(Format):
     logical_name: str
     physical_name: str
     observe: Callable[[np.ndarray], None] | None = None
+
+    reads_before_counting = subdivides_tasks = True
 
     @property
     def description(self) -> str:
@@ -52,6 +54,7 @@ class RecordFormat(Format):
             path = str(self._files.entries[extent.file].location)
             fragments.append(Fragment(path, first_row, rows, extent.size, extent))
             first_row += rows
+        self.is_counted = True
         return fragments
 
     @functools.cached_property
@@ -72,6 +75,11 @@ class RecordFormat(Format):
             if self.observe is not None:
                 self.observe(frames.record_sizes())
             yield self._decode(frames, columns)
+
+    def locate_in_task(self, task: RecordTask, row: int, column: str) -> tuple[str, int | None]:
+        file, first = (task.file, task.first_record) if isinstance(task, Extent) else (task, 0)
+        path = str(self._files.entries[file].location)
+        return path, first + row if self.decoder.one_row_a_record else None
 
     @property
     def _files(self) -> RecordFiles:

@@ -40,8 +40,8 @@ def first_batches(source: Source, rows: int) -> Iterator[pa.RecordBatch]:
     format = source.format
     for task in format.tasks() if rows else ():
         for part in format.subdivide(task):
-            for batch in format.read_task(part, source.columns):
-                yield source.described(batch.slice(0, rows))
+            for batch in source.read_task(part):
+                yield batch.slice(0, rows)
                 if (rows := rows - batch.num_rows) <= 0:
                     return
 

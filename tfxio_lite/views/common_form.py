@@ -1,10 +1,7 @@
-"""What zipped, concatenated and mixed sources have in common."""
+"""The one form of sources whose rows are to follow one another."""
 
 import dataclasses
-import functools
-import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,51 +15,11 @@ from tfxio_lite.arrow.types import (
 )
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.layout import Layout, Layouts
-from tfxio_lite.sources.contract import Format
 from tfxio_lite.sources.source import Source
-from tfxio_lite.storage.snapshots import Snapshot
-
-
-class CombinedFormat(Format):
-    """Rows drawn from other sources. `recipe` is whatever else decides them."""
-
-    _schema: pa.Schema
-    layouts: Layouts
-
-    def __init__(self, name: str, inputs: Sequence[Source], recipe: Any = None) -> None:
-        if not inputs:
-            raise ArgumentError(f"{name}_sources needs at least one source.")
-        self._name, self._inputs, self._recipe = name, list(inputs), recipe
-
-    @property
-    def description(self) -> str:
-        return f"{self._name}({', '.join(source.format.description for source in self._inputs)})"
-
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
-
-    @property
-    def snapshots(self) -> Sequence[Snapshot]:
-        return [snapshot for source in self._inputs for snapshot in source.format.snapshots]
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        parts = [self._name, self._recipe, [source.format.fingerprint for source in self._inputs]]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-    @property
-    def stored_bytes(self) -> int | None:
-        sizes = [source.format.stored_bytes for source in self._inputs]
-        return None if None in sizes else sum(size or 0 for size in sizes)
-
-    @property
-    def is_cheap_to_count(self) -> bool:
-        return all(source.format.is_cheap_to_count for source in self._inputs)
 
 
 def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
-    """Return the columns and tensors of sources whose rows are to follow one another."""
+    """Return the columns and tensors that hold the rows of all, or name what differs."""
     first = inputs[0]
     for position, other in enumerate(inputs[1:], 1):
         if difference := _difference(first, other):
@@ -127,8 +84,8 @@ def _difference(first: Source, other: Source) -> str | None:
                 f"tensor {name!r} is {_described(there)}, not {_described(here)}. Give both the "
                 "same tensors, with `columns=` or `defaults=`"
             )
-    for name in sorted(set(first.columns) ^ set(other.columns)):
-        return f"only one of them has the column {name!r}. Leave it out, with `columns=`"
+    if unshared := set(first.columns) ^ set(other.columns):
+        return f"only one of them has the column {min(unshared)!r}. Leave it out, with `columns=`"
     for field in first.schema:
         if _common_type([field.type, found := other.schema.field(field.name).type]) is None:
             return f"column {field.name!r} holds {found}, not {field.type}. Cast one of them"

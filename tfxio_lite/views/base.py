@@ -1,0 +1,224 @@
+"""The base of every format that is made from other sources, its parents.
+
+By default a view gives each parent's rows in turn, unchanged. A subclass says what differs:
+
+    other columns, row for row    `parent_columns` and `convert`        retyped.py, concat.py
+    a run of the rows             `fragments`, made by `part_of`        slice.py
+    the rows that pass a test     derive from `Filter`                  long_rows.py
+    rows from many fragments      derive from `Recut`                   zip.py, mix.py
+"""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import pyarrow as pa
+
+from tfxio_lite.errors import DataError
+from tfxio_lite.sources.contract import Format, Fragment, Task
+from tfxio_lite.sources.source import Source, placed
+from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.typing import Json
+
+
+class Origin(NamedTuple):
+    """The locator of a view's fragment: some rows of one fragment of one parent.
+
+    Attributes:
+        kept: a run of those rows, or a bit for each of them, from `np.packbits`.
+    """
+
+    parent: int
+    whole: Fragment
+    kept: range | bytes
+
+    def rows(self) -> np.ndarray:
+        if isinstance(self.kept, range):
+            return np.arange(self.kept.start, self.kept.stop)
+        return np.flatnonzero(np.unpackbits(np.frombuffer(self.kept, np.uint8)))
+
+
+class _ParentTask(NamedTuple):
+    parent: int
+    task: Task
+
+
+def part_of(parent: int, whole: Fragment, rows: range) -> Fragment:
+    """Return a view's fragment that holds a run of the rows of a parent's."""
+    size = whole.num_bytes * len(rows) // whole.num_rows
+    origin = Origin(parent, whole, rows)
+    return Fragment(whole.path, whole.first_row + rows.start, len(rows), size, origin)
+
+
+def call_text(kind: str, parents: Sequence[Source]) -> str:
+    """Return the description of a view that combines its parents."""
+    return f"{kind}({', '.join(parent.format.description for parent in parents)})"
+
+
+class View(Format):
+    """Forwards all of `Format` to its parents.
+
+    Attributes:
+        kind, recipe: with the parents, all that decides the rows. Saved states hold a digest of
+            their `repr`, so they are plain values and never change.
+        has_own_tasks: whether Beam's tasks are this view's fragments, for which the parents must
+            be counted. Otherwise they are the parents' tasks.
+    """
+
+    kind: str
+    recipe: Json = None
+    has_own_tasks = False
+
+    def __init__(
+        self,
+        parents: Sequence[Source],
+        schema: pa.Schema | None = None,
+        description: str | None = None,
+    ) -> None:
+        self.parents = list(parents)
+        first = parents[0]
+        self._schema = first.schema if schema is None else schema
+        self._description = first.format.description if description is None else description
+        if description is None:  # It goes by its parent's name, in telemetry too.
+            self.logical_name = first.format.logical_name
+            self.physical_name = first.format.physical_name
+
+    def parent_columns(self, columns: Sequence[str]) -> Sequence[str]:
+        """Return the parent's columns that these are made from."""
+        return columns
+
+    def convert(self, batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
+        """Make these columns, row for row, from their `parent_columns`.
+
+        A `DataError` gives its row in the batch. The view then names the file, and the row there.
+        """
+        return batch
+
+    def schema_of(self, columns: Sequence[str]) -> pa.Schema:
+        return pa.schema([self._schema.field(name) for name in columns])
+
+    @property
+    def description(self) -> str:
+        return self._description
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        parents = [parent.format.fingerprint for parent in self.parents]
+        return hashlib.sha256(repr([self.kind, self.recipe, parents]).encode()).hexdigest()
+
+    @property
+    def snapshots(self) -> Sequence[Snapshot]:
+        return [snapshot for parent in self.parents for snapshot in parent.format.snapshots]
+
+    @property
+    def stored_bytes(self) -> int | None:
+        sizes = [parent.format.stored_bytes for parent in self.parents]
+        return None if None in sizes else sum(size or 0 for size in sizes)
+
+    @property
+    def is_cheap_to_count(self) -> bool:
+        return all(parent.format.is_cheap_to_count for parent in self.parents)
+
+    # Fragments.
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        return [
+            part_of(position, whole, range(whole.num_rows))
+            for position, parent in enumerate(self.parents)
+            for whole in parent.fragments
+        ]
+
+    def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        position, whole, kept = fragment.locator
+        if not isinstance(kept, range):
+            return self.take(fragment, np.arange(fragment.num_rows), columns)
+        batch = self.parents[position].read(whole, self.parent_columns(columns))
+        return self._converted(batch.slice(kept.start, len(kept)), columns, fragment.locator, kept)
+
+    def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
+        origin = fragment.locator
+        parent, rows = self.parents[origin.parent], origin.rows()[rows]
+        batch = parent.take(origin.whole, rows, self.parent_columns(columns))
+        return self._converted(batch, columns, origin, rows)
+
+    def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
+        origin = fragment.locator
+        parent = self.parents[origin.parent]
+        row = int(origin.rows()[row])
+        return parent.format.locate(origin.whole, row, self._parent_column(parent, column))
+
+    def _converted(
+        self,
+        batch: pa.RecordBatch,
+        columns: Sequence[str],
+        origin: Origin,
+        rows: range | np.ndarray,
+    ) -> pa.RecordBatch:
+        try:
+            return self.convert(batch, columns)
+        except DataError as error:
+            parent, row = self.parents[origin.parent], int(rows[error.row or 0])
+            place = parent.format.locate(origin.whole, row, parent.column_of(error))
+            raise placed(error, *place) from error.__cause__
+
+    def _parent_column(self, parent: Source, column: str) -> str:
+        return next(iter(self.parent_columns([column]) or parent.columns))
+
+    # Beam's tasks.
+
+    @property
+    def reads_before_counting(self) -> bool:
+        formats = [parent.format for parent in self.parents]
+        return not self.has_own_tasks and all(
+            format.reads_before_counting or format.is_cheap_to_count for format in formats
+        )
+
+    @property
+    def subdivides_tasks(self) -> bool:
+        return not self.has_own_tasks and any(p.format.subdivides_tasks for p in self.parents)
+
+    def tasks(self) -> Sequence[Task]:
+        if self.has_own_tasks:
+            return super().tasks()
+        return [
+            _ParentTask(position, task)
+            for position, parent in enumerate(self.parents)
+            for task in parent.format.tasks()
+        ]
+
+    def subdivide(self, task: Task) -> Iterable[Task]:
+        if self.has_own_tasks:
+            return super().subdivide(task)
+        position, inner = cast(_ParentTask, task)
+        parts = self.parents[position].format.subdivide(inner)
+        return (_ParentTask(position, part) for part in parts)
+
+    def read_task(self, task: Task, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        if self.has_own_tasks:
+            yield from super().read_task(task, columns)
+            return
+        position, inner = cast(_ParentTask, task)
+        parent, rows_before = self.parents[position], 0
+        for batch in parent.read_task(inner, self.parent_columns(columns)):
+            try:
+                converted = self.convert(batch, columns)
+            except DataError as error:
+                in_task = rows_before + (error.row or 0)
+                place = parent.format.locate_in_task(inner, in_task, parent.column_of(error))
+                raise placed(error, *place) from error.__cause__
+            rows_before += batch.num_rows
+            yield converted
+
+    def locate_in_task(self, task: Task, row: int, column: str) -> tuple[str, int | None]:
+        if self.has_own_tasks:
+            return super().locate_in_task(task, row, column)
+        position, inner = cast(_ParentTask, task)
+        parent = self.parents[position]
+        return parent.format.locate_in_task(inner, row, self._parent_column(parent, column))
