@@ -103,9 +103,9 @@ def test_a_reader_keeps_its_snapshot_during_an_append(tmp_path):
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_reader_fails_clearly_during_an_overwrite(tmp_path, format):
     write_ids(tmp_path, [0, 1], rows_per_shard=1, format=format)
-    scan = tl.open_dataset(tmp_path)._source.scan()
-    first = next(scan)
+    source = tl.open_dataset(tmp_path)
+    first = source.take([0])
     write_ids(tmp_path, [2, 3], "overwrite", rows_per_shard=1, format=format)
     with pytest.raises(NotFoundError, match="part-000001.*overwritten"):
-        next(scan)
+        source.take([1])
     assert ids_of([first]) == [0]
