@@ -88,7 +88,7 @@ def test_a_schema_casts_exactly_or_fails(plain, tmp_path):
 
     assert opened("x", "FLOAT").take([0]).to_pydict() == {"x": [[0.1]]}
     with pytest.raises(ValueError, match=r"wide.parquet, tensor 'big', row 4.*does not fit"):
-        opened("big", "FLOAT").take([3])
+        opened("big", "FLOAT").take([3, 4])
     with pytest.raises(TypeError, match="'x' holds double, but the schema declares int64"):
         opened("x", "INT")
     with pytest.raises(KeyError, match="Did you mean 'big'"):
