@@ -7,12 +7,14 @@ conversion. If a release changes these names, a probe fails and the public ones 
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import tensorflow as tf
 
+_Result = TypeVar("_Result")
 
-def eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
+
+def eagerly(function: Callable[..., _Result], *arguments: object) -> _Result:
     """Run TensorFlow ops now, even while a graph is being built."""
     if tf.executing_eagerly():
         return function(*arguments)
@@ -25,7 +27,7 @@ def eagerly(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def public_ragged(values: Any, row_splits: tf.Tensor) -> tf.RaggedTensor:
+def public_ragged(values: tf.Tensor | tf.RaggedTensor, row_splits: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_row_splits(values, row_splits, validate=False)
 
 
@@ -36,7 +38,7 @@ def public_sparse(
     return tf.SparseTensor(indices, values, dense_shape)
 
 
-def _direct_ragged(values: Any, row_splits: tf.Tensor) -> tf.RaggedTensor:
+def _direct_ragged(values: tf.Tensor | tf.RaggedTensor, row_splits: tf.Tensor) -> tf.RaggedTensor:
     partition = object.__new__(tf.experimental.RowPartition)
     partition.__dict__.update(_EMPTY_PARTITION, _row_splits=row_splits)
     tensor = object.__new__(tf.RaggedTensor)
@@ -62,21 +64,23 @@ _EMPTY_PARTITION = dict.fromkeys(
 )
 
 
-def _same_state(direct: Any, public: Any) -> bool:
+def _same_state(direct: object, public: object) -> bool:
     if isinstance(public, (tf.RaggedTensor, tf.SparseTensor, tf.experimental.RowPartition)):
         ours, theirs = vars(direct), vars(public)
         return ours.keys() == theirs.keys() and all(_same_state(ours[k], theirs[k]) for k in ours)
     return direct is public or (isinstance(public, tf.TensorShape) and direct == public)
 
 
-def _checked(direct: Callable[..., Any], public: Callable[..., Any], *probe: Any) -> Any:
+def _checked(
+    direct: Callable[..., _Result], public: Callable[..., _Result], *probe: object
+) -> Callable[..., _Result]:
     try:
         return direct if _same_state(direct(*probe), public(*probe)) else public
     except (AttributeError, TypeError):
         return public
 
 
-def choose_constructors() -> tuple[Callable[..., Any], Callable[..., Any]]:
+def choose_constructors() -> tuple[Callable[..., tf.RaggedTensor], Callable[..., tf.SparseTensor]]:
     """Return the fastest correct ragged and sparse constructors. Call it in eager mode."""
     values, splits, indices, shape = (
         tf.constant(items, tf.int64) for items in ([7], [0, 1], [[0, 0]], [1, 1])

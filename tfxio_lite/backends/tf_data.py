@@ -8,7 +8,6 @@ import itertools
 import secrets
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +21,7 @@ from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.pieces import Piece, assemble, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
 from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.typing import Tensor
 
 _ENDLESS = np.iinfo(np.int64).max
 _as_is = tf.autograph.experimental.do_not_convert
@@ -44,7 +44,7 @@ class BlockFeed:
     """
 
     specs: Sequence[Spec]
-    structure: Callable[[Sequence[Any]], Any]
+    structure: Callable[[Sequence[Tensor]], object]
     begin: Callable[[Sequence[int]], Sequence[int]]
     blocks: Callable[[tuple[int, ...]], int | None]
     read: Callable[[tuple[int, ...], int], Sequence[Piece]]
@@ -73,7 +73,7 @@ def make_dataset(
             blocks = feed.blocks(tuple(run.tolist()))
             return np.int64(_ENDLESS if blocks is None else blocks)
 
-    def read(run: np.ndarray, index: np.ndarray) -> list[Any]:
+    def read(run: np.ndarray, index: np.ndarray) -> list[tf.Tensor | np.ndarray]:
         with GATE.passage():
             try:
                 return wire.send(feed.read(tuple(run.tolist()), int(index)))
@@ -101,7 +101,7 @@ def make_dataset(
     def number_batches(*block: tf.Tensor) -> tf.data.Dataset:
         return _numbered(block, batch_numbers(block[0]))
 
-    def cut(index: tf.Tensor, block: Sequence[tf.Tensor]) -> Any:
+    def cut(index: tf.Tensor, block: Sequence[tf.Tensor]) -> object:
         return feed.structure(_tensors(feed.specs, wire.receive(block, index)))
 
     # tf.data renames a map that it runs in parallel, and checkpoints name it: those of eager
@@ -120,7 +120,9 @@ def make_dataset(
     return dataset.prefetch(prefetch) if prefetch else dataset
 
 
-def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]) -> Any:
+def _watched(
+    numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]
+) -> tf.Tensor:
     """Return an array whose end tells of its iterator's, which tf.data does not report.
 
     TensorFlow wraps an aligned array without copying it, and lets go of it with the tensor.
@@ -130,7 +132,7 @@ def _watched(numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]],
     return array
 
 
-def _numbered(element: Any, numbers: tf.data.Dataset) -> tf.data.Dataset:
+def _numbered(element: object, numbers: tf.data.Dataset) -> tf.data.Dataset:
     return tf.data.Dataset.zip(numbers, tf.data.Dataset.from_tensors(element).repeat())
 
 
@@ -173,9 +175,9 @@ class _Wire:
                 parts.append((tf.int64, [None, len(array.shape)]))
         self.dtypes, self.shapes = map(list, zip(*parts, strict=True))
 
-    def send(self, pieces: Sequence[Piece]) -> list[Any]:
+    def send(self, pieces: Sequence[Piece]) -> list[tf.Tensor | np.ndarray]:
         bounds = np.stack([pieces[piece].bounds for piece in self._bounded], axis=1)
-        outputs: list[Any] = [np.hstack([bounds[:-1], bounds[1:]])[:, :, None]]
+        outputs: list[tf.Tensor | np.ndarray] = [np.hstack([bounds[:-1], bounds[1:]])[:, :, None]]
         for array, _, shapes in pieces:
             if isinstance(array, ByteStrings):
                 offsets, data = array.buffers()
@@ -187,7 +189,7 @@ class _Wire:
                 outputs.append(shapes)
         return outputs
 
-    def send_failure(self, error: BaseException) -> list[Any]:
+    def send_failure(self, error: BaseException) -> list[tf.Tensor | np.ndarray]:
         """Return a block that holds the error in place of its bounds, and nothing else."""
         empty = [
             np.array(b"", object)
@@ -241,7 +243,7 @@ def _varies(array: Spec) -> bool:
     return None in array.shape[1:]
 
 
-def _tensors(specs: Sequence[Spec], parts: Sequence[tf.Tensor]) -> list[Any]:
+def _tensors(specs: Sequence[Spec], parts: Sequence[tf.Tensor]) -> list[Tensor]:
     remaining = iter(parts)
     tensors = []
     for spec in specs:

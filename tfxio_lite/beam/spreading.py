@@ -1,7 +1,7 @@
 """Spread small descriptions of work over the workers, on any runner."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
 
@@ -10,6 +10,8 @@ _DASK_PARTITION_BYTES = 16 << 20
 # At least enough for the cores of one machine; at most what Dask's scheduler shuffles with ease.
 _DASK_PARTITIONS = (8, 1024)
 _DASK_DEFAULT_PARTITION_SIZE = 128
+
+_Task = TypeVar("_Task")
 
 
 def is_on_dask(pipeline: beam.Pipeline) -> bool:
@@ -29,8 +31,8 @@ class Spread(beam.PTransform):
 
     def __init__(
         self,
-        tasks: Sequence[Any],
-        subdivide: Callable[[Any], Iterable[Any]] | None = None,
+        tasks: Sequence[_Task],
+        subdivide: Callable[[_Task], Iterable[object]] | None = None,
         num_bytes: int | None = None,
     ) -> None:
         super().__init__()
@@ -53,7 +55,7 @@ class Spread(beam.PTransform):
 
 @beam.typehints.with_output_types(tuple[tuple[int, int], Any])
 class _Subdivide(beam.DoFn):
-    def __init__(self, subdivide: Callable[[Any], Iterable[Any]]) -> None:
+    def __init__(self, subdivide: Callable[[Any], Iterable[object]]) -> None:
         self._subdivide = subdivide
 
     def process(self, numbered: tuple[int, Any]) -> Iterator[Any]:
@@ -75,11 +77,11 @@ def _dask_fillers(pipeline: beam.Pipeline, num_bytes: int) -> int:
     return partitions * (options.partition_size or _DASK_DEFAULT_PARTITION_SIZE)
 
 
-def _whole(task: Any) -> Iterable[Any]:
+def _whole(task: _Task) -> Iterable[_Task]:
     return [task]
 
 
-def _nothing(_: Any) -> Iterable[Any]:
+def _nothing(_: object) -> Iterable[Any]:
     return ()
 
 

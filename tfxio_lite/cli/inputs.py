@@ -31,8 +31,8 @@ def _delimiter(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
 
-_SWITCH: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
-_LIST: dict[str, Any] = {"type": _names, "metavar": "A,B"}
+_SWITCH: dict[str, object] = {"action": argparse.BooleanOptionalAction}
+_LIST: dict[str, object] = {"type": _names, "metavar": "A,B"}
 # Each is the option of `open_dataset` that has the same name.
 _TEXT_OPTIONS: dict[str, dict[str, Any]] = {
     "encoding": {"help": "such as cp1252 (default: UTF-8, or what a byte order mark says)"},

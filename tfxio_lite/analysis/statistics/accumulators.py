@@ -196,7 +196,7 @@ class _FeatureSummary:
 
 def _describe_numbers(
     numbers: NumberSummary, is_integer: bool, feature: Feature
-) -> tuple[Any, list[str]]:
+) -> tuple[statistics_pb2.CommonStatistics, list[str]]:
     feature.type = Feature.INT if is_integer else Feature.FLOAT
     stats = feature.num_stats
     stats.mean = numbers.mean if numbers.count else np.nan
@@ -220,7 +220,9 @@ def _describe_numbers(
     return stats.common_stats, [] if numbers.is_exact else sampled
 
 
-def _describe_strings(strings: StringSummary, feature: Feature) -> tuple[Any, list[str]]:
+def _describe_strings(
+    strings: StringSummary, feature: Feature
+) -> tuple[statistics_pb2.CommonStatistics, list[str]]:
     sizes, sampled = strings.sizes, ["unique"]
     if 2 * strings.invalid_utf8 > sizes.count:
         feature.type, stats = Feature.BYTES, feature.bytes_stats

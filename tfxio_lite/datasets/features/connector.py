@@ -121,7 +121,7 @@ def is_numeric(info: TensorInfo) -> bool:
     return np.dtype(info.np_dtype).kind in "iuf"
 
 
-def map_leaves(function: Callable[..., object], tree: Any, *others: Any) -> Any:
+def map_leaves(function: Callable[..., object], tree: object, *others: Any) -> Any:
     """Apply a function to what nested dicts of one structure hold."""
     if not isinstance(tree, Mapping):
         return function(tree, *others)
@@ -180,7 +180,7 @@ class FeatureConnector(abc.ABC):
         """TensorFlow's dtypes, as in TFDS. `np_dtype` does not load TensorFlow."""
         return self.tf_dtype
 
-    def get_tensor_spec(self) -> Any:
+    def get_tensor_spec(self) -> "Nested[tf.TypeSpec]":
         return map_leaves(TensorInfo.to_tensor_spec, self.get_tensor_info())
 
     def _shown_details(self) -> str:
