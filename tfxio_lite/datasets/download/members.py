@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 from tfxio_lite.datasets.download import stopping
 from tfxio_lite.datasets.download.links import Member, Tree, inside, is_hidden
 
-_BLOCK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 _MAX_LINK_BYTES = 4096
 
 Files = Iterator[tuple[str, IO[bytes]]]
@@ -118,10 +118,10 @@ def _require_end(archive: tarfile.TarFile, origin: str) -> None:
     archive.fileobj.seek(end)
     # The marker is two blocks of zeros. One alone is a header that was wiped.
     has_more_members, has_junk = any(archive.fileobj.read(tarfile.BLOCKSIZE)), False
-    while not has_more_members and (block := archive.fileobj.read(_BLOCK_BYTES)):
+    while not has_more_members and (chunk := archive.fileobj.read(_CHUNK_BYTES)):
         stopping.check()
-        has_more_members = b"ustar" in block
-        has_junk = has_junk or block.count(0) < len(block)
+        has_more_members = b"ustar" in chunk
+        has_junk = has_junk or chunk.count(0) < len(chunk)
     if has_more_members:
         raise tarfile.ReadError(
             f"it goes on after an end marker at byte {archive.offset:,}, so it is damaged there, "

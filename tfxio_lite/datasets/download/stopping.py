@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 # How long stopped jobs get to remove their drafts. One that is still connecting takes longer.
 _TIDYING_SECONDS = 1.0
-_BLOCK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 class _Stopped(BaseException):
@@ -49,9 +49,9 @@ def pause(seconds: float) -> None:
 
 def copy(source: IO[bytes], sink: IO[bytes]) -> None:
     """Copy a file, unless this job is stopped first."""
-    while block := source.read(_BLOCK_BYTES):
+    while chunk := source.read(_CHUNK_BYTES):
         check()
-        sink.write(block)
+        sink.write(chunk)
 
 
 @contextlib.contextmanager
