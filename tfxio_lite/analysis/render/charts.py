@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram, NamedTuple
+from tensorflow_metadata.proto.v0.statistics_pb2 import Histogram
 
 from tfxio_lite.sources.display.tables import (
     escape,
