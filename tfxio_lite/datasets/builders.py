@@ -294,7 +294,8 @@ class DatasetBuilder(abc.ABC):
         if self._has_custom_config:
             raise ArgumentError(
                 f"{problem} Give the config another name or version, or {rebuild}. To read the "
-                "data as it is, pass only the config's name."
+                "data as it is, pass only the config's name. Declare a setting that does not "
+                "change the rows with dataclasses.field(compare=False)."
             )
         # As with changed features: the builder's code is what VERSION answers for.
         warnings.warn(

@@ -41,7 +41,7 @@ class ImageCodec:
         shape: (height, width, channels), with None for what varies.
         dtype: uint8, uint16 or, for arrays of one channel, float32.
         format: "png", or the lossy "jpeg", for images that must be encoded.
-        use_colormap: with one channel, an image that has a palette is stored as its indices.
+        use_colormap: with one channel, the image is a mask, whose classes are stored exactly.
     """
 
     shape: Shape
@@ -60,6 +60,10 @@ class ImageCodec:
             )
         if self.dtype.name not in _DTYPES[self.format]:
             raise unknown_name(f"{self.format} dtype", self.dtype.name, _DTYPES[self.format])
+
+    @property
+    def _is_mask(self) -> bool:
+        return self.use_colormap and self.shape[-1] == 1
 
     def encode_array(self, array: np.ndarray) -> bytes:
         pillow, pixels = _pillow(), self._pixels(array)
@@ -124,9 +128,8 @@ class ImageCodec:
     def _encoded(self, image: "PillowImage", data: bytes | None) -> bytes:
         """Return what to store for a Pillow image. `data` is the file that it was opened from."""
         self._require_size(image)
-        if image.mode == "P" and self.shape[-1] == 1 and self.use_colormap:
-            indices = _pillow().fromarray(np.asarray(image))
-            return self._saved(indices, "png")
+        if self._is_mask and image.mode in ("P", "1"):
+            return self._saved(_pillow().fromarray(np.asarray(image).astype(np.uint8)))
         if image.mode == "P" and self.shape[-1] in (1, 2) and _shows_colours(image):
             warnings.warn(
                 "An image with a palette of colours reads as their brightness. For a mask's "
@@ -134,15 +137,19 @@ class ImageCodec:
                 "brightness, yield image.convert('L').",
                 stacklevel=4,
             )
-        if data is not None and self._decodes(image, data):
-            return data
-        if _loses_bits(image):
+        kept = data if data is not None and self._decodes(image, data) else None
+        if kept is None and _loses_bits(image):
             raise DataError(
                 "it has 16 bits in each of several channels, of which Pillow reads only 8. To "
                 "keep them, declare uint16 and its channels, and yield a PNG file or an array. To "
                 "lose them, yield image.convert('RGB')."
             )
-        return self._saved(image)
+        if self._is_mask and _has_colours(image):
+            raise DataError(
+                "it is a mask in colour with no palette, so nothing numbers its classes. Yield an "
+                "array of the classes, or declare three channels."
+            )
+        return kept or self._saved(image)
 
     def _decodes(self, image: "PillowImage", data: bytes) -> bool:
         """Return whether TensorFlow gives this file's true pixels, in the declared channels."""
@@ -194,10 +201,10 @@ class ImageCodec:
             return np.dstack([pixels, np.full_like(pixels, _OPAQUE)])
         return pixels
 
-    def _saved(self, image: "PillowImage", kind: str | None = None) -> bytes:
+    def _saved(self, image: "PillowImage") -> bytes:
         if self.dtype == np.uint16:
             return encode_wide_png(self._widened(image))
-        modes = self._modes(kind := kind or self.format)
+        modes = self._modes(kind := "png" if self._is_mask else self.format)
         if image.mode.startswith(("I", "F")):
             image = _pillow().fromarray(self._narrowed(image))
         if image.mode not in modes:
@@ -205,6 +212,10 @@ class ImageCodec:
         file = io.BytesIO()
         image.save(file, kind, quality=_JPEG_QUALITY)
         return file.getvalue()
+
+
+def _has_colours(image: "PillowImage") -> bool:
+    return len(image.getbands()) > 2 and bool(np.ptp(np.asarray(image.convert("RGB")), -1).any())
 
 
 def _shows_colours(image: "PillowImage") -> bool:

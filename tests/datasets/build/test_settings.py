@@ -1,5 +1,6 @@
 """A config whose settings differ from those that its data was prepared with."""
 
+import argparse
 import dataclasses
 import json
 import logging
@@ -7,6 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import tfxio_lite as tl
@@ -79,6 +81,19 @@ class Tokenizer:
     def __init__(self, size):
         self.size, self._cache, self.log = size, object(), logging.getLogger(f"n{id(self)}")
 
+    def split(self):
+        return self.size
+
+
+class Private:
+    def __init__(self, size):
+        self._size = size
+
+
+def long_frame(n):
+    pandas = pytest.importorskip("pandas", reason="needs pandas")
+    return pandas.DataFrame({"a": [0] * 50 + [n] + [0] * 50})
+
 
 @pytest.mark.parametrize(
     "make",
@@ -93,9 +108,25 @@ class Tokenizer:
         lambda n: tfds.core.Version(f"{n}.0.0"),
         lambda n: [object(), (int, float)[n - 1]],
         Tokenizer,
+        Private,
+        long_frame,
+        lambda n: Tokenizer(n).split,
+        lambda n: argparse.Namespace(a=argparse.Namespace(n=n)),
+        lambda n: pa.array([0] * 50 + [n] + [0] * 50),
+        lambda n: dict.fromkeys(["ab", "ba"][n - 1]),
     ],
 )
 def test_equal_values_have_one_digest_and_others_another(make):
     configs = [StepConfig(name="mine", step=make(n)) for n in (1, 1, 2)]
     first, same, other = map(settings_of, configs)
     assert first == same != other
+
+
+def test_what_does_not_change_the_rows_is_not_compared():
+    @dataclasses.dataclass
+    class Config(tfds.core.BuilderConfig):
+        rate: float = 1
+        scratch: str = dataclasses.field(default="a", compare=False)
+
+    assert settings_of(Config(name="c")) == settings_of(Config(name="c", rate=1.0, scratch="b"))
+    assert settings_of(Config(name="c")) != settings_of(Config(name="c", rate=1.5))

@@ -312,6 +312,16 @@ class TestImages:
         mask.putpalette([9, 9, 9, 8, 8, 8, 7, 7, 7, 255, 0, 0])
         assert self.read(self.file_of(mask), 1) == [[[9], [8], [7]]]
 
+    def test_a_mask_without_a_palette_keeps_its_classes_or_is_refused(self):
+        bits = self.pillow.fromarray(np.array([[False, True]]))
+        assert self.read(self.file_of(bits), 1, use_colormap=True) == [[[0], [1]]]
+        classes = np.uint8([[[0], [1], [20]]])
+        grey = self.pillow.fromarray(classes[..., 0])
+        for mask in (classes, grey, grey.convert("RGB")):
+            assert self.read(mask, 1, use_colormap=True, encoding_format="jpeg") == classes.tolist()
+        with pytest.raises(tl.Error, match="mask in colour"):
+            self.read(self.file_of(self.pillow.new("RGB", (1, 1), "red")), 1, use_colormap=True)
+
     @pytest.mark.parametrize(("dtype", "opaque"), [(np.uint8, 255), (np.uint16, 65535)])
     def test_samples_keep_their_numbers_at_either_depth(self, dtype, opaque):
         narrow, wide = (self.pillow.fromarray(np.full((1, 1), 7, t)) for t in (np.uint8, np.uint16))

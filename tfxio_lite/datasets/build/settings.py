@@ -7,6 +7,7 @@ import decimal
 import enum
 import functools
 import hashlib
+import logging
 import numbers
 import os
 import pathlib
@@ -15,6 +16,7 @@ import types
 from collections.abc import Mapping, Set
 
 import numpy as np
+import pyarrow as pa
 
 from tfxio_lite.datasets.configs import BuilderConfig
 
@@ -25,13 +27,18 @@ _UNSET = ["unset"]
 _DESCRIPTIVE = frozenset(field.name for field in dataclasses.fields(BuilderConfig))
 _TOLD_BY_REPR = (str, bytes, range, slice, enum.Enum, decimal.Decimal, numbers.Number)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
+_ARROW_DATA = (pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table)
+# Objects within objects lead on to the whole program, so only so many levels are compared.
+_OBJECT_DEPTH = 3
 
 
 def settings_of(config: BuilderConfig | None) -> Settings:
     """Digests, not values, since a setting may be large or be a secret."""
     own = {} if config is None else _attributes(config)
     return {
-        name: [hashlib.sha256(ascii(_plain(value, (id(config),), False)).encode()).hexdigest()]
+        name: [
+            hashlib.sha256(ascii(_plain(value, (id(config),), _OBJECT_DEPTH)).encode()).hexdigest()
+        ]
         for name, value in own.items()
         if name not in _DESCRIPTIVE
     }
@@ -64,22 +71,30 @@ def _attributes(value: object) -> dict[str, object]:
         if isinstance(member, types.MemberDescriptorType) and "__slots__" in vars(base)
     ]
     found = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    exempt = {field.name for field in fields if not field.compare}
     return {
-        name: item
-        for name, item in found.items()
+        name: found[name]
+        for name in sorted(found.keys() - exempt)
         if not isinstance(getattr(kind, name, None), functools.cached_property)
     }
 
 
-def _plain(value: object, outer: tuple[int, ...], is_in_object: bool) -> object:
+def _plain(value: object, outer: tuple[int, ...], depth: int) -> object:
     """Return a form whose `repr` is the same in every process. `outer` holds what contains it."""
     if id(value) in outer:
         return "itself"
-    inner = functools.partial(_plain, outer=(*outer, id(value)), is_in_object=is_in_object)
+    inner = functools.partial(_plain, outer=(*outer, id(value)), depth=depth)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, np.ndarray | np.generic):
-        return repr(float(value)) if isinstance(value, np.floating) else inner(value.tolist())
+        return inner(float(value) if isinstance(value, np.floating) else value.tolist())
+    if isinstance(value, float) and value.is_integer():
+        return repr(int(value))
+    if isinstance(value, _ARROW_DATA):  # Their `repr`, like pandas', leaves out the middle.
+        return inner(value.to_pylist())
+    if type(value).__module__.startswith("pandas") and hasattr(value, "to_csv"):
+        return value.to_csv()
     if isinstance(value, pathlib.PurePath):
         return repr(os.fspath(value))
     if isinstance(value, np.dtype):
@@ -93,15 +108,17 @@ def _plain(value: object, outer: tuple[int, ...], is_in_object: bool) -> object:
     if isinstance(value, Set):
         return sorted(ascii(inner(item)) for item in value)
     if isinstance(value, Mapping):
-        return sorted(ascii(inner(item)) for item in value.items())
+        return [inner(item) for item in value.items()]  # Their order may number classes.
+    if isinstance(value, types.MethodType):
+        return inner([value.__func__, value.__self__])
     if isinstance(value, functools.partial):
         return inner([value.func, value.args, value.keywords])
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return type(value).__qualname__, inner(_attributes(value))
     name = getattr(value, "__name__", None)
-    # Objects within objects lead on to the whole program, as a logger's manager does.
-    if not is_in_object and (isinstance(value, types.FunctionType) or name is None):
-        return name or type(value).__qualname__, inner(_state(value), is_in_object=True)
+    has_state = isinstance(value, types.FunctionType) or name is None
+    if depth and has_state and not isinstance(value, logging.Logger):
+        return name or type(value).__qualname__, inner(_state(value), depth=depth - 1)
     return name if isinstance(name, str) else type(value).__qualname__
 
 
@@ -117,7 +134,10 @@ def _state(value: object) -> list[object]:
             with contextlib.suppress(ValueError):  # It is not set yet.
                 enclosed.append(cell.cell_contents)
         return [constants, value.__code__.co_names, value.__defaults__, enclosed]
-    # Private attributes hold caches and connections. An object with no others may show its state.
-    if public := {name: item for name, item in _attributes(value).items() if name[:1] != "_"}:
+    # Private attributes often hold caches and connections, so they are the last resort.
+    attributes = _attributes(value)
+    if public := {name: item for name, item in attributes.items() if name[:1] != "_"}:
         return [public]
+    if type(value).__repr__ is object.__repr__:
+        return [attributes]
     return [re.sub(r"0x[0-9a-fA-F]+", "", repr(value))]

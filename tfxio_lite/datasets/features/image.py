@@ -27,7 +27,8 @@ class Image(FeatureConnector):
         dtype: uint8, uint16 or, for arrays of one channel, float32.
         encoding_format: "png", or the lossy "jpeg", for images that must be encoded.
         use_colormap: the image is a mask of classes. With one channel, an image that has a
-            palette then reads as the palette's indices, not as the brightness of its colours.
+            palette then reads as the palette's indices, not as the brightness of its colours. A
+            1-bit image reads as 0 and 1, one in colour is an error, and none is saved as JPEG.
         doc: a description.
 
     >>> Image(shape=(28, 28, 1)).encode_example(np.zeros((28, 28, 1), np.uint8))[1:4]
