@@ -86,7 +86,7 @@ def test_links_give_their_files_in_place(extracted, mode):
     expected = {"train/a": b"a", "train/in/b": b"b", "v2/a": b"a", "v2/in/b": b"b"}
     expected |= {"hard": b"a", "far": b"a"}
     assert contents(tar_of(members, mode)) == list(expected.items())
-    assert extracted("x.tar", tar_of(members, mode)) == expected
+    assert extracted("x.tar", tar_of(members, mode)) == expected | {".store/b": b"b"}
 
 
 def test_a_link_in_a_zip_is_not_its_targets_name():
@@ -127,10 +127,10 @@ def test_links_and_inner_tars_do_not_inflate_an_archive_again_and_again():
 
 
 @pytest.mark.parametrize(("name", "pack"), [("x.zip", zip_of), ("x.tgz", tar_of)])
-def test_hidden_members_are_left_out(extracted, name, pack):
+def test_hidden_members_are_extracted_but_not_yielded(extracted, name, pack):
     hidden = ["in/.DS_Store", "__MACOSX/in/._a", ".git/HEAD", "in/a~"]
     data = pack({"./in/a": b"a"} | dict.fromkeys(hidden, b""))
-    assert extracted(name, data) == {"in/a": b"a"}
+    assert extracted(name, data) == {"in/a": b"a"} | dict.fromkeys(hidden, b"")
     assert contents(data, ZIP if pack is zip_of else TAR) == [("in/a", b"a")]
 
 
@@ -155,7 +155,12 @@ def test_open_files_of_any_kind(tmp_path):
     ((_, named),) = download.iter_archive(file := io.BytesIO(outer), TAR)
     assert {name: member.read() for name, member in manager.iter_archive(named)} == FILES
     assert not file.closed
-    with pytest.raises(tl.Error, match="Pass an ExtractMethod"):
+    with pytest.raises(tl.Error, match="Pass an ExtractMethod.*Resource"):
         next(manager.iter_archive(file))
     with pytest.raises(tl.Error, match="mode 'rb'"):
         next(download.iter_archive(io.StringIO(), TAR))
+
+
+def test_a_tar_without_its_end_marker_names_the_way_round(extracted):
+    with pytest.raises(download.ExtractError, match="end marker.*manual_dir"):
+        extracted("x.tar", WHOLE[:4096])

@@ -398,3 +398,66 @@ def test_an_object_that_was_replaced_is_copied_again(manager, store):
         assert path.read_bytes() == data
     copied = path.stat().st_ino
     assert manager().download(store.uri("a.csv")).stat().st_ino == copied
+
+
+def test_a_file_that_is_declared_as_gzip_keeps_its_compression(server, manager):
+    url = server.serve("get", answer(body=gzip.compress(b"7"), Content_Encoding="gzip"))
+    resource = download.Resource(url=url, extract_method=download.ExtractMethod.GZIP)
+    assert manager().download_and_extract(resource).read_bytes() == b"7"
+
+
+def test_a_part_of_the_file_is_refused(server, manager):
+    packed = zlib.compress(data := bytes(range(256)) * 20)
+    for part in (
+        answer(body=packed[:-20], Content_Encoding="deflate"),
+        answer(body=b"ab", Content_Range="bytes 0-1/10"),
+    ):
+        with pytest.raises(download.DownloadError, match="cut short|only bytes 0-1/10"):
+            manager().download(server.serve("a.bin", part))
+    bare = answer(body=packed[2:-4], Content_Encoding="deflate")
+    whole = answer(body=data, Content_Range="bytes 0-5119/5120")
+    paths = manager().download([server.serve("b", bare), server.serve("c", whole)])
+    assert [path.read_bytes() for path in paths] == [data] * 2
+
+
+def test_a_page_is_told_by_its_type_and_its_start(server, manager):
+    for kind, body in {"csv": b"<html>x</html>,1\n", "html": b"a,1\n"}.items():
+        url = server.serve(f"{kind}.csv", answer(body=body, Content_Type=f"text/{kind}"))
+        assert manager().download(url).read_bytes() == body
+    page = answer(body=b"<!-- Sign in -->\n<html>", Content_Type="text/html")
+    for url in (
+        server.serve("c.csv", page),
+        server.serve("x.txt", answer(302, Location=server.serve("login", page))),
+        server.serve("get.php", answer(302, Location=server.serve("real.zip", page))),
+    ):
+        with pytest.raises(download.DownloadError, match="web page"):
+            manager().download(url)
+
+
+def test_a_given_name_that_tells_nothing_yields_to_the_address(server, manager):
+    def fetched(name, given, body):
+        file = answer(body=body, Content_Disposition=f"attachment; filename={given}")
+        return manager().download_and_extract(server.serve(name, file))
+
+    assert files_in(fetched("x.tar.gz", "data-v1.2", tar_of(MEMBERS))) == list(MEMBERS)
+    assert fetched("y.csv.gz", "y.csv", b"a").read_bytes() == b"a"
+
+
+def test_tokens_are_not_registered_but_tell_files_apart(server, manager, tmp_path):
+    urls = [server.serve(f"a?auth=hush{n}", b"%d" % n) for n in range(2)]
+    for url in urls:
+        listing = tmp_path / "checksums.tsv"
+        manager(register_checksums=True, register_checksums_path=listing).download(url)
+    assert "hush" not in listing.read_text()
+    infos = download.checksums.read_checksums(listing)
+    paths = manager(url_infos=infos, force_checksums_validation=True).download(urls)
+    assert [path.read_bytes() for path in paths] == [b"0", b"1"]
+
+
+def test_a_download_is_extracted_once_for_each_content(server, manager):
+    url = server.serve("x.zip", zip_of(MEMBERS))
+    first = manager().download_and_extract(url)
+    os.utime(manager().download(url), (0, 0))
+    assert manager().download_and_extract(url) == first
+    server.serve("x.zip", zip_of({"c": b""}))
+    assert files_in(manager(force_download=True).download_and_extract(url)) == ["c"]

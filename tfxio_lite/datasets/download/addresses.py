@@ -1,5 +1,6 @@
 """What may be shown of a URL, and the name that its file gets."""
 
+import hashlib
 import re
 import urllib.parse
 from collections.abc import Iterable
@@ -9,10 +10,8 @@ from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 # A password with a bare /, ? or # in it. What follows the colon is then no port.
 _UNQUOTED_LOGIN = re.compile(r"(?<=://)[^/?#:\[]*:(?!\d*[/?#]).*@", re.DOTALL)
-_SECRET_PARAMETER = re.compile(
-    r"([?&][\w-]*(?:pass|password|passwd|pwd|token|secret|sig|signature|key|credential)=)[^&#\s]*",
-    re.IGNORECASE,
-)
+_SECRET_NAMES = "pass|password|passwd|pwd|token|secret|sig|signature|key|credential|auth"
+_SECRET_PARAMETER = re.compile(rf"([?&][\w-]*(?:{_SECRET_NAMES})=)([^&#\s]*)", re.IGNORECASE)
 _NAME_CHARACTERS = 120
 
 
@@ -37,6 +36,18 @@ def without_login(url: str) -> str:
 def shown(text: str) -> str:
     """Return a URL, or text that quotes one, with no password or token."""
     return _SECRET_PARAMETER.sub(r"\1***", without_login(text))
+
+
+def listed(url: str) -> str:
+    """Return a URL for `checksums.tsv`. A token may choose the file, so a short digest stays."""
+
+    def masked(parameter: re.Match[str]) -> str:
+        name, value = parameter.groups()
+        if value.startswith("***"):
+            return parameter[0]
+        return f"{name}***{hashlib.sha256(value.encode()).hexdigest()[:8]}"
+
+    return _SECRET_PARAMETER.sub(masked, without_login(url))
 
 
 def name_in(url: str) -> str:

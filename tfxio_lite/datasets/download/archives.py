@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from tfxio_lite.datasets.download import members, stopping
+from tfxio_lite.datasets.download.links import Skips, is_hidden_member
 from tfxio_lite.datasets.errors import ExtractError
 from tfxio_lite.errors import ArgumentError, Error, NotFoundError
 from tfxio_lite.typing import PathText
@@ -98,18 +99,18 @@ def iter_archive(
     """
     archive = _OpenArchive(path, method)
     with _reading(archive.origin):
-        for name, file in archive.files():
+        for name, file in archive.files(skips=is_hidden_member):
             member = _MemberFile(archive, file, name)
             yield name, io.BufferedReader(member, _MEMBER_BUFFER_BYTES)
 
 
 def extract(path: Path, method: ExtractMethod, target: Path) -> None:
-    """Create `target`: a folder of the members, or the one file that was compressed."""
+    """Create `target`: a folder of all the members, or the one file that was compressed."""
     archive = _OpenArchive(path, method)
     with archive.cleanup, _reading(archive.origin):
         if method not in _SINGLE_FILE:
             target.mkdir()
-        for name, member in archive.files():
+        for name, member in archive.files(skips=lambda name: False):
             file = target / name
             if not file.resolve().is_relative_to(target.resolve()):
                 raise ExtractError(f"{path} has a member that lies outside its folder: {name!r}.")
@@ -132,12 +133,13 @@ class _OpenArchive:
             raise ArgumentError(f"Cannot read {self.origin} as text. Open it with mode 'rb'.")
         if is_open and method is None and self._method is ExtractMethod.NO_EXTRACT:
             raise ArgumentError(
-                f"Cannot tell what kind of archive {self.origin} is. Pass an ExtractMethod."
+                f"Cannot tell what kind of archive {self.origin} is. Pass an ExtractMethod, or "
+                "give a download manager Resource(path=file, extract_method=...)."
             )
         self.cleanup = contextlib.ExitStack()
         weakref.finalize(self, self.cleanup.close)
 
-    def files(self) -> members.Files:
+    def files(self, skips: Skips) -> members.Files:
         file = self._seekable_file()
         if self._method is ExtractMethod.NO_EXTRACT:
             yield "", file
@@ -147,9 +149,9 @@ class _OpenArchive:
             file.seek(0)
             yield "", _SINGLE_FILE[self._method](file, "rb")
         elif self._method is ExtractMethod.ZIP:
-            yield from members.zip_files(file, self.origin, self.cleanup)
+            yield from members.zip_files(file, self.origin, self.cleanup, skips)
         else:
-            yield from members.tar_files(file, self.origin, self.cleanup)
+            yield from members.tar_files(file, self.origin, self.cleanup, skips)
 
     def _seekable_file(self) -> IO[bytes]:
         """Return a file in which the archive starts at 0, to which decompressors rewind."""

@@ -15,7 +15,7 @@ from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.locks import exclusive
 from tfxio_lite.storage.filesystems.replacing import publish, replace_file
 
-_RECORD_NAME, _DRAFT_NAME = "_download.json", "_incomplete"
+_RECORD_NAME, DRAFT_NAME = "_download.json", "_incomplete"
 # A record's stamp says which state of the source was copied. A URL is taken never to change.
 _WEB_STAMP = "status 200"
 _ARCHIVE_MAGICS = (b"\x1f\x8b", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
@@ -27,7 +27,7 @@ class Cache:
     force: bool
     verify_ssl: bool
 
-    def get(self, url: str, expected: UrlInfo | None) -> tuple[Path, UrlInfo]:
+    def get(self, url: str, expected: UrlInfo | None, is_gzip: bool) -> tuple[Path, UrlInfo]:
         """Return the cached file, having fetched it if it is missing, damaged or out of date."""
         source = None if addresses.is_web(url) else resolve(url)
         folder = self.folder / digest(source.path if source and source.is_local else url)
@@ -40,12 +40,23 @@ class Cache:
                 return _copy(source, draft)
             from tfxio_lite.datasets.download.fetching import fetch  # requests is slow to import.
 
-            return fetch(url, draft, self.verify_ssl, has_checksum=expected is not None)
+            return fetch(
+                url, draft, self.verify_ssl, has_checksum=expected is not None, is_gzip=is_gzip
+            )
 
         with exclusive(resolve(folder)), resolve(folder).errors("download to"):
             if not self.force and (known := _reusable(folder, source, stamp, expected)):
                 return known
             return _publish(folder, url, stamp, expected, write)
+
+    def checksum_of(self, path: Path) -> str | None:
+        """Return the recorded checksum, if this is one of the cache's files."""
+        if path.parent.parent == self.folder:
+            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+                known = UrlInfo(*json.loads((path.parent / _RECORD_NAME).read_bytes())["file"])
+                if (known.filename, known.size) == (path.name, path.stat().st_size):
+                    return known.checksum
+        return None
 
 
 def digest(text: str) -> str:
@@ -103,7 +114,7 @@ def _publish(
     expected: UrlInfo | None,
     write: Callable[[Path], str],
 ) -> tuple[Path, UrlInfo]:
-    draft = folder / _DRAFT_NAME
+    draft = folder / DRAFT_NAME
     try:
         name = addresses.safe_name(write(draft))
         found = checksums.info_of(draft, name)

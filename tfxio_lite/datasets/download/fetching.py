@@ -7,6 +7,7 @@ import ftplib
 import gzip
 import io
 import os
+import re
 import ssl
 import urllib.parse
 import zlib
@@ -63,10 +64,33 @@ class _Retry(urllib3.Retry):
         return 0
 
 
-def fetch(url: str, target: Path, verify_ssl: bool, has_checksum: bool) -> str:
+class _Inflated(io.RawIOBase):
+    """Undoes `deflate`. Unlike urllib3's decoder, it notices a stream that is cut."""
+
+    def __init__(self, body: io.BufferedReader) -> None:
+        has_header = int.from_bytes(body.peek()[:1]) & 0x0F == zlib.DEFLATED  # Some send none.
+        self._body = body
+        self._stream = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        while not self._stream.eof:
+            packed = self._stream.unconsumed_tail or self._body.read(_BLOCK_BYTES)
+            if data := self._stream.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not self._stream.eof:
+                raise EOFError("its compressed body is cut short")
+        return 0
+
+
+def fetch(url: str, target: Path, verify_ssl: bool, has_checksum: bool, is_gzip: bool) -> str:
     """Write the file, and return the name that it has at its source.
 
     With `has_checksum`, the caller can tell a web page from the file, so none is refused here.
+    `is_gzip` says that the file is compressed with gzip, whatever its name.
     """
     if addresses.has_unquoted_password(url):
         raise DownloadError(
@@ -77,7 +101,7 @@ def fetch(url: str, target: Path, verify_ssl: bool, has_checksum: bool) -> str:
     with _session() as session:
         while True:
             try:
-                return _attempt(session, url, target, _trusted(verify_ssl), has_checksum)
+                return _attempt(session, url, target, _trusted(verify_ssl), has_checksum, is_gzip)
             except _BROKEN_TRANSFER as error:
                 stopping.check()
                 if (pause := next(pauses, None)) is None:
@@ -107,23 +131,28 @@ def _trusted(verify_ssl: bool) -> bool | str:
 
 
 def _attempt(
-    session: requests.Session, url: str, target: Path, verify: bool | str, has_checksum: bool
+    session: requests.Session,
+    url: str,
+    target: Path,
+    verify: bool | str,
+    has_checksum: bool,
+    is_gzip: bool,
 ) -> str:
     address = url
     for is_confirmed in (False, True):
         with _answer(session, address, verify) as response:
             name = _name_of(response)
-            body = _decoded(response, name)
+            body = _decoded(response, is_gzip or name.lower().endswith((".gz", ".tgz")))
             start = body.read(_BLOCK_BYTES)
             is_attached = response.headers.get("Content-Disposition", "").startswith("attachment")
-            if pages.is_page(start) and not is_attached:
+            if pages.is_page(start, response.headers.get("Content-Type", "")) and not is_attached:
                 confirmed = pages.confirmed_url(start, response.url)
                 if confirmed and not is_confirmed:
                     address = confirmed
                     continue
                 if confirmed:
                     break
-                if not has_checksum and (objection := pages.objection(start, url)):
+                if not has_checksum and (objection := pages.objection(start, url, name)):
                     raise _NotTheFileError(objection)
             _save(response, start, body, target, name)
             return name
@@ -148,6 +177,9 @@ def _answer(session: requests.Session, url: str, verify: bool | str) -> Iterator
             wait = response.headers.get("Retry-After")
             advice = f", with Retry-After {wait!r:.40}" if wait else ""
             raise _NotTheFileError(f"the HTTP status is {response.status_code}, not 200{advice}")
+        part = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", ""))
+        if part and int(part[2]) + 1 - int(part[1]) < int(part[3]):
+            raise _NotTheFileError(f"the server sent only {part[0]}")
         yield response
 
 
@@ -155,23 +187,25 @@ def _name_of(response: requests.Response) -> str:
     headers = email.message.Message()
     headers["Content-Disposition"] = response.headers.get("Content-Disposition", "")
     given = headers.get_filename() or ""
-    if "." in given:
+    if pages.names_data(given):
         return given
     names = [addresses.name_in(step.url) for step in (*response.history, response)]
     return addresses.best_name([given, *names] if given else names)
 
 
-def _decoded(response: requests.Response, name: str) -> IO[bytes] | gzip.GzipFile:
+def _decoded(response: requests.Response, is_gzip: bool) -> IO[bytes] | gzip.GzipFile:
     """Return the body with its Content-Encoding undone."""
     raw, encoding = response.raw, response.headers.get("Content-Encoding", "").strip().lower()
     raw.auto_close = False
+    if encoding == "deflate":
+        return io.BufferedReader(_Inflated(io.BufferedReader(raw)))
     if encoding not in ("gzip", "x-gzip"):
         if encoding in ("br", "zstd", "compress") and encoding not in raw.CONTENT_DECODERS:
             raise _NotTheFileError(f"urllib3 has no decoder for its Content-Encoding, {encoding}")
         raw.decode_content = True
         return raw
     body = io.BufferedReader(raw)
-    if name.lower().endswith((".gz", ".tgz")):
+    if is_gzip:
         # Many servers call a .gz file's own compression an encoding. Few compress it again.
         inflated = zlib.decompressobj(wbits=31).decompress(body.peek(), len(_GZIP_MAGIC))
         if inflated != _GZIP_MAGIC:

@@ -17,6 +17,9 @@ _MAX_HOPS = 40
 _MAX_COPIES_OF_A_MEMBER = 100
 _COPIES_ALWAYS_ALLOWED = 100_000
 
+# Says by its name whether a member is left out.
+Skips = Callable[[str], bool]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Member:
@@ -40,14 +43,14 @@ def inside(archive: str, name: str) -> str:
     return plain
 
 
-def is_hidden(name: str) -> bool:
+def is_hidden_member(name: str) -> bool:
     """Return whether TFDS leaves out this member, as it does `.DS_Store` and editors' backups."""
     return name.startswith(".") or posixpath.basename(name).startswith(".") or name.endswith("~")
 
 
-class Tree:
-    def __init__(self, archive: str, members: Sequence[Member]) -> None:
-        self._archive, self._members = archive, members
+class MemberTree:
+    def __init__(self, archive: str, members: Sequence[Member], skips: Skips) -> None:
+        self._archive, self._members, self._skips = archive, members, skips
         self._named: dict[str, Member] = {}
         self._children: dict[str, dict[str, None]] = collections.defaultdict(dict)
         self._hard_linked: dict[Member, Member] = {}
@@ -64,8 +67,8 @@ class Tree:
                 self._children[path][child] = None
 
     def linked_files(self) -> dict[Member, list[tuple[str, Member]]]:
-        """Return, for each visible link, the names that it adds and the file behind each."""
-        links = (m for m in self._members if m.target is not None and not is_hidden(m.name))
+        """Return, for each link that is kept, the names that it adds and the file behind each."""
+        links = (m for m in self._members if m.target is not None and not self._skips(m.name))
         return {link: list(self._through(link)) for link in links}
 
     def _through(self, link: Member) -> Iterator[tuple[str, Member]]:
@@ -85,7 +88,7 @@ class Tree:
             if real is None or (member is None and real not in self._children):
                 self._warn(name, "leads to no member")
             elif member is not None and member.open is not None:
-                if not is_hidden(name):
+                if not self._skips(name):
                     yield name, member
             elif not real or any(f"{outer}/".startswith(f"{real}/") for outer in around):
                 self._warn(name, "leads to a folder that holds it")
@@ -124,6 +127,6 @@ class Tree:
             )
 
     def _warn(self, name: str, reason: str) -> None:
-        if not is_hidden(name):
+        if not self._skips(name):
             message = f"{self._archive}: the link {name!r} {reason}, so it is left out."
             warnings.warn(message, stacklevel=2)

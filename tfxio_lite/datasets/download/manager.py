@@ -9,7 +9,7 @@ from typing import IO, Any, TypeAlias
 
 from tfxio_lite.datasets.download import addresses, archives, checksums, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, Resource
-from tfxio_lite.datasets.download.cache import Cache, digest
+from tfxio_lite.datasets.download.cache import DRAFT_NAME, Cache, digest
 from tfxio_lite.datasets.download.checksums import UrlInfo
 from tfxio_lite.datasets.errors import ManualDownloadError, NonMatchingChecksumError
 from tfxio_lite.errors import ArgumentError, NotFoundError
@@ -20,7 +20,6 @@ from tfxio_lite.storage.filesystems.replacing import publish
 from tfxio_lite.typing import PathText
 
 _THREADS = 8
-_DRAFT_NAME = "_incomplete"
 
 # A URL or a path, or a `Resource` that holds one.
 _Item: TypeAlias = PathText | Resource
@@ -126,7 +125,8 @@ class DownloadManager:
         url = item.url if isinstance(item, Resource) else os.fspath(item)
         if url is None:
             raise ArgumentError(f"{item} has no url to download.")
-        listed = self._expected.get(url) or self._expected.get(addresses.without_login(url))
+        spellings = (url, addresses.without_login(url), addresses.listed(url))
+        listed = next(filter(None, map(self._expected.get, spellings)), None)
         expected = None if self._register_path else listed
         if expected is None and self._requires_checksums and not self._register_path:
             raise NonMatchingChecksumError(
@@ -135,7 +135,10 @@ class DownloadManager:
             )
         # A path may have been edited since the last call, or mean another file after a chdir.
         if url not in self._downloaded or not addresses.is_web(url):
-            self._downloaded[url] = self._manual_copy(expected) or self._cache.get(url, expected)
+            is_gzip = isinstance(item, Resource) and item.extract_method is ExtractMethod.GZIP
+            self._downloaded[url] = self._manual_copy(expected) or self._cache.get(
+                url, expected, is_gzip
+            )
         path, found = self._downloaded[url]
         checksums.require_match(url, found, expected)
         return path
@@ -148,12 +151,12 @@ class DownloadManager:
 
     def _register(self) -> None:
         if (path := self._register_path) is not None:
-            # The file is committed with the builder's code, so it gets no password.
+            # The file is committed with the builder's code, so it gets no password or token.
             downloads = self._downloaded.items()
-            found = {addresses.without_login(url): info for url, (_, info) in downloads}
+            found = {addresses.listed(url): info for url, (_, info) in downloads}
             with resolve(path).errors("write"):
                 listed = checksums.read_checksums(path).items()
-                kept = {addresses.without_login(url): info for url, info in listed}
+                kept = {addresses.listed(url): info for url, info in listed}
                 checksums.write_checksums(path, kept | found)
 
     def _extract(self, item: _Item) -> Path:
@@ -162,11 +165,9 @@ class DownloadManager:
             raise NotFoundError(f"{path} does not exist. Check the path.")
         if method is ExtractMethod.NO_EXTRACT or path.is_dir():
             return path
-        status = path.stat()
-        # A file that replaces another can keep its size and mtime, but not its ctime.
-        stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        stamp = self._cache.checksum_of(path) or _stamp_of(path)
         folder = self._extract_dir / digest(f"{path} {method} {stamp}")
-        target, draft = folder / (path.stem.lstrip("._") or "extracted"), folder / _DRAFT_NAME
+        target, draft = folder / (path.stem.lstrip("._") or "extracted"), folder / DRAFT_NAME
         with exclusive(resolve(folder)), resolve(folder).errors("extract to"):
             if not target.exists() or (self._force_extraction and target not in self._extracted):
                 try:
@@ -198,6 +199,12 @@ def _archive(item: _Item) -> tuple[Path, ExtractMethod]:
         )
     path = _local(resource.path)
     return path, resource.extract_method or archives.method_for(path.name)
+
+
+def _stamp_of(path: Path) -> tuple[int, int, int]:
+    """A file that replaces another can keep its size and mtime, but not its ctime."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _remove(path: Path) -> None:

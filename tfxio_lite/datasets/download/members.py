@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, Self
 
 from tfxio_lite.datasets.download import stopping
-from tfxio_lite.datasets.download.links import Member, Tree, inside, is_hidden
+from tfxio_lite.datasets.download.links import Member, MemberTree, Skips, inside
 
 _CHUNK_BYTES = 1 << 20
 _MAX_LINK_BYTES = 4096
@@ -20,7 +20,7 @@ _MAX_LINK_BYTES = 4096
 Files = Iterator[tuple[str, IO[bytes]]]
 
 
-def zip_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack) -> Files:
+def zip_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack, skips: Skips) -> Files:
     archive = cleanup.enter_context(zipfile.ZipFile(file))
 
     def described(entry: zipfile.ZipInfo) -> Member:
@@ -32,10 +32,10 @@ def zip_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack) -> Fi
         return Member(name, None if is_folder else functools.partial(archive.open, entry))
 
     members = [described(entry) for entry in archive.infolist()]
-    yield from _files(members, lambda: Tree(origin, members).linked_files())
+    yield from _files(members, lambda: MemberTree(origin, members, skips).linked_files(), skips)
 
 
-def tar_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack) -> Files:
+def tar_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack, skips: Skips) -> Files:
     archive = tarfile.open(fileobj=file, tarinfo=_CheckedHeader)  # noqa: SIM115
     cleanup.callback(archive.close)
 
@@ -51,7 +51,7 @@ def tar_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack) -> Fi
 
     def linked_files() -> dict[Member, list[tuple[str, Member]]]:
         members = [described(entry) for entry in archive]
-        linked = Tree(origin, members).linked_files()
+        linked = MemberTree(origin, members, skips).linked_files()
         if archive.fileobj is file:
             return linked
         # To go back in a compressed file is to inflate it from the start. So that this happens
@@ -63,17 +63,19 @@ def tar_files(file: IO[bytes], origin: str, cleanup: contextlib.ExitStack) -> Fi
             for link, files in linked.items()
         }
 
-    yield from _files(map(described, archive), linked_files)
+    yield from _files(map(described, archive), linked_files, skips)
     _require_end(archive, origin)
 
 
 def _files(
-    members: Iterable[Member], find_links: Callable[[], dict[Member, list[tuple[str, Member]]]]
+    members: Iterable[Member],
+    find_links: Callable[[], dict[Member, list[tuple[str, Member]]]],
+    skips: Skips,
 ) -> Files:
     """Keep the archive's order. One that has no link is read in a single pass."""
     linked_files = functools.cache(find_links)
     for member in members:
-        if not is_hidden(member.name):
+        if not skips(member.name):
             files = [(member.name, member)] if member.target is None else linked_files()[member]
             yield from ((name, file.open()) for name, file in files if file.open is not None)
 
@@ -108,7 +110,8 @@ class _CheckedHeader(tarfile.TarInfo):
             raise
         except tarfile.HeaderError as error:
             raise tarfile.ReadError(
-                f"it is cut short or damaged at byte {archive.offset:,} ({error})"
+                f"it is cut short or damaged at byte {archive.offset:,} ({error}). Fetch it "
+                "again. If it only lacks its end marker, unpack it by hand and use manual_dir."
             ) from None
 
 

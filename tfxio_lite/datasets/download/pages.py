@@ -8,18 +8,27 @@ from tfxio_lite.datasets.download.addresses import name_in
 from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 
 _PAGE_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|form)\b", re.I)
+_MARKUP_START = re.compile(rb"(\xef\xbb\xbf)?\s*<([!?]|(html|head|body|form|meta|script)\b)", re.I)
 _DRIVE_HOSTS = ("drive.google.com", "drive.usercontent.google.com")
 _DRIVE_TITLE = re.compile(rb"<title>Google Drive - ([\w ]{1,60})</title>")
 # Other sites have forms with an id to confirm too, and those must not be sent.
 _DRIVE_MARKS = re.compile(rb"Google Drive|download-?form|uc-download-link", re.IGNORECASE)
 _DATA_ENDINGS = (
     *(".csv", ".tsv", ".json", ".jsonl", ".parquet", ".arrow", ".tfrecord"),
-    *(".npy", ".npz", ".h5", ".mat", ".xlsx"),
+    *(".npy", ".npz", ".h5", ".mat", ".xlsx", ".txt"),
 )
 
 
-def is_page(start: bytes) -> bool:
-    return bool(_PAGE_START.match(start))
+def is_page(start: bytes, content_type: str = "") -> bool:
+    """Go by both, because scripts send data as text/html, and a CSV file may hold pages."""
+    if not content_type:
+        return bool(_PAGE_START.match(start))
+    return "html" in content_type.lower() and bool(_MARKUP_START.match(start))
+
+
+def names_data(name: str) -> bool:
+    """Return whether this is the name of an archive or a data file."""
+    return name.lower().endswith(_DATA_ENDINGS) or method_for(name) is not ExtractMethod.NO_EXTRACT
 
 
 def confirmed_url(page: bytes, page_url: str) -> str | None:
@@ -37,14 +46,13 @@ def confirmed_url(page: bytes, page_url: str) -> str | None:
     return None
 
 
-def objection(page: bytes, url: str) -> str | None:
+def objection(page: bytes, url: str, final_name: str) -> str | None:
     """Say why this page cannot be what `url` stands for. None means that it may be."""
     title = _DRIVE_TITLE.search(page)
     if title or urllib.parse.urlsplit(url).hostname in _DRIVE_HOSTS:
         heading = f" ({title[1].decode()})" if title else ""
         return f"Google Drive sent a web page{heading} in place of the file"
-    name = name_in(url).lower()
-    if name.endswith(_DATA_ENDINGS) or method_for(name) is not ExtractMethod.NO_EXTRACT:
+    if names_data(name_in(url)) or names_data(final_name):
         return "the server sent a web page, such as a login or a preview, in place of the file"
     return None
 
