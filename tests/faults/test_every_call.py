@@ -15,6 +15,7 @@ from unittest import mock
 
 import pytest
 
+import tfxio_lite as tl
 from tests.faults.injection import Fault, Killed
 from tests.faults.scenarios import ON_SERVERS, SCENARIOS
 from tests.stores.fixtures import OBJECT_STORES
@@ -164,7 +165,8 @@ def write_until_killed(store, scenario, path, step):
 def test_a_process_is_killed_at_each_call(store, name):
     # Each writer is forked from a process that has imported everything, but has made no client.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "pandas", "s3fs", "gcsfs", "adlfs"])
+    writers = [tl.write_examples.__module__, tl.write_tfrecord.__module__]
+    processes.set_forkserver_preload([__name__, *writers, "pandas", "s3fs", "gcsfs", "adlfs"])
 
     def run(scenario, path, options, fault):
         arguments = (store, scenario, path, fault.step)
