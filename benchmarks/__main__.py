@@ -7,12 +7,11 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from benchmarks import machine, tables
-from benchmarks.contest import Settings, hold
+from benchmarks.contest import Result, Settings, hold
 from benchmarks.inputs import Inputs
 from benchmarks.jobs.growth import growth, growth_of_case
 from benchmarks.jobs.growth_cases import CASES
@@ -28,7 +27,7 @@ def main(argv: Sequence[str]) -> int:
     options = _parser().parse_args(argv)
     options.cache.mkdir(parents=True, exist_ok=True)
     output = options.json or options.cache / "results.json"
-    results: dict[str, Any] = {
+    results: Result = {
         "command": shlex.join(["python", "-m", "benchmarks", *argv]),
         "machine": machine.describe(),
         "comparisons": [],
@@ -46,12 +45,12 @@ def main(argv: Sequence[str]) -> int:
         except WrongValuesError as error:
             print(f"Wrong values. {error}", file=sys.stderr)
             return 1
-    print(tables.render(results))
+    print(tables.render(results, with_targets=True))
     print(f"The same figures are in {output}.", file=sys.stderr)
     return 0
 
 
-def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, Result]]:
     sizes = {
         name: max(_LEAST_ROWS, round(USUAL_ROWS[name] * options.scale))
         for name in dict.fromkeys(options.workloads)
@@ -65,7 +64,7 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
             yield "comparisons", comparison
     if "growth" in options.jobs:
         for workload, rows in sizes.items():
-            for result in growth(workload, rows, options.batch_sizes[0], scratch):
+            for result in growth(workload, rows, options.batch_sizes[0], scratch, options.thorough):
                 yield "growth", result
     if "growth-cases" in options.jobs:
         for name in options.cases:
@@ -74,14 +73,15 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
 
 def _compare(
     workload: str, all_rows: int, options: argparse.Namespace, scratch: Path
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Result]:
     inputs_with = functools.cache(lambda rows: Inputs(workload, rows, options.cache, scratch))
     for name, job in JOBS.items():
-        if name not in options.jobs:
+        if name not in options.jobs or not (options.thorough or workload in job.only):
             continue
         for size in options.batch_sizes if job.most_batches else options.batch_sizes[:1]:
             rows = job.rows(all_rows, size)
-            contest = job.load()(inputs_with(rows), Settings(size, options.peer_seconds))
+            epochs = 3 if size == USUAL_BATCH_SIZE else 2
+            contest = job.load()(inputs_with(rows), Settings(size, options.peer_seconds, epochs))
             shown_size = None if name == "build" else size
             labels = {"job": name, "workload": workload, "batch_size": shown_size, "rows": rows}
             try:
@@ -92,8 +92,8 @@ def _compare(
                 yield {**labels, "target": job.target(workload, shown_size), **comparison}
 
 
-def _positive(kind: type) -> Any:
-    def number(text: str) -> Any:
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
         if not kind(text) > 0:
             raise argparse.ArgumentTypeError(f"{text} is not above 0")
         return kind(text)
@@ -119,10 +119,15 @@ def _parser() -> argparse.ArgumentParser:
         type=_positive(int),
         default=[USUAL_BATCH_SIZE, 32, 4096],
         metavar="N",
-        help="beam, workers, limits and growth use only the first (default: %(default)s)",
+        help="some jobs use only the first (default: %(default)s)",
     )
     add("--scale", type=_positive(float), default=1.0, help="a factor on the workloads' usual rows")
-    add("--repeats", type=_positive(int), help="timed rounds (default: 3, and up to 15 if quick)")
+    add("--repeats", type=_positive(int), help="timed rounds (default: 2 to 15, more if quick)")
+    add(
+        "--thorough",
+        action="store_true",
+        help="add what takes minutes: Beam's workers and a builder's growth on every workload",
+    )
     add(
         "--peer-seconds",
         type=float,

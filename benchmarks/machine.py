@@ -13,10 +13,12 @@ _PACKAGES = (
     "tensorflow",
     "pyarrow",
     "numpy",
+    "numba",
     "apache-beam",
     "tfx-bsl",
     "tensorflow-datasets",
     "datasets",
+    "pylance",
 )
 
 

@@ -8,6 +8,8 @@ from benchmarks.contest import Contest
 from benchmarks.workloads import USUAL_ROWS
 
 USUAL_BATCH_SIZE = 1024
+MOST_GIL_SHARE = 0.1
+_TARGET_AT_OTHER_SIZES = 1.5
 
 
 class Job(NamedTuple):
@@ -18,11 +20,15 @@ class Job(NamedTuple):
         targets: the ratios to reach at the usual batch size, for clicks, tokens, embeddings, text.
         most_batches: set if the job runs at other batch sizes too. There, both sides stop at this
             many batches, so that small batches do not take minutes.
+        most_rows: set if the job takes each batch on its own, so that more rows tell no more.
+        only: the workloads that it takes unless the run is thorough.
     """
 
     function: str
     targets: tuple[float, float, float, float] | None = None
     most_batches: int | None = None
+    most_rows: int | None = None
+    only: tuple[str, ...] = tuple(USUAL_ROWS)
 
     def load(self) -> Callable[..., Contest]:
         module, name = self.function.split(".")
@@ -31,25 +37,28 @@ class Job(NamedTuple):
     def target(self, workload: str, batch_size: int | None) -> float | None:
         if self.targets is None:
             return None
-        if batch_size not in (None, USUAL_BATCH_SIZE):
-            return 1.0
+        if self.most_batches is not None and batch_size != USUAL_BATCH_SIZE:
+            return _TARGET_AT_OTHER_SIZES
         return dict(zip(USUAL_ROWS, self.targets, strict=True))[workload]
 
     def rows(self, rows: int, batch_size: int) -> int:
+        rows = min(rows, self.most_rows or rows)
         if self.most_batches is None or batch_size == USUAL_BATCH_SIZE:
             return rows
         return min(rows, self.most_batches * batch_size)
 
 
 JOBS = {
-    "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400),
-    "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400),
-    "read": Job("reading.read", (3, 4, 2, 2), most_batches=1600),
-    "shuffle": Job("reading.shuffle", (3, 4, 2, 2), most_batches=1600),
+    "read": Job("reading.read", (8, 7, 5, 4), most_batches=1600),
+    "shuffle": Job("reading.shuffle", (6, 5, 4, 4), most_batches=1600),
+    "load": Job("loading.load", (1.3, 1, 1, 1)),
+    "load-shuffled": Job("loading.load_shuffled", (5, 5, 5, 5)),
+    "decode": Job("in_memory.decode", (4, 3, 3, 3), most_batches=400, most_rows=51_200),
     "build": Job("building.build", (8, 4, 4, 2.5)),
-    "decode": Job("in_memory.decode", (1.5, 1.2, 1.5, 1), most_batches=400),
+    "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400, most_rows=51_200),
+    "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400, most_rows=51_200),
     "beam": Job("beam_source.beam_source", (1, 1, 1, 1)),
-    "workers": Job("beam_source.workers"),
-    "limits": Job("reading.limits"),
+    # Nearly all of its time goes to starting workers.
+    "workers": Job("beam_source.workers", only=("tokens",)),
 }
 JOB_NAMES = [*JOBS, "startup", "growth", "growth-cases"]

@@ -20,7 +20,7 @@ from benchmarks.workloads import USUAL_ROWS
 BEGIN = "<!-- figures: written by `python -m benchmarks.publish` -->"
 END = "<!-- end of figures -->"
 
-_MET, _MISSED, _INK = "#3b7dbf", "#e0963c", "#222222"
+_OURS, _THEIRS, _INK = "#3b7dbf", "#e0963c", "#222222"
 
 
 def publish(results: tables.Result, page: Path) -> None:
@@ -49,11 +49,10 @@ def draw(rows: Sequence[tables.Result]) -> Figure:
     panels = figure.subplots(1, len(workloads), sharex=True, sharey=True, squeeze=False)[0]
     for panel, workload in zip(panels, workloads, strict=True):
         for row in (row for row in rows if row["workload"] == workload):
-            place, ratio, target = labels.index(tables.label(row)), row["ratio"], row["target"]
-            panel.barh(place, ratio - 1, 0.62, left=1, color=_MET if ratio >= target else _MISSED)
+            place, ratio = labels.index(tables.label(row)), row["ratio"]
+            panel.barh(place, ratio - 1, 0.62, left=1, color=_OURS if ratio >= 1 else _THEIRS)
             panel.hlines(place, *row["spread"], color=_INK, linewidth=0.8)
-            panel.vlines(target, place - 0.42, place + 0.42, color=_INK, linewidth=1.6)
-            end = max(row["spread"][1], target)
+            end = max(row["spread"][1], 1)
             panel.text(end * 1.12, place, f"{ratio:.1f}x", va="center", fontsize=9)
         panel.axvline(1, color="grey", linewidth=0.8)
         panel.set_title(workload)
@@ -62,18 +61,17 @@ def draw(rows: Sequence[tables.Result]) -> Figure:
     first = panels[0]
     first.set_xscale("log", base=2)
     lowest = min(1, *(row["spread"][0] for row in rows))
-    first.set_xlim(lowest / 1.2, 2.6 * max(max(row["spread"][1], row["target"]) for row in rows))
+    first.set_xlim(lowest / 1.2, 2.6 * max(1, *(row["spread"][1] for row in rows)))
     first.xaxis.set_major_formatter("{x:g}x")
     first.set_yticks(range(len(labels)), labels)
     first.invert_yaxis()
     figure.suptitle("Throughput as a multiple of the peer's (1x is a draw)")
     legend = [
-        Patch(color=_MET, label="target met"),
-        Patch(color=_MISSED, label="target missed"),
-        Line2D([], [], color=_INK, marker="|", markersize=12, linestyle="", label="target"),
+        Patch(color=_OURS, label="tfxio_lite is faster"),
+        Patch(color=_THEIRS, label="the peer is faster"),
         Line2D([], [], color=_INK, linewidth=0.8, label="spread"),
     ]
-    figure.legend(handles=legend, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 

@@ -1,29 +1,47 @@
 """Results as Markdown tables, padded so that they also read well on a terminal."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from benchmarks.plan import JOB_NAMES, USUAL_BATCH_SIZE
+from benchmarks.contest import Result
+from benchmarks.plan import JOB_NAMES, JOBS, MOST_GIL_SHARE, USUAL_BATCH_SIZE
 
-Result = dict[str, Any]
+Record = dict[str, str]
 
-_MAIN_JOBS = ("adapt", "convert", "read", "shuffle", "build", "decode")
+_MAIN_JOBS = [name for name, job in JOBS.items() if job.targets and name != "beam"]
 _COLUMNS_NOTE = (
     "A ratio is our throughput over the peer's: the median of alternating rounds, with the lowest "
     "and highest as its spread. Pairs read ours / peer. Peak is the resident memory that one round "
     "adds to the process."
 )
+_NOTES = {
+    "The peers in build": "Where a peer was timed on fewer rows, its time and size are scaled up, "
+    "with its fixed cost counted once. Its peak memory is that of the shorter run.",
+    "Two Beam workers against one": "From the first batch to the last, without their start-up.",
+    "The limit, the first batch and the GIL": "The limit is reading the same bytes on all cores "
+    "and checking their CRCs. The GIL's share is the time for which it is held, over our CPU time.",
+    "Ten times the rows": "One run of each, in a fresh process; peak is that whole process's.",
+    "Ten times the size, in other ways": "One run of each, in a fresh process that has done its "
+    "imports; peak is that whole process's.",
+}
 
 
-def render(results: Result) -> str:
-    sections = [f"### {title}\n\n{body}" for title, body in _sections(results)]
-    return "\n\n".join([_setting(results), *sections])
+def render(results: Result, *, with_targets: bool = False) -> str:
+    """Targets are for those who work on the speed. They tell a reader of the docs nothing."""
+    parts = [_setting(results)]
+    for title, records in _sections(results):
+        if rows := list(records):
+            shown = [name for name in rows[0] if with_targets or not name.startswith("Target")]
+            parts += filter(None, [f"### {title}", _NOTES.get(title), _table(rows, shown)])
+    return "\n\n".join(parts)
 
 
 def headline(results: Result) -> list[Result]:
-    """Return the comparisons of the six main jobs at the usual batch size."""
-    main = _of(results, *_MAIN_JOBS)
-    return [row for row in main if row["batch_size"] in (None, USUAL_BATCH_SIZE)]
+    """Return the comparisons of the main jobs, without those at further batch sizes."""
+    return [
+        row
+        for row in _of(results, *_MAIN_JOBS)
+        if row["batch_size"] == USUAL_BATCH_SIZE or JOBS[row["job"]].most_batches is None
+    ]
 
 
 def label(row: Result) -> str:
@@ -57,149 +75,121 @@ def _setting(results: Result) -> str:
     )
 
 
-def _sections(results: Result) -> Iterator[tuple[str, str]]:
+def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
     usual = headline(results)
     others = [row for row in _of(results, *_MAIN_JOBS) if row not in usual]
-    for title, rows, table in (
-        (f"Batches of {USUAL_BATCH_SIZE:,}", usual, _comparisons),
-        ("The peers in build", [row for row in usual if row["job"] == "build"], _build_peers),
-        ("Other batch sizes", others, _comparisons),
-        ("BeamSource", _of(results, "beam"), _comparisons),
-        ("Two Beam workers against one", _of(results, "workers"), _workers),
-        ("Limits", _of(results, "limits"), _limits),
-        ("Ten times the rows", results["growth"], _growth),
-        ("Ten times the size, in other ways", results.get("growth_cases"), _growth_cases),
-        ("Start-up", _of(results, "startup"), _startup),
-    ):
-        if rows:
-            yield title, table(rows)
+    lost = [row for row in _of(results, *_MAIN_JOBS, "beam") if row["ratio"] < 1]
+    return [
+        (f"Batches of {USUAL_BATCH_SIZE:,}", map(_comparison, usual)),
+        ("Where a peer wins", map(_comparison, lost)),
+        (
+            "The limit, the first batch and the GIL",
+            (_beside_the_limit(row) for row in usual if row["limit"]),
+        ),
+        ("The peers in build", _build_peers([row for row in usual if row["job"] == "build"])),
+        ("Other batch sizes", map(_comparison, others)),
+        ("BeamSource", map(_comparison, _of(results, "beam"))),
+        ("Two Beam workers against one", map(_workers, _of(results, "workers"))),
+        ("Ten times the rows", map(_growth, results["growth"])),
+        ("Ten times the size, in other ways", map(_growth_case, results["growth_cases"])),
+        ("Start-up", map(_startup, _of(results, "startup"))),
+    ]
 
 
-def _comparisons(rows: Sequence[Result]) -> str:
-    return _table(
-        {
-            "Job": label(row),
-            "Workload": row["workload"],
-            "Batch": f"{row['batch_size']:,}" if row["batch_size"] else "-",
-            "Rows": f"{row['rows']:,}",
-            "Peer": row["peer"]["name"],
-            **_verdict(row),
-            "1,000 rows/s": _pair(row, "rows_per_second", 1e3),
-            "Peak MB": _pair(row, "added_peak_bytes", 1e6),
-            "Disk MB": _pair(row, "disk_bytes", 1e6),
-        }
-        for row in rows
-    )
+def _comparison(row: Result) -> Record:
+    return {
+        "Job": label(row),
+        "Workload": row["workload"],
+        "Batch": f"{row['batch_size']:,}" if row["batch_size"] else "-",
+        "Rows": f"{row['rows']:,}",
+        "Peer": row["peer"]["name"],
+        **_verdict(row),
+        "1,000 rows/s": _pair(row, "rows_per_second", 1e3),
+        "Peak MB": _pair(row, "added_peak_bytes", 1e6),
+        "Disk MB": _pair(row, "disk_bytes", 1e6),
+    }
 
 
-def _build_peers(rows: Sequence[Result]) -> str:
-    by_workload = {row["workload"]: row for row in rows}
-    table = _table(
-        {
-            "Workload": workload,
-            "Peer": peer["name"],
-            "Rows timed": f"{peer['timed_rows']:,} of {row['rows']:,}",
-            "1,000 rows/s": _number(peer["rows_per_second"], 1e3),
-            "Disk MB": _number(peer["disk_bytes"], 1e6),
-        }
-        for workload, row in by_workload.items()
-        for peer in (row["peer"], *row["slower_peers"])
-    )
-    return (
-        "Where a peer was timed on fewer rows, its time and size are scaled up, with its fixed "
-        f"cost counted once. Its peak memory is that of the shorter run.\n\n{table}"
-    )
+def _beside_the_limit(row: Result) -> Record:
+    share = row["ours"]["gil_share"]
+    return {
+        "Job": label(row),
+        "Workload": row["workload"],
+        "1,000 rows/s, ours / limit": _pair(row, "rows_per_second", 1e3, ("ours", "limit")),
+        "First batch, ms": _pair(row, "first_batch_seconds", 1e-3),
+        "GIL": "-" if share is None else f"{share:.0%}",
+        "Target": _at_most(share, MOST_GIL_SHARE, f"{MOST_GIL_SHARE:.0%}"),
+    }
 
 
-def _workers(rows: Sequence[Result]) -> str:
-    table = _table(
-        {
-            "Workload": row["workload"],
-            "Rows": f"{row['ours']['timed_rows']:,}",
-            "Ratio": _times(row["ratio"]),
-            "Spread": _spread(row),
-            "1,000 rows/s, two / one": _pair(row, "rows_per_second", 1e3),
-        }
-        for row in rows
-    )
-    return f"From the first batch to the last, without the workers' start-up.\n\n{table}"
+def _build_peers(rows: Sequence[Result]) -> Iterator[Record]:
+    for workload, row in {row["workload"]: row for row in rows}.items():
+        for peer in (row["peer"], *row["slower_peers"]):
+            yield {
+                "Workload": workload,
+                "Peer": peer["name"],
+                "Rows timed": f"{peer['timed_rows']:,} of {row['rows']:,}",
+                "1,000 rows/s": _number(peer["rows_per_second"], 1e3),
+                "Disk MB": _number(peer["disk_bytes"], 1e6),
+            }
 
 
-def _limits(rows: Sequence[Result]) -> str:
-    return _table(
-        {
-            "Workload": row["workload"],
-            "Limit": row["peer"]["name"],
-            "1,000 rows/s, read / limit": _pair(row, "rows_per_second", 1e3),
-            "Share reached": f"{row['ratio']:.0%}",
-        }
-        for row in rows
-    )
+def _workers(row: Result) -> Record:
+    return {
+        "Workload": row["workload"],
+        "Rows": f"{row['ours']['timed_rows']:,}",
+        "Ratio": _times(row["ratio"]),
+        "Spread": _spread(row),
+        "1,000 rows/s, two / one": _pair(row, "rows_per_second", 1e3),
+    }
 
 
-def _against_target(row: Result, what: str) -> str:
+def _growth(row: Result) -> Record:
+    return {
+        "Job": row["step"],
+        "Workload": row["workload"],
+        "Rows": _pair(row, "rows", 1, ("small", "large")),
+        "Seconds": _pair(row, "seconds", 1, ("small", "large")),
+        **_factor(row, "time"),
+        "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
+        "MB before the job": _number(row["small"]["resting_bytes"], 1e6),
+        **_factor(row, "memory"),
+    }
+
+
+def _growth_case(row: Result) -> Record:
+    most = row["most_bytes"]
+    return {
+        "Input": row["case"],
+        "Size": f"{row['small']['size']:,} / {row['large']['size']:,} {row['unit']}",
+        "Milliseconds": _pair(row, "seconds", 1e-3, ("small", "large")),
+        **_factor(row, "time"),
+        "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
+        "Target MB": _at_most(row["large"]["peak_bytes"], most, _number(most, 1e6)),
+    }
+
+
+def _startup(row: Result) -> Record:
+    return {
+        "Command": f"`{row['ours']['name']}`",
+        "Peer": f"`{row['peer']['name']}`",
+        **_verdict(row),
+        "Milliseconds": _pair(row, "median_seconds", 1e-3),
+    }
+
+
+def _factor(row: Result, what: str) -> Record:
     ratio, target = row[f"{what}_ratio"], row[f"{what}_target"]
-    return _times(ratio) + (f" (over {target:g}x)" if ratio and ratio > target else "")
+    return {what.title(): _times(ratio), f"Target {what}": _at_most(ratio, target, f"{target:g}x")}
 
 
-def _growth(rows: Sequence[Result]) -> str:
-    table = _table(
-        {
-            "Job": row["step"],
-            "Workload": row["workload"],
-            "Rows": _pair(row, "rows", 1, ("small", "large")),
-            "Seconds": _pair(row, "seconds", 1, ("small", "large")),
-            "Time": _against_target(row, "time"),
-            "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
-            "MB before the job": _number(row["small"]["resting_bytes"], 1e6),
-            "Memory": _against_target(row, "memory"),
-        }
-        for row in rows
-    )
-    return (
-        "One run of each, in a fresh process; peak is that whole process's. The targets are at "
-        f"most {rows[0]['time_target']:g}x the time and {rows[0]['memory_target']:g}x the memory."
-        f"\n\n{table}"
-    )
+def _at_most(value: float | None, most: float | None, shown: str) -> str:
+    if value is None or most is None:
+        return "-"
+    return f"{shown} {'met' if value <= most else 'MISSED'}"
 
 
-def _growth_cases(rows: Sequence[Result]) -> str:
-    def peak_target(row: Result) -> str:
-        peak, most = row["large"]["peak_bytes"], row["most_bytes"]
-        if peak is None or most is None:
-            return "-"
-        return f"{_number(most, 1e6)} {'met' if peak <= most else 'MISSED'}"
-
-    table = _table(
-        {
-            "Input": row["case"],
-            "Size": f"{row['small']['size']:,} / {row['large']['size']:,} {row['unit']}",
-            "Milliseconds": _pair(row, "seconds", 1e-3, ("small", "large")),
-            "Time": _against_target(row, "time"),
-            "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
-            "Target MB": peak_target(row),
-        }
-        for row in rows
-    )
-    return (
-        "One run of each, in a fresh process that has done its imports; peak is that whole "
-        f"process's. The target is at most {rows[0]['time_target']:g}x the time.\n\n{table}"
-    )
-
-
-def _startup(rows: Sequence[Result]) -> str:
-    return _table(
-        {
-            "Command": f"`{row['ours']['name']}`",
-            "Peer": f"`{row['peer']['name']}`",
-            **_verdict(row),
-            "Milliseconds": _pair(row, "median_seconds", 1e-3),
-        }
-        for row in rows
-    )
-
-
-def _verdict(row: Result) -> dict[str, str]:
+def _verdict(row: Result) -> Record:
     return {
         "Ratio": _times(row["ratio"]),
         "Spread": _spread(row),
@@ -226,9 +216,8 @@ def _pair(row: Result, key: str, unit: float, sides: Sequence[str] = ("ours", "p
     return "-" if pair == [None, None] else " / ".join(_number(value, unit) for value in pair)
 
 
-def _table(records: Iterator[dict[str, str]]) -> str:
-    rows = list(records)
-    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
+def _table(rows: Sequence[Record], columns: Sequence[str]) -> str:
+    widths = {name: max(len(name), *(len(row[name]) for row in rows)) for name in columns}
     header, rule = {name: name for name in widths}, {name: "-" * n for name, n in widths.items()}
     return "\n".join(
         "| " + " | ".join(row[name].ljust(width) for name, width in widths.items()) + " |"

@@ -68,6 +68,20 @@ def to_lists(batch: Any) -> pa.RecordBatch:
     )
 
 
+def to_plain_columns(batch: Mapping[str, object]) -> pa.RecordBatch:
+    """Return a workload's batch in its own types. Only rows that vary in length are lists."""
+    columns = {}
+    for name, (values, lengths, _) in columns_of(batch).items():
+        elements, dense = pa.array(values), batch.get(name)
+        if not isinstance(dense, np.ndarray):
+            columns[name] = pa.ListArray.from_arrays(np.append(0, np.cumsum(lengths)), elements)
+        elif dense.ndim > 1:
+            columns[name] = pa.FixedSizeListArray.from_arrays(elements, dense[0].size)
+        else:
+            columns[name] = elements
+    return pa.record_batch(columns)
+
+
 def row_digests(batch: Any) -> np.ndarray:
     """Digest each row's names, values and positions. An integer's width does not count."""
     digests = []

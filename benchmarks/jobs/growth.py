@@ -6,34 +6,41 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import tfxio_lite as tl
 from benchmarks import memory, workloads
-from benchmarks.contest import seconds_of
+from benchmarks.contest import Result, seconds_of
 from benchmarks.jobs.builders import Builder
 from benchmarks.jobs.growth_cases import CASES
 from benchmarks.values import WrongValuesError
+from tfxio_lite.kernels.declaring import kernel_mode
 
 FACTOR = 10
 TIME_TARGET = 11.0
 MEMORY_TARGET = 1.25
 _PIECES = 20  # At the smaller size. The larger has more pieces, and none bigger.
 _LEAST_SIZE = 2
-_STEPS = ("build (builder)", "write_batches", "read", "shuffle")
+_BUILD = "build (builder)"
+_STEPS = (_BUILD, "write_batches", "read", "shuffle")
+# A builder takes many minutes over ten times the rows of the others.
+_BUILT_WORKLOADS = ("tokens",)
 
 
-def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[dict[str, Any]]:
+def growth(
+    workload: str, rows: int, batch_size: int, scratch: Path, thorough: bool
+) -> list[Result]:
+    steps = _STEPS if thorough or workload in _BUILT_WORKLOADS else _STEPS[1:]
     piece_rows = max(1, rows // _PIECES)
-    runs: dict[str, list[dict[str, Any]]] = {step: [] for step in _STEPS}
+    runs: dict[str, list[Result]] = {step: [] for step in steps}
     for pieces in (_PIECES, _PIECES * FACTOR):
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            for step in _STEPS:
+            for step in steps:
                 arguments = (step, workload, piece_rows, pieces, batch_size, Path(folder))
-                runs[step].append(_in_fresh_process(_measure, *arguments))
+                start = "spawn" if step == _BUILD else "forkserver"
+                runs[step].append(_in_fresh_process(start, _measure, *arguments))
     return [
         {
             "step": step,
@@ -49,12 +56,13 @@ def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[dic
     ]
 
 
-def growth_of_case(name: str, scale: float, scratch: Path) -> dict[str, Any]:
+def growth_of_case(name: str, scale: float, scratch: Path) -> Result:
     """Measure one of `CASES`. It holds a whole line or row, so its memory may grow with it."""
     case = CASES[name]
     size = max(_LEAST_SIZE, round(case.size * scale))
     small, large = (
-        _in_fresh_process(_measure_case, name, each, scratch) for each in (size, size * FACTOR)
+        _in_fresh_process("spawn", _measure_case, name, each, scratch)
+        for each in (size, size * FACTOR)
     )
     return {
         "case": name,
@@ -67,15 +75,17 @@ def growth_of_case(name: str, scale: float, scratch: Path) -> dict[str, Any]:
     }
 
 
-def _in_fresh_process(measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+def _in_fresh_process(start: str, measure: Callable[..., Result], *arguments: object) -> Result:
+    """A "forkserver" process begins with TensorFlow imported, which saves seconds each time."""
+    multiprocessing.set_forkserver_preload(["benchmarks", "tensorflow"])
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as process:
         return process.submit(measure, *arguments).result()
 
 
-def _measure_case(name: str, size: int, scratch: Path) -> dict[str, Any]:
+def _measure_case(name: str, size: int, scratch: Path) -> Result:
     prepare = CASES[name].prepare
     # Imports take the same time at any size, which would hide growth. A tiny run does them.
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, kernel_mode("always"):
         prepare(_LEAST_SIZE, Path(folder))()
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         work = prepare(size, Path(folder))
@@ -90,7 +100,7 @@ def _measure_case(name: str, size: int, scratch: Path) -> dict[str, Any]:
 
 def _measure(
     step: str, workload: str, piece_rows: int, pieces: int, batch_size: int, folder: Path
-) -> dict[str, Any]:
+) -> Result:
     if step in ("read", "shuffle"):
         resting, seconds, rows = _read(folder / "rows", batch_size, step == "shuffle")
     else:
@@ -109,16 +119,19 @@ def _write(
     step: str, workload: str, piece_rows: int, pieces: int, folder: Path
 ) -> tuple[int | None, float, int]:
     making_seconds = 0.0
+    make = partial(workloads.make, workload, piece_rows)
+    few = cache(make)
 
     def batches() -> Iterator[workloads.Batch]:
         nonlocal making_seconds
         for seed in range(pieces):
             start = time.perf_counter()
-            piece = workloads.make(workload, piece_rows, seed)
+            # A builder's statistics could grow with what is distinct. A plain write keeps none.
+            piece = make(seed) if step == _BUILD else few(seed % 2)
             making_seconds += time.perf_counter() - start
             yield piece
 
-    if step == "build (builder)":
+    if step == _BUILD:
         target = folder / "built"
         examples = chain.from_iterable(map(workloads.examples, batches()))
         write = partial(Builder(workload).write, lambda: examples, target)
@@ -135,11 +148,13 @@ def _write(
 
 
 def _read(folder: Path, batch_size: int, shuffled: bool) -> tuple[int | None, float, int]:
-    from benchmarks.jobs.reading import our_epoch
+    from benchmarks.jobs.reading import our_epochs
 
-    epoch = our_epoch(folder, batch_size, shuffled)
+    epoch = our_epochs(folder, batch_size, shuffled, 1)
+    with kernel_mode("always"):  # Loading the kernels takes the same time at any size.
+        next(iter(our_epochs(folder, batch_size, shuffled, 1)))
     resting = memory.reset_peak()
     start = time.perf_counter()
-    iterator = iter(epoch)  # Destroying it is not timed; see `epoch_seconds`.
+    iterator = iter(epoch)  # Destroying it waits for tf.data's autotuner, so that is not timed.
     rows = sum(len(batch["label"]) for batch in iterator)
     return resting, time.perf_counter() - start, rows

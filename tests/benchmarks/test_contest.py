@@ -25,6 +25,12 @@ def test_sides_are_checked_then_alternate_and_the_fastest_peer_counts():
     assert (result["peer"]["name"], result["peer"]["rows_per_second"]) == ("fast", 25)
 
 
+def test_the_limit_is_timed_beside_the_sides_and_is_no_peer():
+    ours, peer, limit = (scripted(name, [n], []) for name, n in (("a", 2), ("b", 4), ("c", 1)))
+    (result,) = hold(Contest([ours], [peer], limit=limit), rows=100, repeats=1)
+    assert (result["ratio"], result["limit"]["rows_per_second"]) == (2, 100)
+
+
 def test_wrong_values_stop_a_contest_before_any_timing():
     log = []
     wrong = Side("peer", lambda: 1, lambda: values.require_rows(np.arange(2), np.arange(3)))
@@ -39,6 +45,7 @@ def test_digests_depend_on_values_and_not_on_their_container(workload):
     expected = values.row_digests(batch)
     halves = [rows_between(batch, 0, 7), values.to_lists(rows_between(batch, 7, 20))]
     assert values.digests_of(halves).tolist() == expected.tolist()
+    assert values.row_digests(values.to_plain_columns(batch)).tolist() == expected.tolist()
     for name, column in batch.items():
         elements = getattr(column, "values", column).reshape(-1)
         original = elements[-1]
@@ -63,7 +70,7 @@ def test_order_is_checked_both_ways():
         values.require_rows(rows, rows, "shuffled")
 
 
-def test_other_batch_sizes_must_only_draw():
+def test_other_batch_sizes_have_one_lower_target():
     assert JOBS["adapt"].target("embeddings", 1024) == 6
-    assert JOBS["adapt"].target("embeddings", 32) == 1
+    assert JOBS["adapt"].target("embeddings", 32) == 1.5
     assert JOBS["build"].target("text", None) == 2.5

@@ -1,6 +1,7 @@
 """The benchmarks run from end to end. Their figures mean nothing at this size."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,25 +14,27 @@ from benchmarks.jobs.growth_cases import CASES
 from benchmarks.plan import JOB_NAMES
 
 pytest.importorskip("tfx_bsl", reason="the benchmarks need the `peers` extra")
+pytest.importorskip("lance", reason="the benchmarks need the `peers` extra")
 publish = pytest.importorskip("benchmarks.publish", reason="the chart needs matplotlib")
 
 TINY = ["--scale", "0.0005", "--repeats", "1", "--batch-sizes", "1024"]
 
 
 def test_results_are_printed_saved_and_published(tmp_path, capsys):
-    jobs = ["adapt", "convert", "read", "shuffle", "decode", "limits"]
+    jobs = ["adapt", "convert", "read", "shuffle", "decode", "load", "load-shuffled"]
     assert main([*TINY, "--jobs", *jobs, "--workloads", "text", "--cache", str(tmp_path)]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert {row["job"] for row in results["comparisons"]} == set(jobs)
     printed = capsys.readouterr().out
-    assert "| shuffle | text" in printed
+    assert re.search(r"\| shuffle +\| text .* 4x (met|MISSED)", printed)
 
     page = tmp_path / "speed.md"
     page.write_text(f"# Speed\n\n{publish.BEGIN}\nstale\n{publish.END}\n\nThe method.\n")
     publish.main([str(tmp_path / "results.json"), str(page)])
     text = page.read_text()
     assert text.startswith("# Speed\n") and text.endswith("\n\nThe method.\n")
-    assert printed in text
+    assert re.search(r"\| shuffle +\| text", text)
+    assert not re.search("target|missed", text + (tmp_path / "speed.svg").read_text(), re.I)
     assert "stale" not in text
     assert "shuffle" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
 
@@ -43,7 +46,7 @@ def test_a_growth_case_finds_the_size_that_it_made(tmp_path, name):
 
 @pytest.mark.slow
 def test_every_job_runs(tmp_path):
-    command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks"]
+    command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks", "--thorough"]
     subprocess.run([*command, "--cache", tmp_path], cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "results.json").read_text())
     growth = {"growth", "growth-cases"}
