@@ -139,4 +139,4 @@ def test_one_large_file_spreads_with_its_line_breaks_intact(two_processes, tmp_p
     found = sorted((row["id"], row["text"]) for _, batch in shares for row in batch.to_pylist())
     assert found == [([n], [b'%d,"\n%d,x\n' % (n, n)]) for n in range(rows)]
     assert len({process for process, _ in shares} - {os.getpid()}) == 2
-    assert "_survey" not in vars(source._format), "the launcher read the file"
+    assert not source._format.is_counted, "the launcher read the file"

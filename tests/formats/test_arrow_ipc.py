@@ -24,7 +24,7 @@ def save(path, kind, table=TABLE, **options):
 @pytest.mark.parametrize("compression", [None, "lz4"])
 @pytest.mark.parametrize("coded", [False, True])
 def test_others_files_read_in_any_order(tmp_path, monkeypatch, kind, compression, coded):
-    monkeypatch.setattr(arrow_ipc, "_FRAGMENT_BYTES", 500)
+    monkeypatch.setattr(arrow_ipc, "FRAGMENT_BYTES", 500)
     table = TABLE.set_column(1, "text", TABLE["text"].dictionary_encode()) if coded else TABLE
     path = save(tmp_path / "f.arrow", kind, table, compression=compression)
     assert read_table(path).to_pylist() == table.to_pylist()

@@ -12,8 +12,8 @@ SIZES = [3, 7, 0, 6, 1, 9] * 8
 
 def hold_only(monkeypatch, rows):
     """Every row of `source_with` claims 1,000 bytes."""
-    monkeypatch.setattr(stream, "_LARGE_ROW_BYTES", 1000)
-    monkeypatch.setattr(stream, "_HELD_BYTES", rows * 1000)
+    monkeypatch.setattr(stream, "LARGE_ROW_BYTES", 1000)
+    monkeypatch.setattr(stream, "HELD_BYTES", rows * 1000)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ import tfxio_lite as tl
 from tests.loader.sources import decoded_rows, flat, ids, loader, source_with
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.stream import open_stream
-from tfxio_lite.sources.cache import Cache
 
 
 def reader_threads():
@@ -106,34 +105,6 @@ def test_an_endless_loader_has_no_length_and_an_empty_one_ends():
         len(endless)
     for shuffle in (False, True):
         assert ids(loader(source_with([0, 0]), 2, num_epochs=None, shuffle=shuffle)) == []
-
-
-def test_take_reads_only_what_it_needs_in_the_order_asked():
-    source = source_with([10, 0, 10, 10, 10])
-    assert flat(ids([source.take([35, 2, 35, 3])])) == [35, 2, 35, 3]
-    assert decoded_rows(source) == 20
-    assert source.take([]).schema == source.ArrowSchema()
-    assert source.take(row for row in (1, 0))["id"].to_pylist() == [1, 0]
-
-
-@pytest.mark.parametrize("row", [-1, 5, 2**70])
-def test_take_refuses_rows_outside(row):
-    with pytest.raises(IndexError, match=f"Row {row} is outside"):
-        source_with([5]).take([0, row])
-
-
-@pytest.mark.parametrize("indices", [3, [0.5], [True], [[0]], [[0], [0, 1]], "1"])
-def test_take_refuses_what_is_no_list_of_rows(indices):
-    with pytest.raises(tl.Error, match="list of integer"):
-        source_with([5]).take(indices)
-
-
-def test_ctrl_c_while_decoding_ahead_is_not_held_back():
-    def interrupted(key):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        Cache().start({0: 1}, interrupted)
 
 
 def test_going_back_does_not_decode_a_window_again_for_each_block():

@@ -4,11 +4,11 @@ import pytest
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 import tfxio_lite as tl
-from tfxio_lite.formats.csv.lists import CsvListsFormat
 from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.formats.tfrecord.files import RecordFiles
 from tfxio_lite.sources import contract
 from tfxio_lite.sources.display.tables import text_table
+from tfxio_lite.sources.source import source_of
 
 SCHEMA = schema_pb2.Schema(feature=[{"name": "x", "type": "INT"}])
 
@@ -60,7 +60,6 @@ def test_large_files_are_not_scanned(tmp_path, monkeypatch):
     tl.write_tfrecord(tmp_path / "a.tfrecord", pa.table({"x": [1234]}))
     monkeypatch.setattr(contract, "SMALL_BYTES", 1)
     scans = spy(monkeypatch, RecordFiles, "scan")
-    monkeypatch.setattr(CsvListsFormat, "_survey", property(scans.append))
     for source in (
         tl.CsvTFXIO(tmp_path / "a.csv", ["x"], schema=SCHEMA),
         tl.TFExampleRecord(tmp_path / "a.tfrecord", schema=SCHEMA),
@@ -69,6 +68,7 @@ def test_large_files_are_not_scanned(tmp_path, monkeypatch):
         source.ArrowSchema()
         assert "rows not yet counted" in repr(source)
         assert "[1234]" in source._repr_html_()
+        assert not source_of(source).format.is_counted
     assert not scans
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
 
-from tfxio_lite.analysis.statistics.passes import Scanner
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.arrow.types import is_list_like
@@ -26,10 +25,12 @@ _POLL_SECONDS = 0.05
 _Result = TypeVar("_Result")
 
 
-def run_query(source: Source, sql: str, scan: Scanner) -> Generator[pa.RecordBatch, None, None]:
+def run_query(
+    source: Source, sql: str, progress: bool | None
+) -> Generator[pa.RecordBatch, None, None]:
     """Yield the result in batches, the first of which is empty. The source is the table `data`."""
     with engine.connect() as connection, ThreadPoolExecutor(1, "tfxio_lite-query") as thread:
-        batches = _result(connection, source, sql, scan)
+        batches = _result(connection, source, sql, progress)
         # Python would not see Ctrl-C while DuckDB works on its main thread.
         step = thread.submit(next, batches, None)
         try:
@@ -50,13 +51,13 @@ def _awaited(step: Future[_Result]) -> _Result:
 
 
 def _result(
-    connection: "DuckDBPyConnection", source: Source, sql: str, scan: Scanner
+    connection: "DuckDBPyConnection", source: Source, sql: str, progress: bool | None
 ) -> Generator[pa.RecordBatch, None, None]:
     with engine.query_errors():
         statements = connection.extract_statements(sql)
     if [statement.type.name for statement in statements] != ["SELECT"]:
         raise engine.QueryError(f"Expected one SELECT, such as: SELECT count(*) FROM {TABLE}")
-    table = _Table(_columns_in_use(source, sql), scan)
+    table = _Table(_columns_in_use(source, sql), progress)
     connection.register(TABLE, table)
     try:
         with engine.query_errors(), engine.result_batches(connection, sql) as reader:
@@ -73,8 +74,8 @@ def _result(
 class _Table:
     """A stream that starts again each time that the query reads it."""
 
-    def __init__(self, source: Source, scan: Scanner) -> None:
-        self._source, self._scan = source, scan
+    def __init__(self, source: Source, progress: bool | None) -> None:
+        self._source, self._progress = source, progress
         self._dense = {
             layout.values[0]: layout
             for layout in source.layouts.values()
@@ -89,7 +90,7 @@ class _Table:
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         try:
-            yield from map(self._shaped, self._scan(self._source))
+            yield from map(self._shaped, self._source.scan(self._progress, "Querying"))
         except Exception as error:
             self.failure = error
             raise

@@ -13,6 +13,7 @@ from tfxio_lite.beam.spreading import Spread
 from tfxio_lite.beam.telemetry import ExtentMeter, ProfileRawRecords, ProfileRecordBatches
 from tfxio_lite.coders.record_decoder import record_list
 from tfxio_lite.errors import ArgumentError, whole_number
+from tfxio_lite.sources.contract import Task
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import Location
 
@@ -32,11 +33,11 @@ class RawRecords(Protocol):
     @property
     def stored_bytes(self) -> int: ...
 
-    def tasks(self) -> Sequence[Any]: ...
+    def tasks(self) -> Sequence[Task]: ...
 
-    def subdivide(self, task: Any, /) -> Iterable[Any]: ...
+    def subdivide(self, task: Task, /) -> Iterable[Task]: ...
 
-    def read_raw(self, task: Any, /) -> Iterable[bytes]: ...
+    def read_raw(self, task: Task, /) -> Iterable[bytes]: ...
 
 
 def read_rows(source: Source, batch_size: int | None, telemetry: Telemetry) -> beam.PTransform:
@@ -56,7 +57,7 @@ class ReadRecords(beam.PTransform):
         super().__init__()
         self._files, self._profile = files, ProfileRawRecords(*telemetry)
 
-    def expand(self, records: Any) -> beam.PCollection:
+    def expand(self, records: beam.pvalue.PValue) -> beam.PCollection:
         if (files := self._files) is not None:
             records = (
                 records
@@ -66,11 +67,11 @@ class ReadRecords(beam.PTransform):
         return _given_records(records) | "Telemetry" >> self._profile
 
 
-def _read_raw(task: Any, files: Any) -> Iterable[bytes]:  # Beam cannot check a Protocol.
+def _read_raw(task: Task, files: Any) -> Iterable[bytes]:  # Beam cannot check a Protocol.
     return files.read_raw(task)
 
 
-def _given_records(records: Any) -> beam.PCollection:
+def _given_records(records: beam.pvalue.PValue) -> beam.PCollection:
     """Refuse a pipeline where its records are needed."""
     if isinstance(records, beam.pvalue.PBegin):
         raise ArgumentError(
@@ -107,7 +108,7 @@ class DecodeRecords(beam.PTransform):
         )
 
 
-def _weight(record: Any) -> int:
+def _weight(record: object) -> int:
     return max(len(record) if isinstance(record, bytes) else 0, _LEAST_RECORD_BYTES)
 
 
@@ -127,5 +128,5 @@ class Chain(beam.PTransform):
         super().__init__()
         self._read, self._decode = read, decode
 
-    def expand(self, begin: Any) -> beam.PCollection:
+    def expand(self, begin: beam.pvalue.PValue) -> beam.PCollection:
         return begin | "Records" >> self._read | "Decode" >> self._decode

@@ -34,10 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.analysis.querying import run_query
     from tfxio_lite.sources.display.rows import json_value, text_value
     from tfxio_lite.sources.source import source_of
-    from tfxio_lite.tfxio.inspecting import scanner
 
     source = source_of(open_input(arguments.path, arguments))
-    batches = run_query(source, arguments.sql, scanner("Querying", arguments.progress))
+    batches = run_query(source, arguments.sql, arguments.progress)
     with contextlib.closing(batches):
         names = _distinct(next(batches).schema.names)
         rows = (row for batch in batches for row in batch.rename_columns(names).to_pylist())

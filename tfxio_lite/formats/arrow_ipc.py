@@ -18,7 +18,7 @@ from tfxio_lite.storage.documents.parsing import RowGroup, damaged
 
 _MESSAGE_START = b"\xff\xff\xff\xff"
 # Neighbouring record batches are read together up to this size: some writers make them tiny.
-_FRAGMENT_BYTES = 4 << 20
+FRAGMENT_BYTES = 4 << 20
 
 
 class ArrowIpcFormat(ColumnarFormat):
@@ -85,7 +85,7 @@ class _ForeignArrow:
         for batch in self._walk(opened, reader):
             batch.validate()
             size = batch.get_total_buffer_size()
-            if not groups or groups[-1].num_bytes + size > _FRAGMENT_BYTES:
+            if not groups or groups[-1].num_bytes + size > FRAGMENT_BYTES:
                 groups.append(RowGroup(0, 0))
                 self._first_batches.append(self._first_batches[-1])
             groups[-1] = RowGroup(groups[-1].rows + batch.num_rows, groups[-1].num_bytes + size)

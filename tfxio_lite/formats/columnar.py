@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -26,10 +26,14 @@ from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.columns import conformed, storable_type
-from tfxio_lite.storage.discovery import DataFile, discover
+from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.filesystems import read_range, resolve_all
 from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathsLike,
+)
 
 _CACHED_FOOTERS = 64
 _REMOTE_THREADS = 16
@@ -47,7 +51,7 @@ class ColumnarFormat(Format):
     # Those of the files' footers, once all have been read.
     _digests: Sequence[str] = ()
 
-    def __init__(self, patterns: Any, filesystem: Any = None) -> None:
+    def __init__(self, patterns: PathsLike, filesystem: FileSystemLike | None = None) -> None:
         locations = resolve_all(patterns, filesystem)
         more = f" and {len(locations) - 1} more" if len(locations) > 1 else ""
         self._description = f"{locations[0]}{more}"
@@ -63,13 +67,13 @@ class ColumnarFormat(Format):
         self._start_cache()
 
     def _start_cache(self) -> None:
-        self._readers: collections.OrderedDict[Any, FileReader] = collections.OrderedDict()
+        self._readers: collections.OrderedDict[object, FileReader] = collections.OrderedDict()
         self._lock = threading.Lock()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {k: v for k, v in vars(self).items() if k not in ("_readers", "_lock")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._start_cache()
 
@@ -226,7 +230,7 @@ class ColumnarFormat(Format):
         self._digests = [outline.digest for outline in outlines]
         return with_index_columns(outlines, self._description)
 
-    def _identity(self, index: int) -> Any:
+    def _identity(self, index: int) -> tuple[str, str, PartitionValues]:
         file, outline = self._files[index], self._outlines[index]
         sample = hashlib.sha256()
         if not outline.digest_covers_data:

@@ -1,13 +1,13 @@
 """Which format some files are in."""
 
 import re
-from typing import Any
 
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
 from tfxio_lite.storage.discovery import DataFile, find_files
 from tfxio_lite.storage.documents.manifest import find_manifest
 from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.typing import FileSystemLike, PathsLike
 
 _EXTENSIONS = {
     "parquet": ("parquet", "parq", "pq"),
@@ -40,7 +40,7 @@ _HEAD_BYTES = 4096
 _MOST_SNIFFED = 8
 
 
-def detect_format(patterns: Any, filesystem: Any = None) -> str:
+def detect_format(patterns: PathsLike, filesystem: FileSystemLike | None = None) -> str:
     """Go by a manifest, or else by the first bytes and the name of a file of each extension."""
     locations = resolve_all(patterns, filesystem)
     is_one_folder = len(locations) == 1 and locations[0].is_folder()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 class Partition(NamedTuple):
     field: pa.Field
-    value_of_file: list[Any]
+    value_of_file: Sequence[str | int | None]
 
     def column(self, index: int, rows: int) -> pa.Array:
         """Repeat a file's value. This goes by buffers, because `pa.scalar` imports pandas."""

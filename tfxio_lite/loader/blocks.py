@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from tfxio_lite.tensors.specs import DenseSpec, Spec
 from tfxio_lite.tensors.values import Value
 
 _LENGTH_SPEC = DenseSpec([None], "int64")
+_Result = TypeVar("_Result")
 Cutter = Callable[[pa.RecordBatch, np.ndarray], list[Piece]]
 
 
@@ -97,7 +98,7 @@ def _cutter(layout: Layout) -> Cutter:
 def _padding_cutter(padder: Padder) -> Cutter:
     codec = codec_for(padder.layout)
 
-    def pad(batch: pa.RecordBatch) -> tuple[Any, np.ndarray]:
+    def pad(batch: pa.RecordBatch) -> tuple[Value, np.ndarray]:
         return padder(decode_tensor(codec, batch))  # type: ignore[arg-type]
 
     def pad_apart(block: pa.RecordBatch, bounds: np.ndarray) -> list[Piece]:
@@ -109,8 +110,8 @@ def _padding_cutter(padder: Padder) -> Cutter:
 
 
 def _each_batch(
-    block: pa.RecordBatch, bounds: np.ndarray, decode: Callable[[pa.RecordBatch], Any]
-) -> list[Any]:
+    block: pa.RecordBatch, bounds: np.ndarray, decode: Callable[[pa.RecordBatch], _Result]
+) -> list[_Result]:
     results = []
     for start, stop in itertools.pairwise(bounds.tolist()):
         try:

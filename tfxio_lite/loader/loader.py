@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +22,16 @@ from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
 from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset, needs_own_share
 from tfxio_lite.metadata.layout import as_ragged
-from tfxio_lite.sources.source import Source, source_of
+from tfxio_lite.sources.source import HasSource, Source, source_of
 from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.typing import (
+    JsonObject,
+)
 from tfxio_lite.views.long_rows import WithoutLongRows, count_long_rows, row_lengths
 from tfxio_lite.views.zip import Unzipper
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 # The row length that is assumed, to size blocks, where padding has no limit.
 _USUAL_PADDED_LENGTH = 256
@@ -55,7 +61,7 @@ class Loader(torch_workers.IterableForTorch):
 
     def __init__(
         self,
-        source: Any,
+        source: HasSource | Source,
         batch_size: int,
         shuffle: bool = False,
         seed: int = 0,
@@ -144,10 +150,11 @@ class Loader(torch_workers.IterableForTorch):
 
     def _batches(
         self, start: Position, iterator: int, turn: int, processes: int
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[object, None, None]:
         """A DataLoader's process counts whole rounds, so that it keeps its turn on resuming."""
         reading = self._pass(start)
-        finished: Iterator[Any]
+        batches: Generator[object, None, None]
+        finished: Iterator[object]
         if self._framework == "arrow":
             batches = reading.record_batches(self._threads)
             finished = map(Unzipper(self._whole.schema), batches)
@@ -162,11 +169,11 @@ class Loader(torch_workers.IterableForTorch):
         finally:
             batches.close()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> JsonObject:
         """Return, as JSON values, the place after the last batch that the caller received."""
         return saved.to_state(self._position, saved.data_identity(self._source), self._settings())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, object]) -> None:
         """Make the next pass go on from a saved place."""
         steps = self._order.global_steps(self._source.num_rows)
         data = saved.data_identity(self._source)
@@ -183,7 +190,7 @@ class Loader(torch_workers.IterableForTorch):
         if epoch != self._next_start.first_epoch:
             self._move_to(Position(epoch, epoch))
 
-    def as_tf_dataset(self, *, reshuffle_each_iteration: bool = False) -> Any:
+    def as_tf_dataset(self, *, reshuffle_each_iteration: bool = False) -> "tf.data.Dataset":
         """Return the next pass as a `tf.data.Dataset`, whose iterators can be checkpointed.
 
         With `reshuffle_each_iteration`, each new iterator reads the epochs after the last one's,
@@ -193,7 +200,9 @@ class Loader(torch_workers.IterableForTorch):
         asks_for_share = needs_own_share(self._order, is_order_local=reshuffle_each_iteration)
         return self._tf_dataset(reshuffle_each_iteration, asks_for_share)
 
-    def _tf_dataset(self, reshuffle_each_iteration: bool, asks_for_share: bool) -> Any:
+    def _tf_dataset(
+        self, reshuffle_each_iteration: bool, asks_for_share: bool
+    ) -> "tf.data.Dataset":
         reading = self._pass(self._next_start)
         if reshuffle_each_iteration and reading.plan.skipped:
             raise ArgumentError(
@@ -274,7 +283,7 @@ class Loader(torch_workers.IterableForTorch):
             if pad.overflow == overflow and pad.max_length is not None
         }
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> JsonObject:
         pads = {
             name: [pad.length, pad.multiple, pad.max_length, pad.overflow]
             for name, pad in self._pads.items()
@@ -286,7 +295,7 @@ class _EndlessError(UnsupportedError, TypeError):
     """`list` and progress bars take a TypeError from `len` to mean that there is no length."""
 
 
-def _checked_shard(shard: Any) -> tuple[int, int]:
+def _checked_shard(shard: object) -> tuple[int, int]:
     if not isinstance(shard, (tuple, list)) or len(shard) != 2:
         raise ArgumentError(f"shard must be (index, count), not {shard!r}.")
     index, count = (

@@ -10,7 +10,7 @@ Saved loader states rely on this order, constants included: a change here is a n
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -62,9 +62,9 @@ class Order:
         return full + (rest > 0 and not self.drop_remainder)
 
 
-def checked_seed(name: str, seed: Any) -> int:
+def checked_seed(name: str, seed: object) -> int:
     """Return any integer as the int64 that a tf.data checkpoint can hold."""
-    if isinstance(seed, bool) or not hasattr(seed, "__index__"):
+    if isinstance(seed, bool) or not isinstance(seed, SupportsIndex):
         raise ArgumentError(f"{name} must be an integer, not {seed!r}.")
     return (int(seed) + 2**63) % 2**64 - 2**63
 

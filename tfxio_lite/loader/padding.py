@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Pad:
     multiple: int | None = None
     max_length: int | None = None
     overflow: Literal["error", "truncate", "drop"] = "error"
-    value: Any = None
+    value: object = None
     length_key: str | None = None
 
     def __post_init__(self) -> None:
@@ -55,7 +55,7 @@ class Pad:
         if self.overflow != "error" and self.max_length is None:
             raise ArgumentError(f"overflow={self.overflow!r} needs a length or a max_length.")
 
-    def width(self, longest: Any) -> Any:
+    def width(self, longest: int) -> int:
         """Return the padded length of a batch whose longest row has this length."""
         if self.length is not None:
             return self.length + 0 * longest
@@ -115,7 +115,7 @@ class Padder:
 
 
 def _padded(
-    value: RaggedArray, flat: np.ndarray, filler: Any, widths: list[int], lengths: np.ndarray
+    value: RaggedArray, flat: np.ndarray, filler: object, widths: list[int], lengths: np.ndarray
 ) -> np.ndarray:
     """Scatter the flat values. Each level turns its lists' places into their items' places."""
     places = np.arange(len(lengths))

@@ -2,8 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Generator, Iterable
-from typing import Any
+from collections.abc import Callable, Generator, Iterable
 
 import pyarrow as pa
 
@@ -17,6 +16,7 @@ from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import name_of, nest
+from tfxio_lite.tensors.values import Value
 from tfxio_lite.views.slice import sliced
 
 
@@ -52,7 +52,7 @@ class Pass:
 
     def tensors(
         self, decoder: BlockDecoder, framework: str, threads: int | None = None
-    ) -> Generator[Any, None, None]:
+    ) -> Generator[object, None, None]:
         stream, wrap = self.open(), backend(framework).wrap
         blocks = map_ahead(lambda rows: decoder.read(stream, rows), self._blocks(), threads)
         try:
@@ -67,7 +67,7 @@ class Pass:
         return map(self.plan.block, itertools.count() if count is None else range(count))
 
 
-def _wrapped(decoder: BlockDecoder, values: list[Any], wrap: Any) -> Any:
+def _wrapped(decoder: BlockDecoder, values: list[Value], wrap: Callable[[Value], object]) -> object:
     leaves = []
     for path, value in zip(decoder.paths, values, strict=True):
         try:

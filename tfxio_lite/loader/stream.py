@@ -23,9 +23,9 @@ from tfxio_lite.sources.source import Source
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
 
 # Of large rows, this much is held at once. Less would have each fragment decoded more often.
-_HELD_BYTES = 256 << 20
+HELD_BYTES = 256 << 20
 # Smaller rows are held whole: a window of them fits in memory, and a fragment holds too many.
-_LARGE_ROW_BYTES = 256 << 10
+LARGE_ROW_BYTES = 256 << 10
 
 
 def open_stream(source: Source, order: Order, sort_keys: SortKeys | None = None) -> "RowStream":
@@ -42,10 +42,10 @@ def _rows_to_hold(source: Source, windows: Windows) -> int | None:
     size = sum(fragment.num_bytes for fragment in source.fragments)
     row_bytes = size // max(source.num_rows, 1)
     # Fragments that are themselves that large take more memory to decode again than to keep.
-    if row_bytes < _LARGE_ROW_BYTES or 2 * size // len(source.fragments) > _HELD_BYTES:
+    if row_bytes < LARGE_ROW_BYTES or 2 * size // len(source.fragments) > HELD_BYTES:
         return None
     pool = windows.spans(windows.fragment_order(0), 0)
-    held_rows = _HELD_BYTES // row_bytes
+    held_rows = HELD_BYTES // row_bytes
     return held_rows if sum(span.stop - span.start for span in pool) > held_rows else None
 
 

@@ -6,7 +6,7 @@ import itertools
 import secrets
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
@@ -14,9 +14,19 @@ from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.sources.prefetch import default_threads
+from tfxio_lite.tensors.dtypes import dtype_name
 from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.tensors.pieces import Piece
-from tfxio_lite.tensors.specs import Spec
+from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Spec
+from tfxio_lite.typing import (
+    Tensor,
+)
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# Builds a dataset's element from the tensors of a batch.
+Structure = Callable[[Sequence[Tensor]], object]
 
 # Nothing tells us when an iterator that came from a checkpoint is dropped. So one that sits out
 # this many reads of other iterators loses its decoded rows, and decodes them again if it goes on.
@@ -46,10 +56,10 @@ def make_tf_dataset(
     *,
     advances_epochs: bool,
     asks_for_share: bool,
-    structure: Callable[[Sequence[Any]], Any] | None = None,
+    structure: Structure | None = None,
     threads: int | None = None,
     prefetch: int = -1,
-) -> Any:
+) -> "tf.data.Dataset":
     """Return the dataset. With `advances_epochs`, each new iterator reads the next epochs.
 
     With `asks_for_share`, each worker of tf.distribute reads a fixed run of the rows.
@@ -76,7 +86,17 @@ def make_tf_dataset(
 
 def _digest(decoder: BlockDecoder) -> str:
     """A checkpoint holds decoded blocks, which would pass for those of other tensors."""
-    return hashlib.sha256(repr([decoder.paths, decoder.specs]).encode()).hexdigest()[:16]
+    text = f"[{decoder.paths!r}, [{', '.join(map(_spec_text, decoder.specs))}]]"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _spec_text(spec: Spec) -> str:
+    """Checkpoints hold a digest of this text, so it must not follow a class's name or `repr`."""
+    arguments = f"{list(spec.shape)}, {dtype_name(spec.dtype)!r}"
+    if isinstance(spec, RaggedSpec):
+        narrow = ", row_splits_dtype='int32'" if spec.row_splits_dtype == "int32" else ""
+        return f"RaggedSpec({arguments}, ragged_rank={spec.ragged_rank}{narrow})"
+    return f"DenseSpec({arguments})" if isinstance(spec, DenseSpec) else f"SparseSpec({arguments})"
 
 
 @dataclasses.dataclass

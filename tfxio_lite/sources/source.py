@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -211,6 +211,13 @@ class Source:
         return layout.values[0] if layout else self.columns[0]
 
 
+class HasSource(Protocol):
+    """A TFXIO, for the layers below that class."""
+
+    @property
+    def _source(self) -> Source: ...
+
+
 def placed(error: DataError, path: str, row: int | None) -> DataError:
     """Return an error about a batch as one about a file. If it named no row, it still does not."""
     return error.located(origin=path, row=None if error.row is None else row)
@@ -220,7 +227,7 @@ def source_of(tfxio: object) -> Source:
     """Return the source behind a TFXIO."""
     if isinstance(tfxio, Source):
         return tfxio
-    source = getattr(tfxio, "_source") if hasattr(type(tfxio), "_source") else None  # noqa: B009
+    source = cast(HasSource, tfxio)._source if hasattr(type(tfxio), "_source") else None
     if not isinstance(source, Source):
         raise ArgumentError(
             f"Expected a source, not {type(tfxio).__name__}. Open it with tl.open_dataset."

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 
@@ -15,7 +15,16 @@ from tfxio_lite.text.token_ids import TokenIds
 from tfxio_lite.text.tokenizing import Sentences
 from tfxio_lite.text.vocabulary import Vocabulary
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
-from tfxio_lite.tfxio.opening import open_dataset
+from tfxio_lite.tfxio.opening import Openable, open_dataset
+from tfxio_lite.typing import (
+    PathLike,
+    PathText,
+)
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from tfxio_lite.datasets.read.config import SplitLike
 
 Overflow = Literal["error", "truncate", "drop"]
 
@@ -46,14 +55,14 @@ class TextDataset:
 
     def __init__(
         self,
-        source: Any,
-        vocab_path: Any = None,
+        source: Openable,
+        vocab_path: PathLike | Vocabulary | None = None,
         text_key: str = "sentence",
         label_key: str | None = "label",
         *,
-        split: Any = None,
-        data_dir: Any = None,
-        tokenizer: Callable[[str], Sequence[Any]] | None = None,
+        split: "SplitLike | None" = None,
+        data_dir: PathText | None = None,
+        tokenizer: Callable[[str], Sequence[str | bytes]] | None = None,
         batch_tokenizer: Callable[[pa.Array], pa.Array] | None = None,
         add_markers: bool = True,
         min_freq: int = 1,
@@ -84,7 +93,7 @@ class TextDataset:
         shuffle_seed: int | None = None,
         drop_remainder: bool = False,
         overflow: Overflow = "error",
-    ) -> Any:
+    ) -> "tf.data.Dataset":
         """Return one epoch, padded to each batch's longest row or to the fixed length."""
         if fixed_pad_length is not None:
             whole_number("fixed_pad_length", fixed_pad_length)
@@ -101,7 +110,7 @@ class TextDataset:
         shuffle_seed: int | None = None,
         drop_remainder: bool = False,
         overflow: Overflow = "error",
-    ) -> Any:
+    ) -> "tf.data.Dataset":
         """Return one epoch, in batches of similar lengths padded to a multiple of `bucket_size`."""
         pad = Pad(
             multiple=whole_number("bucket_size", bucket_size),
@@ -119,7 +128,7 @@ class TextDataset:
         drop_remainder: bool,
         pad: Pad,
         bucket_by: str | None,
-    ) -> Any:
+    ) -> "tf.data.Dataset":
         from tfxio_lite.backends.tf_data import draw_seed
 
         self.loader = Loader(
@@ -134,7 +143,7 @@ class TextDataset:
         return self.loader.as_tf_dataset(reshuffle_each_iteration=True)
 
 
-def _open(source: Any, split: Any, data_dir: Any) -> TFXIO:
+def _open(source: Openable, split: "SplitLike | None", data_dir: PathText | None) -> TFXIO:
     if split is None:
         if data_dir is not None:
             raise ArgumentError('data_dir is for a builder\'s name. Add a split, such as "train".')

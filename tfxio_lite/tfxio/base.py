@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 
@@ -12,8 +12,12 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
+from tfxio_lite.typing import PathLike
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+    import tensorflow as tf
+
     from tfxio_lite.conversion import adapter
     from tfxio_lite.metadata import representations
 
@@ -42,7 +46,7 @@ class TFXIO:
             "read. Define it, or store the rows with tl.write_batches and use tl.open_dataset."
         )
 
-    def _file_patterns(self) -> Sequence[Any]:
+    def _file_patterns(self) -> Sequence[PathLike]:
         """Return what `_open` will read, as paths or Locations, without touching any storage."""
         return ()
 
@@ -102,11 +106,11 @@ class TFXIO:
         """Return an iterator of RecordBatches, all full but the last."""
         return pass_for(self._source, options).record_batches()
 
-    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
         """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
         return tensorflow_dataset(self._source, options)
 
-    def BeamSource(self, batch_size: int | None = None) -> Any:
+    def BeamSource(self, batch_size: int | None = None) -> "beam.PTransform":
         """Return a `beam.PTransform` that reads RecordBatches of at most `batch_size` rows."""
         from tfxio_lite.beam.source import ReadSource
 
@@ -132,7 +136,7 @@ class TFXIO:
     def __bool__(self) -> bool:
         return True  # Otherwise `if source:` would count the rows.
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         reader = pa.RecordBatchReader.from_batches(self._source.schema, self._source.scan())
         return reader.__arrow_c_stream__(requested_schema)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
@@ -14,6 +14,13 @@ from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representat
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.serialized import SerializedTFXIO
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathsLike,
+)
+
+if TYPE_CHECKING:
+    import apache_beam as beam
 
 
 class _CsvTFXIO(SerializedTFXIO):
@@ -23,7 +30,7 @@ class _CsvTFXIO(SerializedTFXIO):
         self,
         format: CsvListsFormat,
         physical_format: str,
-        schema: Any,
+        schema: schema_pb2.Schema | None,
         telemetry_descriptors: Sequence[str] | None,
     ) -> None:
         files = format if format.has_files else None
@@ -33,7 +40,7 @@ class _CsvTFXIO(SerializedTFXIO):
             None if schema is None else checked_schema(schema).SerializeToString()
         )
 
-    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> "beam.PTransform":
         """Return a `beam.PTransform` from records to RecordBatches."""
         from tfxio_lite.beam.csv import DecodeLines
 
@@ -80,7 +87,7 @@ class CsvTFXIO(_CsvTFXIO):
 
     def __init__(
         self,
-        file_pattern: Any,
+        file_pattern: PathsLike,
         column_names: Sequence[str],
         telemetry_descriptors: Sequence[str] | None = None,
         validate: bool = True,
@@ -88,12 +95,12 @@ class CsvTFXIO(_CsvTFXIO):
         skip_blank_lines: bool | None = True,
         multivalent_columns: Iterable[str] | None = None,
         secondary_delimiter: str | None = None,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
         skip_header_lines: int = 0,
         *,
         encoding: str | None = None,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         decoder = CsvDecoder(
             column_names,
@@ -124,7 +131,7 @@ class BeamRecordCsvTFXIO(_CsvTFXIO):
         skip_blank_lines: bool = True,
         multivalent_columns: Iterable[str] | None = None,
         secondary_delimiter: str | None = None,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
         telemetry_descriptors: Sequence[str] | None = None,
     ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.coders.record_decoder import with_raw_records
 from tfxio_lite.coders.tf_example.features import SEQUENCE_COLUMN, parse_schema
@@ -23,6 +24,10 @@ from tfxio_lite.metadata.tfmd_schema import checked_schema, declared_representat
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tfxio.base import TFXIO
 from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathsLike,
+)
 
 
 class _Examples(RecordTFXIO):
@@ -35,7 +40,7 @@ class _Examples(RecordTFXIO):
         files: RecordFiles | None,
         physical_format: str | None,
         telemetry_descriptors: Sequence[str] | None,
-        schema: Any,
+        schema: schema_pb2.Schema | None,
         raw_record_column_name: str | None,
     ) -> None:
         physical_format = "unknown" if physical_format is None else physical_format
@@ -104,7 +109,7 @@ class _SequenceExamples(_Examples):
             return super()._ProjectImpl(tensor_names)
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> schema_pb2.Schema:
         """The TFMD Schema that was given, or what `Project` has left of it."""
         if self._serialized_schema is None:
             raise ArgumentError("This source was given no TFMD Schema. See its ArrowSchema().")
@@ -136,13 +141,13 @@ class TFExampleRecord(_Examples):
 
     def __init__(
         self,
-        file_pattern: Any,
+        file_pattern: PathsLike,
         validate: bool = True,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
         telemetry_descriptors: Sequence[str] | None = None,
         *,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, schema, raw_record_column_name)
@@ -155,7 +160,7 @@ class TFExampleBeamRecord(_Examples):
         self,
         physical_format: str,
         telemetry_descriptors: Sequence[str] | None = None,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
     ) -> None:
         super().__init__(
@@ -171,13 +176,13 @@ class TFSequenceExampleRecord(_SequenceExamples):
 
     def __init__(
         self,
-        file_pattern: Any,
+        file_pattern: PathsLike,
         telemetry_descriptors: Sequence[str] | None = None,
         validate: bool = True,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
         *,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, schema, raw_record_column_name)
@@ -190,7 +195,7 @@ class TFSequenceExampleBeamRecord(_SequenceExamples):
         self,
         physical_format: str,
         telemetry_descriptors: Sequence[str] | None = None,
-        schema: Any = None,
+        schema: schema_pb2.Schema | None = None,
         raw_record_column_name: str | None = None,
     ) -> None:
         super().__init__(
@@ -198,7 +203,12 @@ class TFSequenceExampleBeamRecord(_SequenceExamples):
         )
 
 
-def open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def open_tfrecord(
+    path: PathsLike,
+    schema: schema_pb2.Schema | None,
+    filesystem: FileSystemLike | None,
+    **options: Any,
+) -> TFXIO:
     """Open SequenceExamples if the schema, or else any record, has a feature list."""
     if unknown := options.keys() - {"raw_record_column_name"}:
         raise unknown_name("option for TFRecord files", min(unknown), ["raw_record_column_name"])

@@ -1,23 +1,24 @@
 """Records of any kind as TFXIOs, decoded by a saved `TFGraphRecordDecoder`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Self
 
 from tfxio_lite.formats.tfrecord.graph_rows import GraphRows
 from tfxio_lite.tfxio.records import FILE_FORMAT, RecordTFXIO, record_files
+from tfxio_lite.typing import Batch, FileSystemLike, PathsLike, PathText, Tensor
 
 
 class _GraphRecords(RecordTFXIO):
     _logical_format = "tensor"
 
-    def _load(self, saved_decoder_path: Any) -> None:
+    def _load(self, saved_decoder_path: PathText) -> None:
         self._rows = GraphRows(saved_decoder_path)
         self._use(self._source_of(self._rows, None))
 
     def _ProjectImpl(self, tensor_names: Iterable[str]) -> Self:
         return super()._ProjectImpl(self._without_raw_column(tensor_names))
 
-    def DecodeFunction(self) -> Callable[[Any], dict[str, Any]]:
+    def DecodeFunction(self) -> Callable[[Tensor], Batch]:
         """Return the decoder's function from a vector of strings to all of its tensors."""
         return self._rows.loaded.decode_record
 
@@ -34,12 +35,12 @@ class TFRecordToTensorTFXIO(_GraphRecords):
 
     def __init__(
         self,
-        file_pattern: Any,
-        saved_decoder_path: Any,
+        file_pattern: PathsLike,
+        saved_decoder_path: PathText,
         telemetry_descriptors: Sequence[str] | None = None,
         raw_record_column_name: str | None = None,
         *,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)
@@ -56,7 +57,7 @@ class BeamRecordToTensorTFXIO(_GraphRecords):
 
     def __init__(
         self,
-        saved_decoder_path: Any,
+        saved_decoder_path: PathText,
         telemetry_descriptors: Sequence[str] | None,
         physical_format: str,
         raw_record_column_name: str | None,

@@ -1,25 +1,21 @@
 """Statistics, schemas and validation, of a source or of anything that `open_dataset` takes."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
 
 from tfxio_lite.analysis.schema.anomalies import Anomaly
 from tfxio_lite.analysis.schema.inference import source_schema
 from tfxio_lite.analysis.schema.validation import find_anomalies
-from tfxio_lite.analysis.statistics.passes import Scanner, source_statistics
+from tfxio_lite.analysis.statistics.passes import source_statistics
 from tfxio_lite.metadata.tfmd_schema import checked_schema
-from tfxio_lite.progress import progress_bar
-from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source, source_of
-from tfxio_lite.tfxio.opening import open_dataset
+from tfxio_lite.tfxio.opening import Openable, open_dataset
 
 
 def statistics(
-    source: Any, *, slice_sql: str | Sequence[str] | None = None, progress: bool | None = None
+    source: Openable, *, slice_sql: str | Sequence[str] | None = None, progress: bool | None = None
 ) -> statistics_pb2.DatasetFeatureStatisticsList:
     """Return the statistics of each tensor, from one pass in bounded memory.
 
@@ -35,20 +31,20 @@ def statistics(
     slice_sql = () if slice_sql is None else slice_sql
     is_several = isinstance(slice_sql, Iterable) and not isinstance(slice_sql, str)
     queries: list[Any] = list(slice_sql) if is_several else [slice_sql]
-    return source_statistics(_opened(source), scanner("Statistics", progress), queries)
+    return source_statistics(_opened(source), progress, queries)
 
 
-def infer_schema(source: Any, *, progress: bool | None = None) -> schema_pb2.Schema:
+def infer_schema(source: Openable, *, progress: bool | None = None) -> schema_pb2.Schema:
     """Return a TFMD Schema that the data keeps to: types, presence, shapes and small domains.
 
     >>> list(infer_schema(pa.table({"colour": ["red", "blue"]})).feature[0].string_domain.value)
     ['blue', 'red']
     """
-    return source_schema(_opened(source), scanner("Inferring", progress))
+    return source_schema(_opened(source), progress)
 
 
 def validate(
-    source: Any,
+    source: Openable,
     schema: schema_pb2.Schema,
     *,
     environment: str | None = None,
@@ -65,23 +61,8 @@ def validate(
     'colour' has values that its domain does not list (1 row, such as row 1: 'pink')
     """
     checked_schema(schema)
-    return find_anomalies(_opened(source), schema, scanner("Validating", progress), environment)
+    return find_anomalies(_opened(source), schema, progress, environment)
 
 
-def scanner(description: str, progress: bool | None) -> Scanner:
-    """Return a way to read a source in order, ahead of its consumer and under a progress bar."""
-
-    def scan(source: Source) -> Iterator[pa.RecordBatch]:
-        bar = progress_bar(progress, description, source.num_rows)
-        batches = map_ahead(source.read, source.fragments)
-        with contextlib.closing(batches), contextlib.nullcontext() if bar is None else bar:
-            for batch in batches:
-                yield batch
-                if bar is not None:
-                    bar.update(batch.num_rows)
-
-    return scan
-
-
-def _opened(source: Any) -> Source:
+def _opened(source: Openable) -> Source:
     return source_of(open_dataset(source))

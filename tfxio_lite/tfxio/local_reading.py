@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
 from tfxio_lite.loader.blocks import BlockDecoder
@@ -11,10 +11,16 @@ from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import data_identity, order_settings
-from tfxio_lite.loader.tf_dataset import make_tf_dataset, needs_own_share
+from tfxio_lite.loader.tf_dataset import Structure, make_tf_dataset, needs_own_share
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import name_of, nest
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
+from tfxio_lite.typing import (
+    Tensor,
+)
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 def pass_for(
@@ -47,7 +53,7 @@ def pass_for(
     return Pass(source, order, plan)
 
 
-def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> Any:
+def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
     from tfxio_lite.backends.tf_data import draw_seed
 
     if not hasattr(options, "label_key"):
@@ -71,7 +77,7 @@ def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> Any
     )
 
 
-def _labelled(decoder: BlockDecoder, label_key: str) -> Any:
+def _labelled(decoder: BlockDecoder, label_key: str) -> Structure:
     """The label is one tensor, or a nested dict of them."""
     depths = {
         name_of(path[:depth]): depth for path in decoder.paths for depth in range(1, len(path) + 1)
@@ -80,7 +86,7 @@ def _labelled(decoder: BlockDecoder, label_key: str) -> Any:
         raise unknown_name("tensor in `label_key`", label_key, depths)
     depth = depths[label_key]
 
-    def structure(tensors: Any) -> tuple[Any, Any]:
+    def structure(tensors: Sequence[Tensor]) -> tuple[object, object]:
         features, labels = [], []
         for path, tensor in zip(decoder.paths, tensors, strict=True):
             if name_of(path[:depth]) == label_key:

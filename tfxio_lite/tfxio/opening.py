@@ -1,8 +1,8 @@
 """`open_dataset`: the fitting TFXIO for whatever the caller has."""
 
-import dataclasses
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 from tfxio_lite.arrow.tables import as_table, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
@@ -10,18 +10,30 @@ from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathsLike,
+    TableLike,
+)
+
+if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0 import schema_pb2
+
+Openable: TypeAlias = PathsLike | TableLike | TFXIO
+_Schema: TypeAlias = "schema_pb2.Schema | None"
+_Options = TypeVar("_Options")
 
 
 def open_dataset(
-    path: Any,
+    path: Openable,
     columns: Sequence[str] | None = None,
-    defaults: Mapping[str, Any] | None = None,
+    defaults: Mapping[str, object] | None = None,
     *,
     format: str | None = None,
-    schema: Any = None,
-    filesystem: Any = None,
+    schema: "schema_pb2.Schema | None" = None,
+    filesystem: FileSystemLike | None = None,
     telemetry_descriptors: Sequence[str] | None = None,
-    **options: Any,
+    **options: object,
 ) -> TFXIO:
     """Open a file, folder, glob, URI or list of them, or a pyarrow, pandas or Polars table.
 
@@ -52,6 +64,7 @@ def open_dataset(
         )
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
+        path = cast(PathsLike, path)
         format = detect_format(path, filesystem) if format is None else format
         if not isinstance(format, str) or format not in _OPENERS:
             raise unknown_name("format", format, _OPENERS)
@@ -63,7 +76,7 @@ def open_dataset(
     return opened
 
 
-def _require_kinds(columns: Any, defaults: Any, schema: Any) -> None:
+def _require_kinds(columns: object, defaults: object, schema: object) -> None:
     if columns is not None and not isinstance(columns, Iterable):
         raise ArgumentError(f"columns must be a list of names, not {columns!r:.60}.")
     if defaults is not None and not isinstance(defaults, Mapping):
@@ -74,23 +87,29 @@ def _require_kinds(columns: Any, defaults: Any, schema: Any) -> None:
         checked_schema(schema)
 
 
-def _not_none(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _not_none(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _open_parquet(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_parquet(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     _refuse_options("Parquet", options)
     return ParquetTFXIO(path, schema=schema, filesystem=filesystem)
 
 
-def _open_arrow(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_arrow(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
 
     _refuse_options("Arrow IPC", options)
     return OpenSource(columnar_source(ArrowIpcFormat(path, filesystem), schema, None))
 
 
-def _open_csv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_csv(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     from tfxio_lite.formats.csv.format import CsvFormat
     from tfxio_lite.formats.csv.layout import CsvOptions
 
@@ -104,31 +123,37 @@ def _open_csv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
     return OpenSource(columnar_source(format, schema, None))
 
 
-def _open_tsv(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_tsv(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     return _open_csv(path, schema, filesystem, **{"delimiter": "\t", **options})
 
 
-def _open_json_lines(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_json_lines(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     from tfxio_lite.formats.jsonl.format import JsonLinesFormat, JsonOptions
 
     settings = _text_options("JSON Lines", JsonOptions, options)
     return OpenSource(columnar_source(JsonLinesFormat(path, filesystem, settings), schema, None))
 
 
-def _open_tfrecord(path: Any, schema: Any, filesystem: Any, **options: Any) -> TFXIO:
+def _open_tfrecord(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
     from tfxio_lite.tfxio.examples import open_tfrecord
 
     return open_tfrecord(path, schema, filesystem, **options)
 
 
-def _text_options(what: str, kind: Any, options: Mapping[str, Any]) -> Any:
-    valid = [field.name for field in dataclasses.fields(kind)]
+def _text_options(what: str, kind: type[_Options], options: Mapping[str, object]) -> _Options:
+    valid = list(inspect.signature(kind).parameters)
     if unknown := [name for name in options if name not in valid]:
         raise ArgumentError(str(unknown_name(f"option for {what}", unknown[0], valid)))
     return kind(**options)
 
 
-def _refuse_options(what: str, options: Mapping[str, Any]) -> None:
+def _refuse_options(what: str, options: Mapping[str, object]) -> None:
     if options:
         raise ArgumentError(f"Opening {what} takes no option {next(iter(options))!r}. Remove it.")
 

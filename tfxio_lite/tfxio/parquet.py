@@ -1,7 +1,7 @@
 """Parquet files as a TFXIO."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
@@ -11,6 +11,14 @@ from tfxio_lite.sources.contract import Format
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.tfxio.base import TFXIO
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathLike,
+    PathsLike,
+)
+
+if TYPE_CHECKING:
+    from tensorflow_metadata.proto.v0 import schema_pb2
 
 
 class ParquetTFXIO(TFXIO):
@@ -27,14 +35,14 @@ class ParquetTFXIO(TFXIO):
 
     def __init__(
         self,
-        file_pattern: Any,
+        file_pattern: PathsLike,
         *,
         column_names: Sequence[str] | None = None,
         min_bundle_size: int = 0,
-        schema: Any = None,
+        schema: "schema_pb2.Schema | None" = None,
         validate: bool = True,
         telemetry_descriptors: Sequence[str] | None = None,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         whole_number("min_bundle_size", min_bundle_size, 0)
         if schema is not None:
@@ -46,12 +54,12 @@ class ParquetTFXIO(TFXIO):
         self._serialized_schema = None if schema is None else schema.SerializeToString()
         self._telemetry_descriptors = telemetry_descriptors
 
-    def _file_patterns(self) -> Sequence[Any]:
+    def _file_patterns(self) -> Sequence[PathLike]:
         given = self._file_pattern
         if self._filesystem is not None:
             return resolve_all(given, self._filesystem)
         # Resolving a URI may connect.
-        return given if isinstance(given, (list, tuple)) else [given]
+        return given if isinstance(given, (list, tuple)) else [cast(PathLike, given)]
 
     def _open(self) -> Source:
         schema = None
@@ -64,7 +72,9 @@ class ParquetTFXIO(TFXIO):
             return columnar_source(format, schema, self._column_names)
 
 
-def columnar_source(format: Format, schema: Any, columns: Sequence[str] | None) -> Source:
+def columnar_source(
+    format: Format, schema: "schema_pb2.Schema | None", columns: Sequence[str] | None
+) -> Source:
     """Return the source of a format whose files carry their own types."""
     if schema is None:
         return Source.of(format) if columns is None else Source.of(format).choose(columns)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self, cast
 
 import pyarrow as pa
 
@@ -11,16 +11,24 @@ from tfxio_lite.coders.record_decoder import NoColumns, RecordDecoder, with_raw_
 from tfxio_lite.errors import ArgumentError, UnknownNameError, also, also_raised_as
 from tfxio_lite.formats.tfrecord.files import RecordFiles
 from tfxio_lite.formats.tfrecord.format import RecordFormat
-from tfxio_lite.metadata.representations import Representation, source_paths
+from tfxio_lite.metadata.representations import Representation, TensorRepresentations, source_paths
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tfxio.options import TensorFlowDatasetOptions
 from tfxio_lite.tfxio.serialized import SerializedTFXIO
+from tfxio_lite.typing import (
+    FileSystemLike,
+    PathsLike,
+)
+
+if TYPE_CHECKING:
+    import apache_beam as beam
+    import tensorflow as tf
 
 # tfx-bsl's telemetry calls every TFRecord file so, compressed or not.
 FILE_FORMAT = "tfrecords_gzip"
 
 
-def record_files(file_pattern: Any, filesystem: Any) -> RecordFiles:
+def record_files(file_pattern: PathsLike, filesystem: FileSystemLike | None) -> RecordFiles:
     """Return the files that a source was given. tfx-bsl asserts that there is a pattern."""
     with also_raised_as(AssertionError, when=ArgumentError):
         return RecordFiles(file_pattern, filesystem)
@@ -44,13 +52,13 @@ class RecordTFXIO(SerializedTFXIO):
             )
         super().__init__(files, physical_format, telemetry_descriptors, raw_record_column_name)
 
-    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> "beam.PTransform":
         """Return a `beam.PTransform` from serialized records to RecordBatches."""
         from tfxio_lite.beam.records import DecodeRecords
 
         return DecodeRecords(self._batch_decoder(), batch_size, self._telemetry)
 
-    def RawRecordTensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+    def RawRecordTensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
         """Return a `tf.data.Dataset` of string vectors. It has no use for `label_key`."""
         if not hasattr(options, "label_key"):
             raise ArgumentError(f"Expected tl.TensorFlowDatasetOptions, not {options!r}.")
@@ -58,7 +66,7 @@ class RecordTFXIO(SerializedTFXIO):
         labelled = raw.TensorFlowDataset(options._replace(label_key="record"))
         return labelled.map(lambda _, records: records)
 
-    def _source_of(self, decoder: RecordDecoder, tensors: Mapping[str, Any] | None) -> Source:
+    def _source_of(self, decoder: RecordDecoder, tensors: TensorRepresentations | None) -> Source:
         """Return the decoder's rows, with these representations or else with its schema's own."""
         decoder = with_raw_records(decoder, self._raw_record_column_name)
         format = RecordFormat(self._files, decoder, self._logical_format, self._physical_format)
@@ -119,11 +127,11 @@ class RawTfRecordTFXIO(_RawRecords):
 
     def __init__(
         self,
-        file_pattern: Any,
+        file_pattern: PathsLike,
         raw_record_column_name: str,
         telemetry_descriptors: Sequence[str] | None = None,
         *,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         files = record_files(file_pattern, filesystem)
         super().__init__(files, FILE_FORMAT, telemetry_descriptors, raw_record_column_name)

@@ -3,15 +3,19 @@
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError, CorruptionError, NotFoundError, also_raised_as
 from tfxio_lite.tfxio.base import TFXIO
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
+from tfxio_lite.typing import PathLike
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+    import tensorflow as tf
+
     from tfxio_lite.beam.records import RawRecords, Telemetry
 
 
@@ -44,7 +48,7 @@ class SerializedTFXIO(TFXIO):
         with self._local_reading_errors():
             return self._with_reading_errors(super().RecordBatches(options))
 
-    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> Any:
+    def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
         """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
         with self._local_reading_errors():
             return super().TensorFlowDataset(options)
@@ -73,7 +77,7 @@ class SerializedTFXIO(TFXIO):
         raw, tensors = self._raw_record_column_name, self._source.layouts
         return [name for name in tensor_names if raw is None or name != raw or name in tensors]
 
-    def BeamSource(self, batch_size: int | None = None) -> Any:
+    def BeamSource(self, batch_size: int | None = None) -> "beam.PTransform":
         """Return a `beam.PTransform` that gives RecordBatches.
 
         Apply it to the pipeline or, if this source has no files, to a PCollection of records.
@@ -84,17 +88,17 @@ class SerializedTFXIO(TFXIO):
             return Chain(self.RawRecordBeamSource(), self.RawRecordToRecordBatch(batch_size))
         return read_rows(self._source, batch_size, self._telemetry)
 
-    def RawRecordBeamSource(self) -> Any:
+    def RawRecordBeamSource(self) -> "beam.PTransform":
         """Return a `beam.PTransform` that gives each record as bytes."""
         from tfxio_lite.beam.records import ReadRecords
 
         return ReadRecords(self._files, self._telemetry)
 
-    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> Any:
+    def RawRecordToRecordBatch(self, batch_size: int | None = None) -> "beam.PTransform":
         """Return a `beam.PTransform` from records to RecordBatches."""
         raise NotImplementedError
 
-    def _file_patterns(self) -> Sequence[Any]:
+    def _file_patterns(self) -> Sequence[PathLike]:
         return () if self._files is None else self._files.patterns
 
     @property

@@ -4,7 +4,6 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
-from tfxio_lite.analysis.statistics.passes import Scanner
 from tfxio_lite.analysis.statistics.summaries import FeatureView
 from tfxio_lite.arrow.types import STAMP_KEY, list_levels
 from tfxio_lite.metadata.layout import Layout
@@ -15,11 +14,11 @@ from tfxio_lite.sources.source import Source
 _TYPES = {"INT": schema_pb2.INT, "FLOAT": schema_pb2.FLOAT}
 
 
-def source_schema(source: Source, scan: Scanner) -> schema_pb2.Schema:
+def source_schema(source: Source, progress: bool | None) -> schema_pb2.Schema:
     """Return a feature for each column, and representations unless the features imply them."""
     # Without the tensors' descriptions, each index and shape column has statistics of its own.
     accumulator = StatisticsAccumulator(pa.schema(f.remove_metadata() for f in source.schema))
-    for batch in scan(source):
+    for batch in source.scan(progress, "Inferring"):
         accumulator.add(batch)
     schema, features = schema_pb2.Schema(), {}
     statistics = accumulator.result()

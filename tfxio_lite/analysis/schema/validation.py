@@ -28,7 +28,6 @@ from tfxio_lite.analysis.schema.joint_features import (
 from tfxio_lite.analysis.schema.semantic_domains import semantic_rules, sequence_rules
 from tfxio_lite.analysis.schema.unchecked import warn_of_unchecked
 from tfxio_lite.analysis.statistics.cells import Cells, array_cells
-from tfxio_lite.analysis.statistics.passes import Scanner
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.formats.csv.format import CsvFormat
@@ -53,7 +52,7 @@ class _Tally:
 
 
 def find_anomalies(
-    source: Source, schema: schema_pb2.Schema, scan: Scanner, environment: str | None
+    source: Source, schema: schema_pb2.Schema, progress: bool | None, environment: str | None
 ) -> list[Anomaly]:
     # CSV does not say what type a value has, so a value fits any type that it can be read as.
     validator = _Validator(schema, environment, is_text=source.format.logical_name == "csv")
@@ -66,7 +65,7 @@ def find_anomalies(
         format = format.with_text([f.name for f in schema.feature if f.type == schema_pb2.BYTES])
     narrowed = Source(format, columns or source.columns[:1], {})
     validator.add(empty_batch(narrowed.schema))  # A column can be absent even from no rows.
-    for batch in scan(narrowed):
+    for batch in narrowed.scan(progress, "Validating"):
         validator.add(batch)
     validator.finish()
     anomalies = []

@@ -1,7 +1,7 @@
 """One pass over a source for its statistics, as a whole and by slice."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,20 +14,17 @@ from tfxio_lite.errors import DataError, LimitError
 from tfxio_lite.expressions.slicing import RecordBatchSQLSliceQuery, SliceKey
 from tfxio_lite.sources.source import Source
 
-# Gives a source's rows in order. The caller decides on threads and on showing progress.
-Scanner = Callable[[Source], Iterable[pa.RecordBatch]]
-
 ALL_EXAMPLES = "All Examples"
 
 
 def source_statistics(
-    source: Source, scan: Scanner, slice_sql: Sequence[str] = ()
+    source: Source, progress: bool | None, slice_sql: Sequence[str] = ()
 ) -> statistics_pb2.DatasetFeatureStatisticsList:
     queries = [RecordBatchSQLSliceQuery(sql, source.schema) for sql in slice_sql]
     whole = StatisticsAccumulator(source.schema)
     slices: dict[SliceKey, StatisticsAccumulator] = {}
     start = 0
-    for batch in scan(source):
+    for batch in source.scan(progress, "Statistics"):
         with _rows_counted_from(start, source):
             whole.add(batch)
         for key, rows in _rows_by_slice(queries, batch).items():

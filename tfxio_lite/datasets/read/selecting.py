@@ -4,17 +4,18 @@ import functools
 import hashlib
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.datasets.build.encoding import schema_of
+from tfxio_lite.datasets.features.connector import FeatureConnector
 from tfxio_lite.datasets.info.split_expressions import Rows, share_of
 from tfxio_lite.datasets.info.splits import FileInstruction, SplitDict
 from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo
-from tfxio_lite.datasets.read.config import ReadConfig
+from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.errors import ArgumentError, NotFoundError, whole_number
 from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.metadata.stamps import stamped_layouts
@@ -83,7 +84,7 @@ class _Selection(View):
         return make_batch(arrays, self.schema_of(columns), len(ids.array))
 
 
-def select(folder: Location, stored: StoredInfo, split: Any, config: ReadConfig) -> Selected:
+def select(folder: Location, stored: StoredInfo, split: SplitLike, config: ReadConfig) -> Selected:
     selected = stored.splits._rows(split)
     root = stored.splits_root(folder)
     formats = {
@@ -95,7 +96,7 @@ def select(folder: Location, stored: StoredInfo, split: Any, config: ReadConfig)
 
 def selection(
     description: str,
-    features: Any,
+    features: FeatureConnector,
     splits: SplitDict,
     formats: Mapping[str, Format],
     selected: Sequence[Rows],

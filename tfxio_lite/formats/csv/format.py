@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -20,6 +19,7 @@ from tfxio_lite.formats.csv.types import (
 from tfxio_lite.formats.text_files import Extent
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.typing import FileSystemLike, PathsLike
 
 _ADVICE = ", or pass delimiter=, header_line= or comment= if the file is laid out otherwise"
 
@@ -35,8 +35,8 @@ class CsvFormat(InferredText):
 
     def __init__(
         self,
-        patterns: Any,
-        filesystem: Any,
+        patterns: PathsLike,
+        filesystem: FileSystemLike | None,
         options: CsvOptions,
         declared_text: Collection[str] = (),
     ) -> None:

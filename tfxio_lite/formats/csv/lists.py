@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfxio_lite.coders.csv.decoder import ColumnTypes, CsvDecoder, raw_records, widest_types
 from tfxio_lite.coders.text_records import Records, line_ends, text_lengths
@@ -29,7 +29,7 @@ class CsvListsFormat(TextFiles):
         self,
         patterns: Sequence[Location],
         decoder: CsvDecoder,
-        schema: Any,
+        schema: schema_pb2.Schema | None,
         skip_header_lines: int = 0,
         encoding: str | None = None,
     ) -> None:

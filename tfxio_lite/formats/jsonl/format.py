@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +17,7 @@ from tfxio_lite.formats.jsonl.types import Parsed, Shape, finished, parse
 from tfxio_lite.formats.text_files import Extent
 from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.typing import FileSystemLike, PathsLike
 
 # Arrow parses whatever fits the known types. Where it stops, Python looks at so many lines.
 _FEW_LINES = 32
@@ -46,7 +46,9 @@ class _Unparsed(Exception):
 class JsonLinesFormat(InferredText):
     logical_name = "json"
 
-    def __init__(self, patterns: Any, filesystem: Any, options: JsonOptions) -> None:
+    def __init__(
+        self, patterns: PathsLike, filesystem: FileSystemLike | None, options: JsonOptions
+    ) -> None:
         super().__init__(resolve_all(patterns, filesystem), options.encoding)
         self._text_columns = options.text_columns
         self._shape = Shape()

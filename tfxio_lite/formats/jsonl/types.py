@@ -6,7 +6,6 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +28,7 @@ class Number(str):
     __slots__ = ()
 
 
-def parse(line: str) -> dict[str, Any]:
+def parse(line: str) -> dict[str, object]:
     """Return the object on one line."""
     try:
         value = json.loads(
@@ -53,7 +52,7 @@ def parse(line: str) -> dict[str, Any]:
     return value
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     made = dict(pairs)
     if len(made) < len(pairs):
         raise DataError(f"an object has the key {repeated(k for k, _ in pairs)!r} twice. Drop one.")
@@ -64,12 +63,12 @@ def _too_deep() -> LimitError:
     return LimitError(f"values are nested more than {limits.MAX_NESTING} deep. Flatten them.")
 
 
-def _kind_of(value: Any) -> str | None:
+def _kind_of(value: object) -> str | None:
     kinds = {Number: "a number", str: "text", bool: "a boolean", list: "a list", dict: "an object"}
     return kinds.get(type(value))
 
 
-def _dumps(value: Any, depth: int = 0) -> str:
+def _dumps(value: object, depth: int = 0) -> str:
     if depth > limits.MAX_NESTING:
         raise _too_deep()
     if isinstance(value, dict):
@@ -144,7 +143,7 @@ class Shape:
         self._item = self._item or Shape(self.path, self._depth + 1, root=self._root)
         return self._item
 
-    def add(self, value: Any) -> None:
+    def add(self, value: object) -> None:
         """Widen this shape to hold a value from `parse`."""
         kind = _kind_of(value)
         if self.is_declared_text:
@@ -231,11 +230,11 @@ class Shape:
     def has_fractions_as_text(self) -> bool:
         return self.kind == "a number" and not self._is_whole and self._is_text
 
-    def rewritten(self, value: Any) -> str:
+    def rewritten(self, value: object) -> str:
         """Return JSON in which whatever is kept as text is a string."""
         return _dumps(self._with_texts(value))
 
-    def _with_texts(self, value: Any) -> Any:
+    def _with_texts(self, value: object) -> object:
         if self.is_declared_text:
             return value if value is None or type(value) is str else _dumps(value)
         if self._is_text and value is not None:

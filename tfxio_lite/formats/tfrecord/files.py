@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.streams import ByteStream
@@ -12,6 +12,7 @@ from tfxio_lite.formats.tfrecord import framing
 from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.typing import FileSystemLike, PathsLike
 
 
 class Extent(NamedTuple):
@@ -39,7 +40,7 @@ RecordTask = int | Extent
 class RecordFiles:
     """Files are listed, and their records counted, when that is first needed."""
 
-    def __init__(self, patterns: Any, filesystem: Any = None) -> None:
+    def __init__(self, patterns: PathsLike, filesystem: FileSystemLike | None = None) -> None:
         self.patterns = resolve_all(patterns, filesystem)
         self._streams: dict[int, ByteStream] = {}
         self._extents: list[Extent] | None = None

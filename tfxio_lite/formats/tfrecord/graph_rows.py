@@ -5,7 +5,6 @@ import functools
 import os
 import uuid
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +19,13 @@ from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.errors import ArgumentError, DataError, also
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.dtypes import dtype_of_storage
+from tfxio_lite.typing import PathText
 
 
 class GraphRows(RecordDecoder):
     """Runs a saved decoder, which each process loads once."""
 
-    def __init__(self, path: Any) -> None:
+    def __init__(self, path: PathText) -> None:
         # The key tells apart decoders that were saved to one path at different times.
         path = os.fspath(path)
         self._saved = (path if "://" in path else os.path.abspath(path)), uuid.uuid4()
@@ -59,10 +59,10 @@ class GraphRows(RecordDecoder):
         return selected
 
     def decode(self, records: Sequence[bytes], first_record: int = 0) -> Decoded:
-        batch, sources = eagerly(self._run, records), None
+        batch, indices = eagerly(self._run, records), None
         if self._index_name is not None:
             place = batch.schema.get_field_index(self._index_name)
-            sources, column = self._record_indices(batch.column(place), len(records), first_record)
+            indices, column = self._record_indices(batch.column(place), len(records), first_record)
             batch = batch.set_column(place, batch.field(place), column)
         elif batch.num_rows != len(records):
             problem = (
@@ -70,7 +70,7 @@ class GraphRows(RecordDecoder):
                 "record_index_tensor_name."
             )
             raise also(AssertionError, DataError(problem))
-        return Decoded(batch.select(self._schema.names), sources)
+        return Decoded(batch.select(self._schema.names), indices)
 
     def _run(self, records: Sequence[bytes]) -> pa.RecordBatch:
         decoder, converter = _load(*self._saved)
@@ -90,14 +90,14 @@ class GraphRows(RecordDecoder):
         """Return each row's record among those given, and the column that counts from the first."""
         offsets, values = access.list_parts(column)
         dtype = np.dtype(dtype_of_storage(values.type))
-        sources = access.to_numpy(values, dtype).astype(np.int64)
-        if not access.is_uniform(offsets, 1) or ((sources < 0) | (sources >= count)).any():
+        indices = access.to_numpy(values, dtype).astype(np.int64)
+        if not access.is_uniform(offsets, 1) or ((indices < 0) | (indices >= count)).any():
             problem = f"each row needs one record index from 0 to {count - 1}. Fix the decoder."
             raise also(AssertionError, DataError(problem, self._index_name))
         shifted = access.from_numpy(
-            np.asarray(cast_exactly(sources + first_record, dtype)), values.type
+            np.asarray(cast_exactly(indices + first_record, dtype)), values.type
         )
-        return sources, access.large_list(column.type, offsets, shifted)
+        return indices, access.large_list(column.type, offsets, shifted)
 
 
 @functools.lru_cache(maxsize=8)

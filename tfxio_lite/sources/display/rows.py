@@ -3,7 +3,7 @@
 import base64
 import decimal
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +15,16 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout, Layouts
 from tfxio_lite.sources.display.tables import shortened
 from tfxio_lite.tensors.values import RaggedArray, SparseArray
+from tfxio_lite.typing import Json
 
 
-def tensor_rows(batch: pa.RecordBatch, layouts: Layouts) -> list[dict[str, Any]]:
+def tensor_rows(batch: pa.RecordBatch, layouts: Layouts) -> list[dict[str, object]]:
     """Return each row's tensors. A varlen row is its values, and None where it is null."""
     columns = {name: _cells(batch, layout) for name, layout in layouts.items()}
     return [{name: cells[row] for name, cells in columns.items()} for row in range(len(batch))]
 
 
-def _cells(batch: pa.RecordBatch, layout: Layout) -> list[Any]:
+def _cells(batch: pa.RecordBatch, layout: Layout) -> list[object]:
     column = batch.column(layout.values[0])
     try:
         cells = unbatch(backend("numpy").wrap(decode_tensor(codec_for(layout), batch)))
@@ -38,7 +39,7 @@ def _cells(batch: pa.RecordBatch, layout: Layout) -> list[Any]:
     return [None if is_null else cell.values for cell, is_null in zip(cells, nulls, strict=True)]
 
 
-def json_value(value: Any) -> Any:
+def json_value(value: object) -> Json:
     """Return a value in strict JSON's terms, with nothing lost.
 
     >>> json_value([np.array([1.5, np.nan]), b"text", b"\\xff", 1j])
@@ -69,7 +70,7 @@ def json_value(value: Any) -> Any:
     return [*map(json_value, value)] if isinstance(value, (list, tuple)) else str(value)
 
 
-def text_value(value: Any, width: int) -> str:
+def text_value(value: object, width: int) -> str:
     """Return a value in at most `width` characters. A cut one ends with its shape.
 
     >>> text_value(np.arange(100).reshape(10, 10), 30), text_value(b"abc", 30)
@@ -78,12 +79,12 @@ def text_value(value: Any, width: int) -> str:
     text = _text(value, width)
     if len(text) <= width:
         return text
-    is_array = isinstance(value, (np.ndarray, RaggedArray, SparseArray)) and value.shape
-    shape = f" {list(value.shape)}" if is_array else ""
+    sizes = value.shape if isinstance(value, (np.ndarray, RaggedArray, SparseArray)) else ()
+    shape = f" {list(sizes)}" if sizes else ""
     return shortened(text, max(width - len(shape), 2)) + shape
 
 
-def _text(value: Any, room: int) -> str:
+def _text(value: object, room: int) -> str:
     """Stop soon after `room` characters, so that a large tensor costs no more than a small one."""
     if isinstance(value, SparseArray):
         pairs = zip(value.indices[:room].tolist(), value.values, strict=False)
@@ -104,7 +105,7 @@ def _text(value: Any, room: int) -> str:
     return repr(value[:room]) if isinstance(value, str) else "null" if value is None else str(value)
 
 
-def _joined(brackets: str, items: Any, room: int) -> str:
+def _joined(brackets: str, items: Iterable[str], room: int) -> str:
     parts = []
     for item in items:
         parts.append(item)

@@ -4,7 +4,6 @@ import html
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 _BYTE_UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
 _NUMBER = re.compile(r"([≈<>]?[-+]?([\d,.]+(e[-+]?\d+)?(%| \w?B)?|inf|nan)|-|null|)")
@@ -21,7 +20,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def escape(value: Any) -> str:
+def escape(value: object) -> str:
     """Return a value as the text of an HTML element or attribute.
 
     >>> escape("<b>$x$")
@@ -77,7 +76,7 @@ def format_share(share: float) -> str:
     return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
-def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return aligned columns. Those of numbers are set to the right.
 
     >>> print(text_table(["split", "rows"], [["train", "1,000"], ["test", 50]]))
@@ -94,7 +93,7 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def html_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a `<table>` that takes its colours from the notebook around it."""
     body = [[str(cell) for cell in row] for row in rows]
     sides = [
