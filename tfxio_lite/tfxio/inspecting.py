@@ -24,6 +24,7 @@ def statistics(
             each slice then follow those of all the examples.
         progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
 
+    >>> import pyarrow as pa
     >>> (whole,) = statistics(pa.table({"x": [1, 2, 6, None]})).datasets
     >>> whole.features[0].num_stats.mean, whole.features[0].num_stats.common_stats.num_missing
     (3.0, 1)
@@ -37,6 +38,7 @@ def statistics(
 def infer_schema(source: Openable, *, progress: bool | None = None) -> schema_pb2.Schema:
     """Return a TFMD Schema that the data keeps to: types, presence, shapes and small domains.
 
+    >>> import pyarrow as pa
     >>> list(infer_schema(pa.table({"colour": ["red", "blue"]})).feature[0].string_domain.value)
     ['blue', 'red']
     """
@@ -56,6 +58,7 @@ def validate(
     without rows is an anomaly. A warning names any constraint that is not checked, such as a drift
     comparator.
 
+    >>> import pyarrow as pa
     >>> schema = infer_schema(pa.table({"colour": ["red", "blue"]}))
     >>> print(*validate(pa.table({"colour": ["red", "pink"]}), schema))
     'colour' has values that its domain does not list (1 row, such as row 1: 'pink')
