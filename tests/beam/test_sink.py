@@ -14,6 +14,7 @@ from tfxio_lite.beam.running import make_pipeline
 from tfxio_lite.storage.documents.manifest import Shard
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.writing import shards
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import StagedShard, plan_write
 
 
@@ -169,7 +170,7 @@ def test_repeated_bundles_add_no_row_twice(place, tmp_path):
 
 def test_a_spare_bundle_that_ends_after_the_commit_leaves_nothing(place, tmp_path):
     path, options = place
-    plan = plan_write(path, **options)
+    plan = plan_write(path, options=WriteOptions(**options))
     first, spare = sink._Stage(plan, None), sink._Stage(plan, None)
     for stage in (first, spare):
         stage.start_bundle()
@@ -181,7 +182,7 @@ def test_a_spare_bundle_that_ends_after_the_commit_leaves_nothing(place, tmp_pat
 
 def test_a_spare_shard_that_is_uploaded_after_the_commit_is_removed(tmp_path, monkeypatch):
     remote = as_remote(tmp_path)
-    plan = plan_write("data", filesystem=remote)
+    plan = plan_write("data", options=WriteOptions(filesystem=remote))
     staged, seal_file = plan.write_shards([numbers(0, 1)]), shards.seal_file
     monkeypatch.setattr(shards, "seal_file", lambda *args: plan.commit(staged) and seal_file(*args))
     spare = sink._Stage(plan, None)

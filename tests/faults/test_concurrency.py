@@ -11,6 +11,7 @@ from tests.faults.test_crashes import ROOT
 from tests.writing.datasets import FORMATS, assert_tidy, read_ids, shards_of, write_ids
 from tfxio_lite.errors import AlreadyExistsError, NotFoundError, SpecMismatchError
 from tfxio_lite.writing.dataset_writer import DatasetWriter
+from tfxio_lite.writing.options import WriteOptions
 
 APPENDER = """
 import sys
@@ -77,7 +78,7 @@ def test_of_racing_overwrites_one_wins_whole(tmp_path):
     ("mode", "refusal"), [("error", AlreadyExistsError), ("append", SpecMismatchError)]
 )
 def test_the_folder_is_checked_again_at_the_commit(tmp_path, mode, refusal):
-    with pytest.raises(refusal), DatasetWriter(tmp_path, mode=mode) as slow:
+    with pytest.raises(refusal), DatasetWriter(tmp_path, options=WriteOptions(mode)) as slow:
         slow.write(pa.table({"other": [1]}))
         write_ids(tmp_path, [1])
     assert read_ids(tmp_path) == [1]

@@ -17,6 +17,7 @@ from tfxio_lite.errors import StorageError
 from tfxio_lite.storage import staging
 from tfxio_lite.storage.filesystems import Location, locks, resolve
 from tfxio_lite.writing.inputs.examples import example_batches
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import plan_write
 
 
@@ -165,7 +166,7 @@ def test_each_worker_writes_a_lease_of_its_own_and_only_when_it_is_old(place, mo
 
     written, write_bytes = [], Location.write_bytes
     monkeypatch.setattr(Location, "write_bytes", record)
-    plan = plan_write(place, rows_per_shard=1)
+    plan = plan_write(place, options=WriteOptions(rows_per_shard=1))
     for worker in (1, 2, 1):
         with monkeypatch.context() as patch:
             patch.setattr("os.getpid", lambda worker=worker: worker)

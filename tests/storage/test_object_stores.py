@@ -17,6 +17,7 @@ from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.storage import staging
 from tfxio_lite.storage.filesystems import locks, resolve
 from tfxio_lite.writing.inputs.examples import example_batches
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import plan_write
 
 
@@ -117,7 +118,9 @@ def test_appends_from_several_writers_all_land(s3):
 
 def test_a_dead_writers_debris_is_unseen_and_cleared_in_time(s3, store, monkeypatch):
     path, options = store
-    plan_write(path, **options).write_shards(example_batches(examples([1, 2])))
+    plan_write(path, options=WriteOptions(**options)).write_shards(
+        example_batches(examples([1, 2]))
+    )
     for pattern in (path, f"{path}/*.parquet"):
         with pytest.raises(NotFoundError):
             read_ids(pattern, **options)

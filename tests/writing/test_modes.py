@@ -30,6 +30,7 @@ from tfxio_lite.errors import (
 from tfxio_lite.storage import staging
 from tfxio_lite.writing.dataset_writer import DatasetWriter
 from tfxio_lite.writing.inputs.examples import example_batches
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import plan_write
 
 SCHEMA = tl.TensorsToRecordBatchConverter(SPECS).arrow_schema()
@@ -121,7 +122,7 @@ def test_a_file_that_appears_during_an_overwrite_stops_it(tmp_path):
     write_ids(tmp_path, [1])
     with (
         pytest.raises(AlreadyExistsError, match="late"),
-        DatasetWriter(tmp_path, SCHEMA, "overwrite"),
+        DatasetWriter(tmp_path, SCHEMA, WriteOptions("overwrite")),
     ):
         (tmp_path / "late").write_text("mine")
     assert read_ids(tmp_path) == [1]
@@ -170,7 +171,9 @@ def test_a_writer_whose_error_was_swallowed_commits_nothing(tmp_path):
 
 
 def test_workers_stage_shards_and_only_the_chosen_ones_are_committed(tmp_path):
-    plan = pickle.loads(pickle.dumps(plan_write(tmp_path / "data", rows_per_shard=2)))
+    plan = pickle.loads(
+        pickle.dumps(plan_write(tmp_path / "data", options=WriteOptions(rows_per_shard=2)))
+    )
     assert not list(tmp_path.iterdir())
     plan.write_shards(batches_of([3, 4]))  # An attempt whose result was lost.
     second, first = plan.write_shards(batches_of([3, 4])), plan.write_shards(batches_of([0, 1, 2]))
@@ -201,7 +204,7 @@ def test_workers_must_agree_on_the_schema(tmp_path):
 
 
 def test_workers_staging_is_kept_until_its_lease_ends(tmp_path, monkeypatch):
-    plan = plan_write(tmp_path, SCHEMA, "append")
+    plan = plan_write(tmp_path, SCHEMA, WriteOptions("append"))
     staged = plan.write_shards(batches_of([1]))
     write_ids(tmp_path, [2], "append")
     assert list(tmp_path.glob("_staging-*/part*"))

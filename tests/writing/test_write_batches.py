@@ -15,6 +15,7 @@ from tests.writing.datasets import FORMATS, SPECS, read_ids, read_table, read_te
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
 from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.metadata import stamps
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 READERS = {"parquet": ParquetFormat, "arrow": ArrowIpcFormat}
@@ -242,3 +243,14 @@ def test_what_cannot_be_written_leaves_nothing(tmp_path, given, kind, message):
     with pytest.raises(kind, match=message):
         tl.write_batches(tmp_path / "data", given)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+def test_a_write_parses_layouts_only_on_the_way_in_and_for_the_manifest(
+    tmp_path, monkeypatch, mode
+):
+    tl.write_batches(tmp_path, [{"x": np.arange(4)}])
+    parsed, read = [], stamps.READERS.read
+    monkeypatch.setattr(stamps.READERS, "read", lambda stamp: parsed.append(stamp) or read(stamp))
+    tl.write_batches(tmp_path, [{"x": np.arange(4)}] * 3, mode=mode, rows_per_shard=4)
+    assert len(parsed) == 2

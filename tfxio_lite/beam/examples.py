@@ -2,15 +2,16 @@
 
 import math
 import textwrap
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.transforms.window import BoundedWindow
 from apache_beam.utils.windowed_value import WindowedValue
 
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import whole_number
+from tfxio_lite.typing import Specs
 from tfxio_lite.writing.inputs.examples import ExampleBatcher
 
 _BATCH_ROWS = 2048
@@ -27,7 +28,7 @@ class ExamplesToRecordBatches(beam.PTransform):
 
     def __init__(
         self,
-        type_specs: Mapping[str, Any],
+        type_specs: Specs,
         *,
         batch_size: int | None = None,
         generic_sparse_tensor_names: Collection[str] = (),
@@ -47,10 +48,10 @@ class _Encode(beam.DoFn):
         self._schema, self._batch_size = schema, batch_size
 
     def start_bundle(self) -> None:
-        self._batchers: dict[Any, ExampleBatcher] = {}
+        self._batchers: dict[BoundedWindow, ExampleBatcher] = {}
 
     def process(
-        self, example: Any, window: Any = beam.DoFn.WindowParam
+        self, example: object, window: BoundedWindow = beam.DoFn.WindowParam
     ) -> Sequence[pa.RecordBatch]:
         batcher = self._batchers.get(window)
         if batcher is None:
@@ -69,6 +70,6 @@ def bundle_batcher(schema: pa.Schema | None, batch_size: int | None = None) -> E
     return ExampleBatcher(schema, _by_content, full_rows=batch_size, full_bytes=math.inf)
 
 
-def _by_content(number: int, example: Any) -> str:
+def _by_content(number: int, example: object) -> str:
     """A PCollection has no order, so an example's number would tell nothing."""
     return textwrap.shorten(f"{example!r:.1000}", 200, placeholder=" ...")

@@ -8,8 +8,8 @@ import pyarrow as pa
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
 from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.storage.documents.manifest import Shard
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import StagedShard, WritePlan
-from tfxio_lite.writing.shards import ShardOptions
 
 # A shard this large is read about as fast as a full one, so it is not worth writing twice.
 _LARGE_ENOUGH_BYTES = 16 << 20
@@ -24,7 +24,7 @@ class Merge(NamedTuple):
 
 
 def groups_to_merge(
-    staged: Sequence[StagedShard], options: ShardOptions
+    staged: Sequence[StagedShard], options: WriteOptions
 ) -> list[list[StagedShard]]:
     """Return groups of small shards, each of which fits in one."""
     groups: list[list[StagedShard]] = [[]]
@@ -41,7 +41,7 @@ def groups_to_merge(
     return [group for group in groups if len(group) > 1]
 
 
-def _share_of_limit(shard: Shard, options: ShardOptions) -> float:
+def _share_of_limit(shard: Shard, options: WriteOptions) -> float:
     bounds = ((shard.rows, options.rows_per_shard), (shard.size, options.bytes_per_shard))
     return max(amount / limit for amount, limit in bounds if limit)
 
@@ -54,7 +54,7 @@ def merge(plan: WritePlan, group: Sequence[StagedShard]) -> Merge:
 
 def _rows_of(plan: WritePlan, names: Iterable[str]) -> Iterator[pa.RecordBatch]:
     for name in names:
-        file = _FORMATS[plan.options.format](plan.staging.shard_folder / name)
+        file = _FORMATS[plan.options.file_format](plan.staging.shard_folder / name)
         for fragment in file.fragments:
             yield file.read(fragment, file.schema.names)
 

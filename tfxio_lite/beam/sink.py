@@ -1,7 +1,6 @@
 """Write a PCollection as a dataset: each bundle stages shards, and one step commits them."""
 
-import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -19,8 +18,10 @@ from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.typing import FileSystemLike, PathLike, Specs
 from tfxio_lite.writing.dataset_commit import committed_shards
 from tfxio_lite.writing.inputs.examples import ExampleBatcher
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import StagedShard, WritePlan, plan_write
 from tfxio_lite.writing.shards import ShardWriter
 from tfxio_lite.writing.write import converter_of
@@ -38,8 +39,8 @@ class WriteDataset(beam.PTransform):
 
     def __init__(
         self,
-        path: Any,
-        type_specs: Mapping[str, Any] | None = None,
+        path: PathLike,
+        type_specs: Specs | None = None,
         mode: str = "error",
         *,
         generic_sparse_tensor_names: Collection[str] = (),
@@ -47,22 +48,15 @@ class WriteDataset(beam.PTransform):
         bytes_per_shard: int | None = None,
         compression: str | None = "auto",
         format: str | None = None,
-        filesystem: Any = None,
+        filesystem: FileSystemLike | None = None,
     ) -> None:
         super().__init__()
         schema = None
         if type_specs is not None:
             schema = declared_converter(type_specs, generic_sparse_tensor_names).arrow_schema()
-        self._plan_write = functools.partial(
-            plan_write,
-            path,
-            schema,
-            mode,
-            rows_per_shard=rows_per_shard,
-            bytes_per_shard=bytes_per_shard,
-            compression=compression,
-            format=format,
-            filesystem=filesystem,
+        self._path = path
+        self._options = WriteOptions(
+            mode, rows_per_shard, bytes_per_shard, compression, format, filesystem
         )
         self._declared_schema = schema
         self._plans: list[WritePlan] = []
@@ -70,7 +64,9 @@ class WriteDataset(beam.PTransform):
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         rows = in_one_window(rows, "WriteDataset")
         # The id is chosen here, since Dask has no usable side inputs.
-        plan = self._plan_write(inputs=_snapshots_upstream(rows))
+        plan = plan_write(
+            self._path, self._declared_schema, self._options, inputs=_snapshots_upstream(rows)
+        )
         self._plans.append(plan)
         staged = rows | "Stage" >> beam.ParDo(_Stage(plan, self._declared_schema))
         return (
@@ -114,7 +110,7 @@ class _Stage(beam.DoFn):
     def start_bundle(self) -> None:
         self.teardown()
 
-    def process(self, element: Any) -> None:
+    def process(self, element: object) -> None:
         if isinstance(element, pa.RecordBatch):
             self._write([element])
         elif isinstance(element, pa.Table):
@@ -148,9 +144,9 @@ class _Stage(beam.DoFn):
             self._writer.write(batch)
 
     def _schema_for_examples(self) -> pa.Schema | None:
-        if self._declared_schema is not None or self._plan.schema is None:
+        if self._declared_schema is not None or self._plan.stored is None:
             return self._declared_schema
-        converter = converter_of(self._plan.schema)
+        converter = converter_of(self._plan.stored)
         if converter is None:
             raise SpecMismatchError(
                 "it was written from plain Arrow columns, not from tensors. Append RecordBatches.",

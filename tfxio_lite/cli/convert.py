@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.beam_flags import beam_flags
 from tfxio_lite.cli.inputs import (
@@ -19,6 +19,8 @@ from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error
 from tfxio_lite.sources.display.tables import format_count, printable
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+
     from tfxio_lite.storage.documents.manifest import Summary
     from tfxio_lite.storage.filesystems import Location
     from tfxio_lite.tfxio.base import TFXIO
@@ -91,8 +93,8 @@ def _require_fitting_options(arguments: argparse.Namespace) -> None:
             raise ArgumentError("--round-floats is for TFRecord. Shards keep every digit.")
         return
     ours = [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]
-    for flag in ours or beam_flags(arguments, "convert"):
-        raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flag}.")
+    if flags := ours or beam_flags(arguments, "convert"):
+        raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flags[0]}.")
 
 
 def _require_apart(inputs: list[str], output: "Location") -> None:
@@ -117,7 +119,7 @@ def _require_replaceable(output: "Location") -> None:
         raise AlreadyExistsError(f"{output} exists, and is not a TFRecord file. Write elsewhere.")
 
 
-def _pipeline(arguments: argparse.Namespace) -> Any:
+def _pipeline(arguments: argparse.Namespace) -> "beam.Pipeline | None":
     if not (flags := beam_flags(arguments, "convert")):
         return None
     from tfxio_lite.beam.running import make_pipeline
@@ -141,7 +143,7 @@ def _write(source: "TFXIO", output: "Location", arguments: argparse.Namespace) -
 
 
 def _write_with_beam(
-    pipeline: Any, source: "TFXIO", output: "Location", arguments: argparse.Namespace
+    pipeline: "beam.Pipeline", source: "TFXIO", output: "Location", arguments: argparse.Namespace
 ) -> "Summary":
     import apache_beam as beam
 

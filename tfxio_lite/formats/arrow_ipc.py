@@ -11,6 +11,7 @@ from tfxio_lite.arrow.types import holds
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, footer_of
+from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.columns import disk_schema
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import seal
@@ -52,7 +53,7 @@ class ArrowIpcFormat(ColumnarFormat):
 class _SealedArrow(SealedShard):
     def __init__(self, footer: seal.Footer, sealed: seal.Seal) -> None:
         super().__init__(footer, sealed)
-        self._disk_schema = disk_schema(self.schema)
+        self._disk_schema = disk_schema(Stamped.read(self.schema))
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
         if self.location.is_local:

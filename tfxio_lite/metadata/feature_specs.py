@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +25,14 @@ _FEATURE_TYPES = {dtype: feature_type for feature_type, dtype in _DTYPES.items()
 _DEFAULT_FIELDS = {tf.int64: "int_value", tf.float32: "float_value", tf.string: "bytes_value"}
 
 
-def CreateTfExampleParserConfig(tensor_representation: Representation, feature_type: int) -> Any:
+FeatureSpec: TypeAlias = (
+    tf.io.FixedLenFeature | tf.io.VarLenFeature | tf.io.SparseFeature | tf.io.RaggedFeature
+)
+
+
+def CreateTfExampleParserConfig(
+    tensor_representation: Representation, feature_type: int
+) -> FeatureSpec:
     """Return the `tf.io` feature that parses a tensor whose values have this TFMD type."""
     with also_raised_as(NotImplementedError):
         path = value_path(tensor_representation)
@@ -53,7 +60,7 @@ def CreateTfExampleParserConfig(tensor_representation: Representation, feature_t
 
 def CreateTfSequenceExampleParserConfig(
     schema: schema_pb2.Schema,
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple[dict[str, FeatureSpec], dict[str, FeatureSpec]]:
     """Return the context and sequence features for `tf.io.parse_sequence_example`.
 
     The schema must hold representations. Sequence features are the fields of a struct feature.
@@ -79,7 +86,7 @@ def CreateTfSequenceExampleParserConfig(
     return context, sequence
 
 
-def feature_spec_from_schema(schema: schema_pb2.Schema) -> dict[str, Any]:
+def feature_spec_from_schema(schema: schema_pb2.Schema) -> dict[str, FeatureSpec]:
     """Return the spec with which `tf.io.parse_example` gives the schema's tensors.
 
     >>> feature_spec_from_schema(schema_pb2.Schema(feature=[{"name": "x", "type": "INT"}]))
@@ -99,7 +106,7 @@ def feature_spec_from_schema(schema: schema_pb2.Schema) -> dict[str, Any]:
     return spec
 
 
-def schema_from_feature_spec(feature_spec: Mapping[str, Any]) -> schema_pb2.Schema:
+def schema_from_feature_spec(feature_spec: Mapping[str, FeatureSpec]) -> schema_pb2.Schema:
     """Return a schema with the features that a spec parses, and a representation for each tensor.
 
     >>> schema = schema_from_feature_spec({"x": tf.io.FixedLenFeature([2], tf.int64)})
@@ -117,14 +124,18 @@ def schema_from_feature_spec(feature_spec: Mapping[str, Any]) -> schema_pb2.Sche
     return builder.schema
 
 
-def _value_type(representation: Representation, leaves: Mapping[tuple[str, ...], Any]) -> int:
+def _value_type(
+    representation: Representation, leaves: Mapping[tuple[str, ...], schema_pb2.Feature]
+) -> int:
     path = value_path(representation)
     if path not in leaves:
         raise unknown_name("feature", ".".join(path), map(".".join, leaves))
     return leaves[path].type
 
 
-def _fixed_length_feature(dense: Any, dtype: tf.DType) -> tf.io.FixedLenFeature:
+def _fixed_length_feature(
+    dense: schema_pb2.TensorRepresentation.DenseTensor, dtype: tf.DType
+) -> tf.io.FixedLenFeature:
     shape = [dim.size for dim in dense.shape.dim]
     field = dense.default_value.WhichOneof("kind")
     if field is None:
@@ -138,7 +149,7 @@ def _fixed_length_feature(dense: Any, dtype: tf.DType) -> tf.io.FixedLenFeature:
     return tf.io.FixedLenFeature(shape, dtype, default)
 
 
-def _parser_partition(part: Any) -> Any:
+def _parser_partition(part: schema_pb2.TensorRepresentation.RaggedTensor.Partition) -> object:
     if part.HasField("row_length"):
         return tf.io.RaggedFeature.RowLengths(part.row_length)
     if part.HasField("uniform_row_length"):
@@ -154,7 +165,7 @@ class _SchemaBuilder:
         self.schema = schema_pb2.Schema()
         self._features: dict[str, schema_pb2.Feature] = {}
 
-    def add(self, name: str, spec: Any) -> Representation:
+    def add(self, name: str, spec: FeatureSpec) -> Representation:
         if isinstance(spec, tf.io.FixedLenFeature):
             return self._dense(name, spec)
         if isinstance(spec, tf.io.VarLenFeature):
@@ -169,7 +180,7 @@ class _SchemaBuilder:
             "VarLenFeature, SparseFeature or RaggedFeature."
         )
 
-    def _feature(self, name: str, dtype: Any) -> schema_pb2.Feature:
+    def _feature(self, name: str, dtype: tf.DType) -> schema_pb2.Feature:
         feature_type = _FEATURE_TYPES.get(tf.as_dtype(dtype))
         if feature_type is None:
             raise ArgumentError(f"a tf.Example holds int64, float32 and string, not {dtype!r}.")
@@ -242,7 +253,7 @@ class _SchemaBuilder:
         return Representation(ragged_tensor=ragged)
 
 
-def _single_default(spec: tf.io.FixedLenFeature) -> Any:
+def _single_default(spec: tf.io.FixedLenFeature) -> object:
     items = np.array(spec.default_value, object).reshape(-1).tolist()
     typed = array_of_scalars(items, as_dtype(spec.dtype))
     elements = typed.to_objects() if isinstance(typed, ByteStrings) else typed

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +71,7 @@ def _bracketed(layout: Layout) -> Layout:
     return dataclasses.replace(layout, path=(column + "".join(f"[{name}]" for name in fields),))
 
 
-def apply_defaults(layouts: Layouts, defaults: Mapping[str, Any]) -> Layouts:
+def apply_defaults(layouts: Layouts, defaults: Mapping[str, object]) -> Layouts:
     """Make each named tensor dense, with a value for its null rows."""
     changed = dict(layouts)
     for name, default in defaults.items():

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -57,12 +57,12 @@ class Layout:
         return (self.values[0], *self.indices, *lengths, *shape)
 
     @property
-    def default_element(self) -> Any:
+    def default_element(self) -> np.generic | bytes | None:
         if self.default is None or self.spec.dtype == STRING:
             return self.default
         return np.frombuffer(self.default, self.spec.dtype)[0]
 
-    def with_default(self, element: Any) -> "Layout":
+    def with_default(self, element: object) -> "Layout":
         try:
             array = array_of_scalars([element], self.spec.dtype)
         except DataError as error:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -144,7 +144,9 @@ def _from_representation(
     return dataclasses.replace(layout, path=known.path) if known and known.name == name else layout
 
 
-def _dense(name: str, dense: Any, dtype: np.dtype) -> Layout:
+def _dense(
+    name: str, dense: schema_pb2.TensorRepresentation.DenseTensor, dtype: np.dtype
+) -> Layout:
     sizes = [dim.size for dim in dense.shape.dim]
     if any(size < 0 for size in sizes):
         raise ArgumentError(
@@ -156,7 +158,9 @@ def _dense(name: str, dense: Any, dtype: np.dtype) -> Layout:
     return layout.with_default(getattr(dense.default_value, field)) if field else layout
 
 
-def _sparse(name: str, sparse: Any, dtype: np.dtype) -> Layout:
+def _sparse(
+    name: str, sparse: schema_pb2.TensorRepresentation.SparseTensor, dtype: np.dtype
+) -> Layout:
     indices = tuple(sparse.index_column_names)
     sizes = [None if dim.size < 0 else dim.size for dim in sparse.dense_shape.dim]
     if len(sizes) != len(indices):
@@ -168,8 +172,14 @@ def _sparse(name: str, sparse: Any, dtype: np.dtype) -> Layout:
     return Layout((name,), "sparse", spec, (sparse.value_column_name,), indices)
 
 
-def _ragged(name: str, ragged: Any, path: tuple[str, ...], depth: int, dtype: np.dtype) -> Layout:
-    partitions: list[Any] = [
+def _ragged(
+    name: str,
+    ragged: schema_pb2.TensorRepresentation.RaggedTensor,
+    path: tuple[str, ...],
+    depth: int,
+    dtype: np.dtype,
+) -> Layout:
+    partitions: list[int | str] = [
         part.row_length if part.HasField("row_length") else part.uniform_row_length
         for part in ragged.partition
     ]
@@ -177,7 +187,7 @@ def _ragged(name: str, ragged: Any, path: tuple[str, ...], depth: int, dtype: np
         raise ArgumentError(f"Tensor {name!r}: a uniform_row_length must be at least 1.")
     inner: list[int] = []
     while partitions and isinstance(partitions[-1], int):
-        inner.insert(0, partitions.pop())
+        inner.insert(0, int(partitions.pop()))
     rank = max(depth, 1) + len(partitions)
     splits_dtype = "int32" if ragged.row_partition_dtype == Representation.INT32 else "int64"
     spec = RaggedSpec([*[None] * (rank + 1), *inner], dtype, rank, splits_dtype)
@@ -197,7 +207,7 @@ def _element_type(name: str, schema: pa.Schema, path: Sequence[str]) -> tuple[in
     if not path:
         raise ArgumentError(f"Tensor {name!r} has an empty feature_path. Name its column.")
     depth = 0
-    parent: Any = schema
+    parent: pa.Schema | pa.DataType = schema
     for step in path:
         is_parent = isinstance(parent, (pa.Schema, pa.StructType))
         if not is_parent or parent.get_field_index(step) < 0:

@@ -1,7 +1,6 @@
 """Read, write, project and check the TensorRepresentations in a TFMD Schema."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 from tensorflow_metadata.proto.v0 import schema_pb2
 
@@ -124,7 +123,9 @@ def _used_paths(
     return used
 
 
-def _pruned(features: Iterable[Any], paths: set[tuple[str, ...]]) -> Iterator[schema_pb2.Feature]:
+def _pruned(
+    features: Iterable[schema_pb2.Feature], paths: set[tuple[str, ...]]
+) -> Iterator[schema_pb2.Feature]:
     for feature in features:
         below = {path[1:] for path in paths if path[0] == feature.name}
         if not below:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 import pyarrow as pa
@@ -93,6 +93,17 @@ class StampV1(msgspec.Struct, tag_field="version", tag=1):
 
 
 READERS = Readers("version", {1: lambda document: msgspec.convert(document, StampV1).tensors})
+
+
+class Stamped(NamedTuple):
+    """A schema with the tensors that it describes, so that they are parsed only once."""
+
+    schema: pa.Schema
+    layouts: list[Layout]
+
+    @classmethod
+    def read(cls, schema: pa.Schema) -> Self:
+        return cls(schema, stamped_layouts(schema))
 
 
 def stamp(schema: pa.Schema, layouts: Iterable[Layout]) -> pa.Schema:

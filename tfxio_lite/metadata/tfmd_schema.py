@@ -1,7 +1,6 @@
 """The columns and tensors that a TFMD Schema declares."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -17,7 +16,7 @@ _ELEMENT_TYPES = {
 _LIVE_STAGES = (schema_pb2.UNKNOWN_STAGE, schema_pb2.BETA, schema_pb2.PRODUCTION)
 
 
-def checked_schema(schema: Any) -> schema_pb2.Schema:
+def checked_schema(schema: object) -> schema_pb2.Schema:
     """Return an argument that must be a TFMD Schema, or refuse it."""
     if not isinstance(schema, schema_pb2.Schema):
         kind = f"{type(schema).__module__}.{type(schema).__name__}".removeprefix("builtins.")
@@ -39,7 +38,9 @@ def column_type(feature: schema_pb2.Feature) -> pa.DataType:
     return pa.large_list(_ELEMENT_TYPES[feature.type])
 
 
-def leaf_features(features: Iterable[Any]) -> dict[tuple[str, ...], schema_pb2.Feature]:
+def leaf_features(
+    features: Iterable[schema_pb2.Feature],
+) -> dict[tuple[str, ...], schema_pb2.Feature]:
     """Return each feature that is not a struct, under its path."""
     leaves = {}
     for feature in features:
@@ -93,7 +94,7 @@ def inferred_representations(schema: schema_pb2.Schema) -> TensorRepresentations
     return representations
 
 
-def is_live(feature: Any) -> bool:
+def is_live(feature: schema_pb2.Feature | schema_pb2.SparseFeature) -> bool:
     return not feature.deprecated and feature.lifecycle_stage in _LIVE_STAGES
 
 
@@ -110,7 +111,9 @@ def _ragged(path: tuple[str, ...]) -> Representation:
     return Representation(ragged_tensor={"feature_path": {"step": path}})
 
 
-def _take_sparse(sparse: Any, unused: dict[str, schema_pb2.Feature]) -> Representation:
+def _take_sparse(
+    sparse: schema_pb2.SparseFeature, unused: dict[str, schema_pb2.Feature]
+) -> Representation:
     """Remove a sparse feature's parts from `unused`, since no other tensor is inferred of them."""
     parts = []
     for part in (*sparse.index_feature, sparse.value_feature):

@@ -13,7 +13,7 @@ from tfxio_lite.conversion.codecs.protocol import Codec, codec_for, decode_tenso
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
-from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.metadata.stamps import Stamped, stamped_layouts
 from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
 from tfxio_lite.storage.documents.manifest import Manifest, Shard
 
@@ -22,15 +22,14 @@ def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
     """Say how `found` differs in meaning, or return None. The order of columns means nothing."""
     if expected.equals(found, check_metadata=True):
         return None
-    ours, theirs = _tensors(expected), _tensors(found)
-    for name in (name for name in ours if name in theirs and ours[name] != theirs[name]):
-        return _other_tensor(theirs[name], ours[name])
-    if problem := _names_difference(expected, found):
+    ours, theirs = _tensors(stamped_layouts(expected)), _tensors(stamped_layouts(found))
+    if problem := _tensor_difference(ours, theirs) or _names_difference(expected, found):
         return problem
     for field in expected:
         if not same_meaning(field.type, given := found.field(field.name).type):
             return f"column {field.name!r} is {given}, not {field.type}"
-    for name in sorted(ours.keys() ^ theirs.keys()):
+    if one_sided := ours.keys() ^ theirs.keys():
+        name = min(one_sided)
         column = (ours | theirs)[name].values[0]
         return f"column {column!r} is {'not ' if name in ours else ''}declared as a tensor"
     return None
@@ -45,14 +44,18 @@ def _names_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
     return ", ".join(problems[:5]) or None
 
 
-def _tensors(schema: pa.Schema) -> dict[str, Layout]:
+def _tensors(layouts: Iterable[Layout]) -> dict[str, Layout]:
     return {
         layout.name: dataclasses.replace(layout, null_free=False, default=None)
-        for layout in stamped_layouts(schema)
+        for layout in layouts
     }
 
 
-def _other_tensor(found: Layout, expected: Layout) -> str:
+def _tensor_difference(ours: dict[str, Layout], theirs: dict[str, Layout]) -> str | None:
+    differing = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+    if not differing:
+        return None
+    expected, found = ours[differing[0]], theirs[differing[0]]
     if (found.kind, found.spec) == (expected.kind, expected.spec):
         return f"column {found.values[0]!r} lays out tensor {found.name!r} in another way"
     return (
@@ -84,9 +87,10 @@ def warn_of_first_nulls(dataset: Manifest, appended: Iterable[Shard]) -> None:
 class Conformer:
     """Brings batches into the types that a dataset has on disk, or says why they do not fit."""
 
-    def __init__(self, schema: pa.Schema, file_format: str) -> None:
-        self._schema, self._file_format = schema, file_format
-        self.disk_schema = disk_schema(schema)
+    def __init__(self, stored: Stamped, file_format: str) -> None:
+        self._schema, self._layouts = stored
+        self._file_format = file_format
+        self.disk_schema = disk_schema(stored)
         self._fields = list(self.disk_schema)
         self._accepted: pa.Schema | None = None
         self._to_try: list[Codec] = []
@@ -95,8 +99,15 @@ class Conformer:
         """Refuse a schema whose batches could not be stored."""
         if self._accepted is not None and given.equals(self._accepted, check_metadata=True):
             return
-        storable = storable_schema(given, self._file_format)
-        ours, theirs = _tensors(self._schema), _tensors(storable)
+        is_own = given.equals(self._schema, check_metadata=True)
+        self._to_try = [] if is_own else self._doubtful_tensors(given)
+        self._accepted = given
+        warn_of_described_index(given)
+
+    def _doubtful_tensors(self, given: pa.Schema) -> list[Codec]:
+        """Return the codecs of the tensors that only a batch's values can show to fit."""
+        storable, layouts = storable_schema(given, self._file_format)
+        ours, theirs = _tensors(self._layouts), _tensors(layouts)
         vouched = {name for name in ours if ours[name] == theirs.get(name)}
         # Scalars are dense or varlen by whether they have nulls, so the values must decide.
         theirs = {
@@ -109,20 +120,14 @@ class Conformer:
                 f"{problem}. All rows of a dataset have the same specs: convert these rows, or "
                 "write them to another folder."
             )
-        layouts = stamped_layouts(self._schema)
-        self._to_try = [codec_for(layout) for layout in layouts if layout.name not in vouched]
-        self._accepted = given
-        warn_of_described_index(given)
+        return [codec_for(layout) for layout in self._layouts if layout.name not in vouched]
 
     def _problem(
         self, given: pa.Schema, ours: dict[str, Layout], theirs: dict[str, Layout]
     ) -> str | None:
-        for name in (name for name in ours if name in theirs and ours[name] != theirs[name]):
-            return _other_tensor(theirs[name], ours[name])
-        if problem := _names_difference(self._schema, given):
+        if problem := _tensor_difference(ours, theirs) or _names_difference(self._schema, given):
             return problem
-        layouts = stamped_layouts(self._schema)
-        converted = {column for layout in layouts if layout.null_free for column in layout.columns}
+        converted = {name for each in self._layouts if each.null_free for name in each.columns}
         for field in self._schema:
             found = given.field(field.name).type
             levels, element = list_levels(found)

@@ -8,13 +8,13 @@ from tfxio_lite.arrow.types import is_binary_like, is_list_like, list_levels, pl
 from tfxio_lite.errors import DataError, LimitError
 from tfxio_lite.limits import MAX_NESTING
 from tfxio_lite.metadata.inference import infer_layouts, require_distinct_names
-from tfxio_lite.metadata.stamps import stamp, stamped_layouts
+from tfxio_lite.metadata.stamps import Stamped, stamp, stamped_layouts
 from tfxio_lite.tensors.values import row_of
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
-def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
+def storable_schema(schema: pa.Schema, file_format: str) -> Stamped:
     """Return the schema that readers will get. Sizes that leave a type go into its stamp."""
     if not len(schema):
         raise DataError("there are no columns to write. Give at least one feature.")
@@ -33,7 +33,7 @@ def storable_schema(schema: pa.Schema, file_format: str) -> pa.Schema:
     sized = pa.schema(f for f in schema if f.name not in taken and _has_fixed_size(f.type))
     stamped += infer_layouts(sized, lambda _: False).values()
     fields = [field.with_type(_column_type(field.type, file_format)) for field in schema]
-    return stamp(pa.schema(fields, schema.metadata), stamped)
+    return Stamped(stamp(pa.schema(fields, schema.metadata), stamped), stamped)
 
 
 def _column_type(data_type: pa.DataType, file_format: str) -> pa.DataType:
@@ -68,11 +68,12 @@ def storable_type(data_type: pa.DataType, relaxed: bool = False) -> pa.DataType:
     return _WITHOUT_VIEWS.get(data_type, data_type)
 
 
-def disk_schema(schema: pa.Schema) -> pa.Schema:
+def disk_schema(stamped: Stamped) -> pa.Schema:
     """Declare not-null whatever the converter never leaves null, which decodes much faster."""
+    schema, layouts = stamped
     rows_may_be_null = {
         column: layout.kind != "dense"
-        for layout in stamped_layouts(schema)
+        for layout in layouts
         if layout.null_free
         for column in layout.columns
     }

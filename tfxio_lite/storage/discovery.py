@@ -7,7 +7,7 @@ import posixpath
 import urllib.parse
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfxio_lite.errors import CorruptionError, NotFoundError
 from tfxio_lite.storage.documents.manifest import (
@@ -21,6 +21,7 @@ from tfxio_lite.storage.filesystems import Location, listing, resolve_all
 from tfxio_lite.storage.lake_tables import refuse_lake_tables
 from tfxio_lite.storage.numbered_shards import numbering_problems
 from tfxio_lite.storage.staging import stagings
+from tfxio_lite.typing import PathsLike
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -62,7 +63,7 @@ class NoFilesError(NotFoundError):
     """A folder exists, but holds nothing to read."""
 
 
-def discover(patterns: Any, *, as_records: bool = False) -> list[DataFile]:
+def discover(patterns: PathsLike, *, as_records: bool = False) -> list[DataFile]:
     """Like `find_files`, but warn of what speaks against reading them."""
     found = find_files(patterns, as_records=as_records)
     if found.faults:
@@ -72,7 +73,7 @@ def discover(patterns: Any, *, as_records: bool = False) -> list[DataFile]:
     return found.files
 
 
-def find_files(patterns: Any, *, as_records: bool = False) -> Found:
+def find_files(patterns: PathsLike, *, as_records: bool = False) -> Found:
     """Return the files that a file, folder, glob or list of these stands for.
 
     A folder is searched at any depth, name by name, or else read as its manifest says. With

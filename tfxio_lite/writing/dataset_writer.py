@@ -1,7 +1,8 @@
 """A write from one process: all of its batches are committed, or none."""
 
+from collections.abc import Sequence
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 
@@ -9,50 +10,50 @@ from tfxio_lite.errors import ArgumentError, UnsupportedError
 from tfxio_lite.progress import progress_bar
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems.locks import LocalLock, exclusive
+from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.typing import PathLike
+from tfxio_lite.writing.options import DEFAULT_OPTIONS, WriteOptions
 from tfxio_lite.writing.plan import StagedShard, plan_write
 from tfxio_lite.writing.shards import ShardWriter
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
 class DatasetWriter:
     """Commits when its `with` block ends, unless by an exception. `summary` then tells how much.
 
-    Without a schema, that of the dataset being appended to or of the first batch is used. The
-    options are `plan_write`'s.
+    Without a schema, that of the dataset being appended to or of the first batch is used.
     """
 
     def __init__(
         self,
-        path: Any,
+        path: PathLike,
         schema: pa.Schema | None = None,
-        mode: str = "error",
+        options: WriteOptions = DEFAULT_OPTIONS,
         *,
         progress: bool | None = None,
         total_rows: int | None = None,
-        **options: Any,
+        inputs: Sequence[Snapshot] = (),
     ) -> None:
-        self._plan = plan_write(path, schema, mode, **options)
-        self._progress = (progress, f"Writing {self._plan.staging.dataset.name}", total_rows)
-        self._bar: Any = None
+        self.plan = plan_write(path, schema, options, inputs=inputs)
+        self._progress = (progress, f"Writing {self.plan.staging.dataset.name}", total_rows)
+        self._bar: tqdm | None = None
         self._lock: LocalLock | None = None
         self._shards: ShardWriter | None = None
         self._is_new, self._accepts_rows = True, False
         self.summary = Summary(0, 0, 0)
 
-    @property
-    def schema(self) -> pa.Schema | None:
-        """The schema that readers will get, once it is known."""
-        return self._plan.schema if self._shards is None else self._shards.schema
-
     def __enter__(self) -> Self:
         if not self._is_new:
             raise UnsupportedError("A DatasetWriter writes once. Make another.")
         self._is_new = False
-        staging = self._plan.staging
+        staging = self.plan.staging
         try:
             if (folder := staging.dataset).is_local:  # Elsewhere, each shard renews a lease.
                 with exclusive(folder):
                     # The commit would clear them too, but they may be what has filled the disk.
-                    self._plan.ending().clear_dead_writes()
+                    self.plan.ending().clear_dead_writes()
                     self._lock = staging.lock()
             self._bar = progress_bar(*self._progress)
         except BaseException:
@@ -68,7 +69,7 @@ class DatasetWriter:
         if not isinstance(batch, (pa.RecordBatch, pa.Table)):
             raise ArgumentError(f"Expected a RecordBatch or Table, not {type(batch).__name__}.")
         if self._shards is None:
-            self._shards = self._plan.shard_writer(batch.schema, is_locked=bool(self._lock))
+            self._shards = self.plan.shard_writer(batch.schema, is_locked=bool(self._lock))
         self._shards.conformer.accept(batch.schema)
         for part in batch.to_batches() if isinstance(batch, pa.Table) else [batch]:
             self._shards.write(part, is_lent)
@@ -86,7 +87,7 @@ class DatasetWriter:
         try:
             if kind is None:
                 self._require_usable()
-                self.summary = self._plan.commit(self._finish())
+                self.summary = self.plan.commit(self._finish())
                 committed = True
         finally:
             self._release(committed)
@@ -99,10 +100,10 @@ class DatasetWriter:
 
     def _finish(self) -> list[StagedShard]:
         if self._shards is None:
-            if self._plan.schema is None:
+            if self.plan.schema is None:
                 return []
-            self._shards = self._plan.shard_writer(self._plan.schema, is_locked=bool(self._lock))
-        shards = self._shards.finish(at_least_one=not self._plan.first_number)
+            self._shards = self.plan.shard_writer(self.plan.schema, is_locked=bool(self._lock))
+        shards = self._shards.finish(at_least_one=not self.plan.first_number)
         return [StagedShard(shard, self._shards.schema) for shard in shards]
 
     def _release(self, committed: bool) -> None:
@@ -111,7 +112,7 @@ class DatasetWriter:
             if self._shards is not None:
                 self._shards.close()
             if not committed:
-                self._plan.abandon()
+                self.plan.abandon()
         finally:
             if self._lock is not None:
                 self._lock.release()

@@ -1,7 +1,8 @@
 """Row groups to the bytes of a Parquet or Arrow file, encoded for the fastest decoding."""
 
 import contextlib
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +26,9 @@ _PARQUET_OPTIONS = {
     "write_page_checksum": True,
 }
 
+# Keyword arguments of pyarrow's writers.
+Encoding = dict[str, str | bool | list[str] | dict[str, str] | None]
+
 
 class Encoder(Protocol):
     def write(self, batch: pa.RecordBatch) -> None:
@@ -34,7 +38,7 @@ class Encoder(Protocol):
         """Write the footer, and return where each span after the header starts."""
 
 
-def checked_compression(compression: Any, file_format: str) -> str:
+def checked_compression(compression: object, file_format: str) -> str:
     name = "none" if compression is None else str(compression).lower()
     if name not in _CODECS[file_format]:
         raise ArgumentError(
@@ -61,7 +65,7 @@ def require_encodable(schema: pa.Schema, file_format: str) -> None:
             ) from None
 
 
-def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -> dict[str, Any]:
+def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -> Encoding:
     """Return an encoder's options, going by how well a sample shrinks."""
     if file_format == "arrow":
         return {"compression": None if compression in ("auto", "none") else compression}
@@ -82,8 +86,10 @@ def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -
     return {"use_dictionary": coded, "compression": compression}
 
 
-def _trial(batch: pa.RecordBatch, use_dictionary: Any, compression: str) -> list[Any]:
-    options = {"use_dictionary": use_dictionary, "compression": compression}
+def _trial(
+    batch: pa.RecordBatch, use_dictionary: bool | list[str], compression: str
+) -> list[pq.ColumnChunkMetaData]:
+    options: Encoding = {"use_dictionary": use_dictionary, "compression": compression}
     encoder = ParquetEncoder(pa.MockOutputStream(), batch.schema, options)
     encoder.write(batch)
     group = encoder.close().row_group(0)
@@ -96,7 +102,7 @@ def _leaf_count(data_type: pa.DataType) -> int:
 
 
 class ParquetEncoder:
-    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: dict[str, Any]) -> None:
+    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: Encoding) -> None:
         self._schema = schema
         self._footers: list[pq.FileMetaData] = []
         self._writer = pq.ParquetWriter(
@@ -127,7 +133,7 @@ class ParquetEncoder:
 
 
 class ArrowEncoder:
-    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: dict[str, Any]) -> None:
+    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: Encoding) -> None:
         self._sink = sink
         self._options = pa.ipc.IpcWriteOptions(allow_64bit=True, use_threads=False, **options)
         self._writer = pa.ipc.new_file(sink, schema, options=self._options)
@@ -143,4 +149,7 @@ class ArrowEncoder:
         return self._starts[:-1]
 
 
-ENCODERS: dict[str, Any] = {"parquet": ParquetEncoder, "arrow": ArrowEncoder}
+ENCODERS: dict[str, Callable[[pa.NativeFile, pa.Schema, Encoding], Encoder]] = {
+    "parquet": ParquetEncoder,
+    "arrow": ArrowEncoder,
+}

@@ -5,26 +5,27 @@ import dataclasses
 import os
 import secrets
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name, whole_number
+from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.agreement import Conformer, schema_difference
 from tfxio_lite.storage.columns import storable_schema
-from tfxio_lite.storage.documents.manifest import FILE_FORMATS, Manifest, Shard, Summary, shard_name
+from tfxio_lite.storage.documents.manifest import Manifest, Shard, Summary, shard_name
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.locks import exclusive
 from tfxio_lite.storage.filesystems.outcome import Outcome
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.storage.staging import Staging
+from tfxio_lite.typing import PathLike
 from tfxio_lite.writing.dataset_commit import DatasetCommit
 from tfxio_lite.writing.encoders import checked_compression
-from tfxio_lite.writing.shards import ShardOptions, ShardWriter
+from tfxio_lite.writing.options import DEFAULT_OPTIONS, WriteOptions
+from tfxio_lite.writing.shards import ShardWriter
 from tfxio_lite.writing.targets import inspect_target, require_format
 
-MODES = ("error", "overwrite", "append")
-DEFAULT_BYTES_PER_SHARD = 128 << 20
 # With the process id, this tells a worker from those on other machines.
 _MACHINE_TOKEN = secrets.token_hex(4)
 
@@ -41,20 +42,24 @@ class WritePlan:
     """What all writers of one write share. It can be pickled.
 
     Attributes:
-        schema: the dataset's, if it is declared or the dataset is being appended to.
+        options: checked ones, with the format that the shards will have.
+        stored: the dataset's schema, if it is declared or the dataset is being appended to.
         first_number: how many shards the dataset had that will stay.
         inputs: the datasets that the rows come from, as far as that is known.
         is_reported: False where this is only a step of a larger write.
     """
 
     staging: Staging
-    mode: str
-    options: ShardOptions
-    schema: pa.Schema | None
+    options: WriteOptions
+    stored: Stamped | None
     first_number: int
     makes_folder: bool
     inputs: tuple[Snapshot, ...]
     is_reported: bool
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        return None if self.stored is None else self.stored.schema
 
     def shard_writer(
         self, schema: pa.Schema, *, is_locked: bool = False, attempt: str = "", number: int = 0
@@ -67,12 +72,11 @@ class WritePlan:
                 self.staging.renew_lease(f"{_MACHINE_TOKEN}{os.getpid()}" if is_one_of_many else "")
             position = self.first_number + number + (0 if attempt else index)
             suffix = f"{attempt}{index:06x}" if attempt else ""
-            name = shard_name(position, self.staging.write_id, self.options.format, suffix)
+            name = shard_name(position, self.staging.write_id, self.options.file_format, suffix)
             return self.staging.shard_folder / name
 
-        if self.schema is None:
-            return ShardWriter(storable_schema(schema, self.options.format), self.options, place)
-        return ShardWriter(self.schema, self.options, place)
+        stored = self.stored or storable_schema(schema, self.options.file_format)
+        return ShardWriter(stored, self.options, place)
 
     def write_shards(
         self, batches: Iterable[pa.RecordBatch], *, number: int = 0
@@ -121,8 +125,8 @@ class WritePlan:
         if not shards and not self.first_number:
             with contextlib.closing(self.leased_writer(schema)) as writer:
                 shards = writer.finish(at_least_one=True)
-        staged_rows = Manifest(self.options.format, schema, tuple(shards))
-        self.ending().commit(self.mode, staged_rows, self.inputs)
+        staged_rows = Manifest(self.options.file_format, schema, tuple(shards))
+        self.ending().commit(self.options.mode, staged_rows, self.inputs)
         return Summary.of(shards)
 
     def abandon(self) -> None:
@@ -134,15 +138,10 @@ class WritePlan:
 
 
 def plan_write(
-    path: Any,
+    path: PathLike,
     schema: pa.Schema | None = None,
-    mode: str = "error",
+    options: WriteOptions = DEFAULT_OPTIONS,
     *,
-    rows_per_shard: int | None = None,
-    bytes_per_shard: int | None = None,
-    compression: str | None = "auto",
-    format: str | None = None,
-    filesystem: Any = None,
     inputs: Sequence[Snapshot] = (),
     is_reported: bool = True,
 ) -> WritePlan:
@@ -150,37 +149,25 @@ def plan_write(
 
     Without `format`, an append keeps the dataset's, and any other write gives Parquet.
     """
-    if mode not in MODES:
-        raise unknown_name("mode", mode, MODES)
-    if format is not None and format not in FILE_FORMATS:
-        raise unknown_name("format", format, FILE_FORMATS)
-    if rows_per_shard is not None:
-        rows_per_shard = whole_number("rows_per_shard", rows_per_shard)
-    if bytes_per_shard is not None:
-        bytes_per_shard = whole_number("bytes_per_shard", bytes_per_shard)
-    elif rows_per_shard is None:
-        bytes_per_shard = DEFAULT_BYTES_PER_SHARD
-    folder = resolve(path, filesystem)
-    existing = inspect_target(folder, mode, inputs)
-    kept = existing if mode == "append" else None
-    format = format or (kept.format if kept else "parquet")
-    options = ShardOptions(
-        format, checked_compression(compression, format), rows_per_shard, bytes_per_shard
-    )
-    if kept is not None:
+    options = options.checked()
+    folder = resolve(path, options.filesystem)
+    existing = inspect_target(folder, options.mode, inputs)
+    kept = existing if options.mode == "append" else None
+    format = options.format or (kept.format if kept else options.file_format)
+    compression = checked_compression(options.compression, format)
+    options = dataclasses.replace(options, format=format, compression=compression, filesystem=None)
+    if kept is None:
+        stored = None if schema is None else storable_schema(schema, format)
+    else:
         require_format(folder, kept, format)
+        stored = Stamped.read(kept.schema)
         if schema is not None:
             try:
-                Conformer(kept.schema, format).accept(schema)
+                Conformer(stored, format).accept(schema)
             except SpecMismatchError as error:
                 raise error.located(origin=str(folder)) from None
-        schema = kept.schema
-    elif schema is not None:
-        schema = storable_schema(schema, format)
     staging = Staging(folder, secrets.token_hex(8))
     first_number = len(kept.shards) if kept else 0
     makes_folder = not folder.exists()
-    inputs = tuple(inputs) if mode == "overwrite" else ()  # Beam sends the plan to each worker.
-    return WritePlan(
-        staging, mode, options, schema, first_number, makes_folder, inputs, is_reported
-    )
+    inputs = tuple(inputs) if options.mode == "overwrite" else ()  # Beam sends it to each worker.
+    return WritePlan(staging, options, stored, first_number, makes_folder, inputs, is_reported)

@@ -6,19 +6,26 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import DataError, Error
+from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.agreement import Conformer
 from tfxio_lite.storage.documents.manifest import Shard
 from tfxio_lite.storage.documents.parsing import RowGroup
 from tfxio_lite.storage.documents.seal import seal_file
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.durability import sync
-from tfxio_lite.writing.encoders import ENCODERS, Encoder, choose_options, require_encodable
+from tfxio_lite.writing.encoders import (
+    ENCODERS,
+    Encoder,
+    Encoding,
+    choose_options,
+    require_encodable,
+)
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.row_groups import Group, RowGrouper
 
 _SLICE_ROWS = 1 << 16  # Bounds the scratch arrays that one huge batch needs.
@@ -26,28 +33,23 @@ _GROUPS_IN_FLIGHT = 2
 _EARLY_SYNC_BYTES = 16 << 20
 
 
-class ShardOptions(NamedTuple):
-    format: str
-    compression: str
-    rows_per_shard: int | None
-    bytes_per_shard: int | None
-
-
 class ShardWriter:
     """Checks and groups rows in the caller's thread, and encodes them in another."""
 
     def __init__(
-        self, schema: pa.Schema, options: ShardOptions, place: Callable[[int], Location]
+        self, stored: Stamped, options: WriteOptions, place: Callable[[int], Location]
     ) -> None:
-        """`schema` is a storable one, and `place` says where the shard of each number goes."""
-        self.schema, self._options, self._place = schema, options, place
-        self.conformer = Conformer(schema, options.format)
-        require_encodable(self.conformer.disk_schema, options.format)
-        self._grouper = RowGrouper(len(schema), options.rows_per_shard, options.bytes_per_shard)
+        """`stored` is a storable schema, and `place` says where the shard of each number goes."""
+        self.schema, self._options, self._place = stored.schema, options, place
+        self.conformer = Conformer(stored, options.file_format)
+        require_encodable(self.conformer.disk_schema, options.file_format)
+        self._grouper = RowGrouper(
+            len(self.schema), options.rows_per_shard, options.bytes_per_shard
+        )
         self._rows = 0
         self._thread = ThreadPoolExecutor(1, "tfxio_lite-writer")
         self._in_flight: collections.deque[Future[None]] = collections.deque()
-        self._encoding: dict[str, Any] | None = None
+        self._encoding: Encoding | None = None
         self._file: _ShardFile | None = None
         self._shards: list[Shard] = []
         self._failed = False
@@ -103,7 +105,7 @@ class ShardWriter:
         self._failed = False
 
     def _open(self, sample: pa.RecordBatch) -> "_ShardFile":
-        file_format, compression = self._options[:2]
+        file_format, compression = self._options.file_format, self._options.compression or "none"
         if self._encoding is None:
             with _storing():
                 self._encoding = choose_options(sample, file_format, compression)
@@ -133,7 +135,7 @@ class _ShardFile:
     """One shard under way. It is sealed in a local file, and uploaded if it belongs elsewhere."""
 
     def __init__(
-        self, target: Location, file_format: str, schema: pa.Schema, encoding: dict[str, Any]
+        self, target: Location, file_format: str, schema: pa.Schema, encoding: Encoding
     ) -> None:
         self._target, self._format = target, file_format
         self._scratch = None

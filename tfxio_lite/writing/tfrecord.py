@@ -3,7 +3,6 @@
 import contextlib
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,8 @@ from tfxio_lite.progress import progress_bar
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.replacing import atomic_file
-from tfxio_lite.writing.inputs.batches import batch_items, record_batches
+from tfxio_lite.typing import FileSystemLike, PathLike, TfmdSchema
+from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
 
 _MODES = ("error", "overwrite")
 _COMPRESSIONS = ("none", "gzip")
@@ -33,14 +33,14 @@ _GZIP_WBITS = 31  # The largest window, inside gzip's header and trailer.
 
 
 def write_tfrecord(
-    path: Any,
-    batches: Any,
+    path: PathLike,
+    batches: BatchesLike,
     *,
     mode: str = "error",
     compression: str | None = None,
-    schema: Any = None,
+    schema: TfmdSchema | None = None,
     round_floats: bool = False,
-    filesystem: Any = None,
+    filesystem: FileSystemLike | None = None,
     progress: bool | None = None,
 ) -> Summary:
     """Write one tf.Example a row, or one SequenceExample if a struct is named `##SEQUENCE##`.

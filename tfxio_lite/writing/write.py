@@ -1,28 +1,27 @@
 """Write examples or batches as a dataset: all of them, or none."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
-
-import pyarrow as pa
 
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import ArgumentError, SpecMismatchError
-from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import without_secrets
 from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.typing import Example, FileSystemLike, PathLike, Specs
 from tfxio_lite.writing.dataset_writer import DatasetWriter
-from tfxio_lite.writing.inputs.batches import batch_items, record_batches
+from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
 from tfxio_lite.writing.inputs.examples import example_batches, require_examples
+from tfxio_lite.writing.options import WriteOptions
 
 
 def write_examples(
-    path: Any,
-    examples: Iterable[Mapping[str, Any]],
-    type_specs: Mapping[str, Any] | None = None,
+    path: PathLike,
+    examples: Iterable[Example],
+    type_specs: Specs | None = None,
     mode: str = "error",
     *,
     generic_sparse_tensor_names: Collection[str] = (),
@@ -30,7 +29,7 @@ def write_examples(
     bytes_per_shard: int | None = None,
     compression: str | None = "auto",
     format: str | None = None,
-    filesystem: Any = None,
+    filesystem: FileSystemLike | None = None,
     progress: bool | None = None,
 ) -> Summary:
     """Stream dicts of unbatched values into shards, and return their rows, count and bytes.
@@ -62,18 +61,13 @@ def write_examples(
     writer = DatasetWriter(
         path,
         None if converter is None else converter.arrow_schema(),
-        mode,
-        rows_per_shard=rows_per_shard,
-        bytes_per_shard=bytes_per_shard,
-        compression=compression,
-        format=format,
-        filesystem=filesystem,
+        WriteOptions(mode, rows_per_shard, bytes_per_shard, compression, format, filesystem),
         progress=progress,
         total_rows=len(examples) if isinstance(examples, (list, tuple)) else None,
         inputs=snapshots_behind(examples),
     )
-    if converter is None and writer.schema is not None:
-        converter = converter_of(writer.schema)
+    if converter is None and writer.plan.stored is not None:
+        converter = converter_of(writer.plan.stored)
         if converter is None:
             raise SpecMismatchError(
                 "it was written from plain Arrow columns, not from tensors. Append RecordBatches "
@@ -88,9 +82,9 @@ def write_examples(
 
 
 def write_batches(
-    path: Any,
-    batches: Any,
-    type_specs: Mapping[str, Any] | None = None,
+    path: PathLike,
+    batches: BatchesLike,
+    type_specs: Specs | None = None,
     mode: str = "error",
     *,
     generic_sparse_tensor_names: Collection[str] = (),
@@ -98,7 +92,7 @@ def write_batches(
     bytes_per_shard: int | None = None,
     compression: str | None = "auto",
     format: str | None = None,
-    filesystem: Any = None,
+    filesystem: FileSystemLike | None = None,
     progress: bool | None = None,
 ) -> Summary:
     """Stream batches into shards. The options and the result are those of `write_examples`.
@@ -116,27 +110,22 @@ def write_batches(
     writer = DatasetWriter(
         path,
         None if converter is None else converter.arrow_schema(),
-        mode,
-        rows_per_shard=rows_per_shard,
-        bytes_per_shard=bytes_per_shard,
-        compression=compression,
-        format=format,
-        filesystem=filesystem,
+        WriteOptions(mode, rows_per_shard, bytes_per_shard, compression, format, filesystem),
         progress=progress,
         total_rows=total_rows,
         inputs=snapshots_behind(batches),
     )
-    if converter is None and writer.schema is not None:
-        converter = converter_of(writer.schema)
+    if converter is None and writer.plan.stored is not None:
+        converter = converter_of(writer.plan.stored)
     with writer:
         for batch in record_batches(items, converter):
             writer.write(batch)
     return writer.summary
 
 
-def converter_of(schema: pa.Schema) -> TensorsToRecordBatchConverter | None:
+def converter_of(stored: Stamped) -> TensorsToRecordBatchConverter | None:
     """Return the converter that gives a dataset's columns, or None if there is none."""
-    layouts = stamped_layouts(schema)
+    schema, layouts = stored
     if not layouts or not all(layout.null_free for layout in layouts):
         return None
     converter = declared_converter(
@@ -147,7 +136,7 @@ def converter_of(schema: pa.Schema) -> TensorsToRecordBatchConverter | None:
 
 
 def _declared(
-    type_specs: Mapping[str, Any] | None, generic_names: Collection[str]
+    type_specs: Specs | None, generic_names: Collection[str]
 ) -> TensorsToRecordBatchConverter | None:
     if type_specs is None:
         return None

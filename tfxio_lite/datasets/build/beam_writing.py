@@ -21,6 +21,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
+from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.running import make_pipeline
@@ -68,14 +69,16 @@ class _Range(NamedTuple):
     number: int
     rows_received: int
     shards: list[StagedShard]
-    statistics: Any
+    statistics: StatisticsAccumulator | None
 
 
 def pipeline_for(config: DownloadConfig) -> beam.Pipeline:
     return make_pipeline(config.beam_runner, config.beam_options)
 
 
-def write_splits(pipeline: beam.Pipeline, splits: Sequence[tuple[SplitJob, Any]]) -> dict[str, Any]:
+def write_splits(
+    pipeline: beam.Pipeline, splits: Sequence[tuple[SplitJob, beam.PTransform | beam.PCollection]]
+) -> dict[str, DatasetFeatureStatistics | None]:
     """Run the pipeline, and return each split's statistics."""
     writes = {job.name: _Write(job, job.plan()) for job, _ in splits}
     runs = []
@@ -105,7 +108,7 @@ def write_splits(pipeline: beam.Pipeline, splits: Sequence[tuple[SplitJob, Any]]
     return {name: _outcome(write) for name, write in writes.items()}
 
 
-def _outcome(write: _Write) -> Any:
+def _outcome(write: _Write) -> DatasetFeatureStatistics | None:
     if (write.scratch / "empty").exists():
         write.plan.commit([])
         statistics = write.job.accumulator()
@@ -139,7 +142,7 @@ class _StageRuns(beam.DoFn):
         self._held: list[pa.RecordBatch] = []
         self._runs: list[_Run] = []
 
-    def process(self, pair: Any) -> None:
+    def process(self, pair: object) -> None:
         for batch in self._encoder.feed([pair]):
             self._held.append(batch)
             if sum(held.nbytes for held in self._held) >= sorting.RUN_BYTES:
@@ -231,7 +234,7 @@ def _commit(group: tuple[str, Iterable[_Range]], writes: dict[str, _Write]) -> N
     for written in group[1]:
         received[written.cut] += written.rows_received
         shards[written.number] = written.shards
-        if statistics is not None:
+        if statistics is not None and written.statistics is not None:
             statistics.merge(written.statistics)
     _require_one_cut(received, write.job)
     if (rows := sum(received.values())) != written.cut.rows:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,20 @@ from tfxio_lite.arrow import access
 from tfxio_lite.conversion.examples.buffer import ExampleBuffer
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.datasets.build.keys import key_columns, key_fields
-from tfxio_lite.datasets.features.connector import TensorInfo, is_numeric, map_leaves
+from tfxio_lite.datasets.features.connector import (
+    FeatureConnector,
+    TensorInfo,
+    is_numeric,
+    map_leaves,
+)
 from tfxio_lite.datasets.features.containers import missing_value
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.nesting import flatten, name_of
+from tfxio_lite.typing import Nested
 
 
-def schema_of(features: Any) -> pa.Schema:
+def schema_of(features: FeatureConnector) -> pa.Schema:
     """Return the schema of a split."""
     stored = features.get_serialized_info()
     sparse = {name_of(path) for path, info in flatten(stored).items() if info.kind == "sparse"}
@@ -38,7 +44,7 @@ def without_keys(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 class KeyedEncoder:
     """Copies each example as it comes, and encodes them in chunks, a column at a time."""
 
-    def __init__(self, features: Any, split: str, shuffles: bool) -> None:
+    def __init__(self, features: FeatureConnector, split: str, shuffles: bool) -> None:
         self._split, self._shuffles = split, shuffles
         self._prepare = features.encode_example if features._needs_encoding() else None
         stored, plain_schema = features.get_serialized_info(), schema_of(features)
@@ -49,7 +55,7 @@ class KeyedEncoder:
         # Builders that read CSV rely on TFDS to parse their numbers.
         repair = functools.partial(_with_numbers, stored=stored)
         self._buffer = ExampleBuffer(plain_schema, optional, repair)
-        self._keys: list[Any] = []
+        self._keys: list[object] = []
 
     def feed(self, pairs: Iterable[Any]) -> Iterator[pa.RecordBatch]:
         """Yield the batches that these pairs complete. `flush` gives the rest."""
@@ -68,7 +74,9 @@ class KeyedEncoder:
             if is_full:
                 yield from self.flush()
 
-    def _prepared(self, prepare: Callable[[Any], Any], example: Any, key: Any) -> Any:
+    def _prepared(
+        self, prepare: Callable[[object], object], example: object, key: object
+    ) -> object:
         try:
             return prepare(example)
         except DataError as error:
@@ -92,20 +100,20 @@ class KeyedEncoder:
         self._keys.clear()
         yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _require_pair(self, pair: Any) -> None:
+    def _require_pair(self, pair: object) -> None:
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise SpecMismatchError(
                 f"_generate_examples must yield (key, example), not {pair!r:.80}.",
                 origin=f"split {self._split!r}",
             )
 
-    def _blaming(self, error: DataError, key: Any) -> DataError:
+    def _blaming(self, error: DataError, key: object) -> DataError:
         return error.located(origin=f"split {self._split!r}, key {key!r:.200}", row=None)
 
 
-def _with_numbers(cell: Any, stored: Any) -> Any:
+def _with_numbers(cell: object, stored: Nested[TensorInfo]) -> Any:
     """Parse the strings that stand where numbers are declared. Anything else is left to fail."""
-    if isinstance(stored, dict):
+    if isinstance(stored, Mapping):
         if not isinstance(cell, dict):
             return cell
         return {k: _with_numbers(v, stored[k]) if k in stored else v for k, v in cell.items()}

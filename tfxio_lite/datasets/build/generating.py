@@ -4,16 +4,21 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from tfxio_lite.datasets import progress
 from tfxio_lite.datasets.build.publishing import Build
 from tfxio_lite.datasets.build.split_writing import SplitJob, describe_split, write_split
 from tfxio_lite.datasets.download.config import DownloadConfig
+from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.info.splits import SplitDict
 from tfxio_lite.datasets.info.stored import checked_split_name, require_named
 from tfxio_lite.errors import ArgumentError, import_optional
-from tfxio_lite.writing.plan import DEFAULT_BYTES_PER_SHARD
+from tfxio_lite.writing.options import DEFAULT_BYTES_PER_SHARD
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import GeneratorBasedBuilder
 
 
 @dataclasses.dataclass
@@ -21,11 +26,15 @@ class SplitGenerator:
     """A split's name, and the arguments for which `_generate_examples` yields its examples."""
 
     name: str
-    gen_kwargs: dict[str, Any] | None = dataclasses.field(default_factory=dict)
+    gen_kwargs: dict[str, object] | None = dataclasses.field(default_factory=dict)
 
 
 def generate(
-    builder: Any, build: Build, dl_manager: Any, config: DownloadConfig, statistics: bool
+    builder: "GeneratorBasedBuilder",
+    build: Build,
+    dl_manager: DownloadManager,
+    config: DownloadConfig,
+    statistics: bool,
 ) -> SplitDict:
     """Write all splits into the build's scratch folder."""
     arguments = {}
@@ -62,9 +71,10 @@ def generate(
     return SplitDict(describe_split(build.scratch / name, results[name]) for name in generators)
 
 
-def _by_name(builder: Any, generators: Any) -> dict[str, Any]:
-    is_list = isinstance(generators, Iterable) and not isinstance(generators, Mapping)
-    listed = list(generators) if is_list else []
+def _by_name(builder: "GeneratorBasedBuilder", generators: object) -> dict[str, object]:
+    listed = []
+    if isinstance(generators, Iterable) and not isinstance(generators, Mapping):
+        listed = list(generators)
     if listed and all(isinstance(each, SplitGenerator) for each in listed):
         pairs = [(s.name, builder._generate_examples(**(s.gen_kwargs or {}))) for s in listed]
     elif isinstance(generators, Mapping) and generators:
@@ -81,10 +91,10 @@ def _by_name(builder: Any, generators: Any) -> dict[str, Any]:
     return {name: examples for name, (_, examples) in zip(names, pairs, strict=True)}
 
 
-def _is_for_beam(examples: Any) -> bool:
+def _is_for_beam(examples: object) -> bool:
     beam = sys.modules.get("apache_beam")
     return beam is not None and isinstance(examples, (beam.PTransform, beam.PCollection))
 
 
-def _beam() -> Any:
+def _beam() -> ModuleType:
     return import_optional("tfxio_lite.datasets.build.beam_writing", "tfxio-lite[beam]")

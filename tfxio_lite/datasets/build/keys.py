@@ -44,7 +44,7 @@ def key_columns(keys: Sequence[Any], split: str, shuffles: bool) -> list[pa.Arra
     return [_binary(texts), order]
 
 
-def _plain(key: Any, row: int) -> int | str | bytes:
+def _plain(key: object, row: int) -> int | str | bytes:
     if isinstance(key, (np.ndarray, np.generic)) and key.size == 1:
         key = key.item()
     if not isinstance(key, (int, str, bytes)):

@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from tfxio_lite.datasets.build.publishing import Build
 from tfxio_lite.datasets.build.split_folders import COPY_THREADS
@@ -13,6 +12,7 @@ from tfxio_lite.storage.documents.manifest import MANIFEST_NAME
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.durability import make_durable_folder, sync
 from tfxio_lite.storage.verify import verify_dataset
+from tfxio_lite.typing import FileSystemLike, PathLike
 
 HOME_DATA_DIR = os.path.join("~", "tfxio_lite_datasets")
 
@@ -21,7 +21,9 @@ def default_data_dir() -> str:
     return os.environ.get("TFXIO_LITE_DATA_DIR") or HOME_DATA_DIR
 
 
-def resolve_roots(data_dir: Any, mirror: Any, filesystem: Any) -> tuple[Location, Location | None]:
+def resolve_roots(
+    data_dir: PathLike | None, mirror: PathLike | None, filesystem: FileSystemLike | None
+) -> tuple[Location, Location | None]:
     """`filesystem` is that of the arguments. The environment's defaults are paths or URIs."""
     root = resolve(data_dir, filesystem) if data_dir else resolve(default_data_dir())
     if mirror is not None:

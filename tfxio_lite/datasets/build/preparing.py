@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from tfxio_lite.datasets.build import mirrors, settings
 from tfxio_lite.datasets.build.generating import generate
@@ -17,11 +17,17 @@ from tfxio_lite.datasets.info.stored import StoredInfo
 from tfxio_lite.datasets.info.versions import require_buildable
 from tfxio_lite.errors import ArgumentError, CorruptionError, UnsupportedError
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.typing import PathText
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder, GeneratorBasedBuilder
 
 _LOG = logging.getLogger("tfxio_lite.datasets")
 
 
-def prepare(builder: Any, download_dir: Any, config: DownloadConfig) -> StoredInfo | None:
+def prepare(
+    builder: "DatasetBuilder", download_dir: PathText | None, config: DownloadConfig
+) -> StoredInfo | None:
     """Return what is then prepared, so that no lookup after the commit can fail the call."""
     folder, mode = builder._folder, config.download_mode
     updates = mode is GenerateMode.UPDATE_DATASET_INFO
@@ -43,18 +49,23 @@ def prepare(builder: Any, download_dir: Any, config: DownloadConfig) -> StoredIn
     return build.info
 
 
-def _read_info(builder: Any) -> None:
+def _read_info(builder: "DatasetBuilder") -> None:
     try:
         _ = builder.info
     except CorruptionError:  # Only a forced build gets here, and it replaces the damaged file.
         builder.info = builder._declared_info()
 
 
-def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig) -> StoredInfo:
-    known = builder._mirrored()
-    if known is not None and _may_copy(builder, known, config):
-        _LOG.info("Copying dataset %s from %s", builder.name, builder._mirror_folder)
-        mirrors.copy_splits(builder._mirror_folder, known, build)
+def _made(
+    builder: "DatasetBuilder",
+    build: Build,
+    download_dir: PathText | None,
+    config: DownloadConfig,
+) -> StoredInfo:
+    mirror, known = builder._mirror_folder, builder._mirrored()
+    if mirror and known and _may_copy(builder, known, config) and mirrors.has_shards(mirror, known):
+        _LOG.info("Copying dataset %s from %s", builder.name, mirror)
+        mirrors.copy_splits(mirror, known, build)
         return _with_statistics(known, build.scratch, known, config)
     require_buildable(builder.name, builder.version, builder.versions)
     if not builder._has_code:
@@ -74,7 +85,9 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
     try:
         manager = _download_manager(builder, download_dir, config)
         at_start = settings.settings_of(builder.builder_config)
-        splits = generate(builder, build, manager, config, while_writing)
+        splits = generate(
+            cast("GeneratorBasedBuilder", builder), build, manager, config, while_writing
+        )
         info.download_size = Size(manager.downloaded_size)
         info._config_settings = settings.recorded(at_start, builder.builder_config)
         made = dataclasses.replace(info._stored(), splits=splits)
@@ -84,7 +97,7 @@ def _made(builder: Any, build: Build, download_dir: Any, config: DownloadConfig)
         raise
 
 
-def _may_copy(builder: Any, known: StoredInfo, config: DownloadConfig) -> bool:
+def _may_copy(builder: "DatasetBuilder", known: StoredInfo, config: DownloadConfig) -> bool:
     has_other_shards = config.num_shards and any(
         split.num_shards != min(config.num_shards, split.num_examples or 1)
         for split in known.splits.values()
@@ -99,7 +112,7 @@ def _may_copy(builder: Any, known: StoredInfo, config: DownloadConfig) -> bool:
             stacklevel=5,
         )
         return False
-    return mirrors.has_shards(builder._mirror_folder, known)
+    return True
 
 
 def _with_statistics(
@@ -118,7 +131,7 @@ def _with_statistics(
     return dataclasses.replace(info, splits=SplitDict(splits))
 
 
-def _redescribed(builder: Any, found: StoredInfo) -> StoredInfo:
+def _redescribed(builder: "DatasetBuilder", found: StoredInfo) -> StoredInfo:
     declared = builder._declared_info()
     if not declared._describes(found):
         raise ArgumentError(
@@ -129,7 +142,9 @@ def _redescribed(builder: Any, found: StoredInfo) -> StoredInfo:
     return dataclasses.replace(declared._stored(), staged_in=found.staged_in)
 
 
-def _download_manager(builder: Any, download_dir: Any, config: DownloadConfig) -> DownloadManager:
+def _download_manager(
+    builder: "DatasetBuilder", download_dir: PathText | None, config: DownloadConfig
+) -> DownloadManager:
     root = builder._root.path if builder._root.is_local else mirrors.HOME_DATA_DIR
     downloads = Path(download_dir or Path(root, "downloads")).expanduser()
     return DownloadManager(

@@ -5,13 +5,13 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import pyarrow as pa
 
 from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
 from tfxio_lite.datasets.build.encoding import KeyedEncoder, schema_of, without_keys
 from tfxio_lite.datasets.build.sorting import Sorter, without_duplicates
+from tfxio_lite.datasets.features.connector import FeatureConnector
 from tfxio_lite.datasets.info.splits import DatasetFeatureStatistics, Size, SplitInfo
 from tfxio_lite.errors import NotFoundError
 from tfxio_lite.formats.parquet.format import ParquetFormat
@@ -19,6 +19,7 @@ from tfxio_lite.progress import progress_bar
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.documents.manifest import find_manifest
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import StagedShard, WritePlan, plan_write
 
 
@@ -28,7 +29,7 @@ class SplitJob:
 
     name: str
     folder: Location
-    features: Any
+    features: FeatureConnector
     shuffles: bool
     ignore_duplicates: bool
     computes_statistics: bool
@@ -41,12 +42,12 @@ class SplitJob:
 
     def plan(self) -> WritePlan:
         """Choose the write's id. With `num_shards`, the caller alone ends shards."""
-        limit: dict[str, Any] = (
-            {"rows_per_shard": 1 << 47}
+        options = (
+            WriteOptions(rows_per_shard=1 << 47)
             if self.num_shards
-            else {"bytes_per_shard": self.bytes_per_shard}
+            else WriteOptions(bytes_per_shard=self.bytes_per_shard)
         )
-        return plan_write(self.folder, schema_of(self.features), is_reported=False, **limit)
+        return plan_write(self.folder, schema_of(self.features), options, is_reported=False)
 
     def accumulator(self) -> StatisticsAccumulator | None:
         return StatisticsAccumulator(schema_of(self.features)) if self.computes_statistics else None
@@ -57,7 +58,9 @@ class SplitJob:
             yield without_keys(without_duplicates(batch, self.name, self.ignore_duplicates), schema)
 
 
-def write_split(job: SplitJob, pairs: Iterable[Any], progress: bool | None) -> Any:
+def write_split(
+    job: SplitJob, pairs: Iterable[object], progress: bool | None
+) -> DatasetFeatureStatistics | None:
     """Generate a split in this process, and return its statistics if they are wanted."""
     encoder, plan, statistics = job.encoder(), job.plan(), job.accumulator()
     scratch = job.folder.parent.path if job.folder.is_local else None
@@ -118,7 +121,9 @@ def _numbered(
             batch, done = batch.slice(piece.num_rows), done + piece.num_rows
 
 
-def describe_split(folder: Location, statistics: Any = None) -> SplitInfo:
+def describe_split(
+    folder: Location, statistics: DatasetFeatureStatistics | None = None
+) -> SplitInfo:
     if (manifest := find_manifest(folder)) is None:
         raise NotFoundError(f"{folder} was not written. All workers must see one filesystem.")
     return SplitInfo(
@@ -132,7 +137,7 @@ def describe_split(folder: Location, statistics: Any = None) -> SplitInfo:
     )
 
 
-def scanned_statistics(folder: Location) -> Any:
+def scanned_statistics(folder: Location) -> DatasetFeatureStatistics:
     source = Source.of(ParquetFormat(folder))
     statistics = StatisticsAccumulator(source.schema)
     for batch in source.scan():

@@ -186,7 +186,9 @@ def _plain(stored: Nested[TensorInfo]) -> FeatureConnector:
     if isinstance(stored, Mapping):
         return FeaturesDict({name: _plain(item) for name, item in stored.items()})
     depth = stored.sequence_rank
-    feature = _TENSORS[stored.kind](shape=stored.shape[depth:], dtype=stored.np_dtype)
+    feature: FeatureConnector = _TENSORS[stored.kind](
+        shape=stored.shape[depth:], dtype=stored.np_dtype
+    )
     for axis in reversed(range(depth)):
         is_optional = stored.optional and axis == 0
         feature = Optional(feature) if is_optional else Sequence(feature, stored.shape[axis])

@@ -5,14 +5,17 @@ import inspect
 import textwrap
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tfxio_lite.datasets.features.containers import to_feature
+from tfxio_lite.datasets.features.containers import FeatureLike, to_feature
 from tfxio_lite.datasets.features.documents import adopt
 from tfxio_lite.datasets.info.metadata import MetadataDict, load_files, saved_files
 from tfxio_lite.datasets.info.splits import Size, SplitDict
-from tfxio_lite.datasets.info.stored import StoredInfo, checked_keys, require_named
+from tfxio_lite.datasets.info.stored import Keys, StoredInfo, checked_keys, require_named
 from tfxio_lite.storage.filesystems import Location
+
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.builders import DatasetBuilder
 
 
 class DatasetInfo:
@@ -27,15 +30,15 @@ class DatasetInfo:
     def __init__(
         self,
         *,
-        builder: Any,
+        builder: "DatasetBuilder",
         description: str | None = None,
-        features: Any = None,
-        supervised_keys: Any = None,
+        features: FeatureLike | None = None,
+        supervised_keys: Keys = None,
         disable_shuffling: bool = False,
         nondeterministic_order: bool = False,
         homepage: str | None = None,
         citation: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
         license: str | None = None,
         redistribution_info: Mapping[str, str] | None = None,
     ) -> None:
@@ -150,7 +153,7 @@ class DatasetInfo:
         return info_html(self)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return inspect.cleandoc(str(value)).strip() if value else ""
 
 

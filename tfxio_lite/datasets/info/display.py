@@ -1,11 +1,13 @@
 """A `DatasetInfo` in a notebook."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tfxio_lite.datasets.features.connector import shown_dtype
+from tensorflow_metadata.proto.v0.statistics_pb2 import FeatureNameStatistics
+
+from tfxio_lite.datasets.features.connector import FeatureConnector, shown_dtype
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
 from tfxio_lite.datasets.features.labels import ClassLabel
+from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.stored import find_info
 from tfxio_lite.datasets.read.config import ReadConfig
 from tfxio_lite.datasets.read.selecting import select
@@ -26,7 +28,7 @@ from tfxio_lite.tensors.nesting import flatten, name_of
 _CELL_WIDTH = 60
 
 
-def info_html(info: Any) -> str:
+def info_html(info: DatasetInfo) -> str:
     facts = ["not built yet"]
     sections = {"Description": _paragraphs(info.description)} if info.description else {}
     if info.features is not None:
@@ -49,7 +51,9 @@ def info_html(info: Any) -> str:
     return html_panel(info.full_name, [*facts, info.data_dir], sections)
 
 
-def splits_table(info: Any, table: Any) -> str:
+def splits_table(
+    info: DatasetInfo, table: Callable[[list[str], Iterable[Sequence[object]]], str]
+) -> str:
     rows = (
         [name, f"{split.num_examples:,}", split.num_shards, format_bytes(split.num_bytes)]
         for name, split in info.splits.items()
@@ -70,7 +74,9 @@ def _paragraphs(text: str) -> str:
     return "<p>" + "<br>".join(map(escape, text.split("\n"))) + "</p>"
 
 
-def _feature_rows(feature: Any, path: tuple[str, ...], outer: tuple[Any, ...]) -> Iterator[Any]:
+def _feature_rows(
+    feature: FeatureConnector, path: tuple[str, ...], outer: tuple[Wrapper, ...]
+) -> Iterator[Sequence[object]]:
     if isinstance(feature, FeaturesDict):
         for name, item in feature.items():
             yield from _feature_rows(item, (*path, name), outer)
@@ -87,7 +93,7 @@ def _feature_rows(feature: Any, path: tuple[str, ...], outer: tuple[Any, ...]) -
             yield name_of(below), kind, shape, shown_dtype(tensor.np_dtype), note
 
 
-def _statistics_row(feature: Any) -> list[str]:
+def _statistics_row(feature: FeatureNameStatistics) -> list[str]:
     kind = feature.WhichOneof("stats")
     stats = getattr(feature, kind)
     numbers = ["-"] * 3

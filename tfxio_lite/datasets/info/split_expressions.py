@@ -5,7 +5,7 @@ import dataclasses
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
 
@@ -49,11 +49,11 @@ class Selection(abc.ABC):
         """Return the selected ranges, in order."""
 
     @staticmethod
-    def from_spec(spec: Any) -> "Selection":
+    def from_spec(spec: "str | Selection") -> "Selection":
         """Parse a split expression."""
         return parse(spec)
 
-    def __add__(self, other: Any) -> "Selection":
+    def __add__(self, other: "str | Selection") -> "Selection":
         return _Sum((self, parse(other)))
 
 
@@ -66,8 +66,8 @@ class ReadInstruction(Selection):
     """
 
     split_name: str
-    from_: Any = None
-    to: Any = None
+    from_: float | None = None
+    to: float | None = None
     unit: str = "abs"
     rounding: str = "closest"
 
@@ -95,11 +95,11 @@ class ReadInstruction(Selection):
         start, stop = (row + total if row < 0 else row for row in (start, stop))
         return [Rows(name, start, max(start, stop))]
 
-    def _row(self, bound: Any, shards: Sequence[int]) -> int:
+    def _row(self, bound: float, shards: Sequence[int]) -> int:
         if self.unit == "abs":
             return int(bound)
         if self.unit == "shard":
-            return sum(shards[:bound])
+            return sum(shards[: int(bound)])
         if self.rounding == "closest":
             return round(bound * sum(shards) / 100)
         if sum(shards) < 100:
@@ -156,7 +156,7 @@ def share_of(rows: Rows, index: int, count: int, drop_remainder: bool = False) -
     return Rows(rows.split, start, start + size + (index < extra))
 
 
-def even_splits(split: Any, n: int, *, drop_remainder: bool = False) -> list[Selection]:
+def even_splits(split: str | Selection, n: int, *, drop_remainder: bool = False) -> list[Selection]:
     """Return `n` selections that share a split's rows evenly, with none in two of them.
 
     >>> first, second = even_splits("train[:80%]", 2)
@@ -165,7 +165,7 @@ def even_splits(split: Any, n: int, *, drop_remainder: bool = False) -> list[Sel
     return [_Share(whole, index, n, drop_remainder) for index in range(n)]
 
 
-def selected_rows(split: Any, splits: ShardLengths) -> list[Rows]:
+def selected_rows(split: str | Selection, splits: ShardLengths) -> list[Rows]:
     """Return the ranges that an expression selects, in order.
 
     >>> selected_rows("train[:75%]", {"train": [10]})
@@ -174,7 +174,7 @@ def selected_rows(split: Any, splits: ShardLengths) -> list[Rows]:
     return parse(split)._rows(splits)
 
 
-def parse(split: Any) -> Selection:
+def parse(split: object) -> Selection:
     if isinstance(split, Selection):
         return split
     if not isinstance(split, str):
@@ -203,11 +203,10 @@ def _parse_term(term: str) -> Selection:
         raise malformed
     unit = units.pop()
     try:
-        values: list[Any] = [
-            bound and (float if unit == "%" else int)(bound[1]) for bound in bounds
-        ]
+        number = float if unit == "%" else int
+        values = [number(bound[1]) if bound else None for bound in bounds]
     except ValueError:
         raise malformed from None
-    if len(values) == 1:
+    if len(values) == 1 and values[0] is not None:
         values.append(values[0] + 1 or None)
     return ReadInstruction(name, values[0], values[1], unit)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
-from tfxio_lite.datasets.info.split_expressions import Rows, selected_rows
+from tfxio_lite.datasets.info.split_expressions import Rows, Selection, selected_rows
 from tfxio_lite.errors import UnknownNameError
 from tfxio_lite.sources.ranges import spans_between
 from tfxio_lite.storage.filesystems import LocationText
@@ -70,7 +70,9 @@ class SplitInfo:
     name: str
     shard_lengths: list[int]
     num_bytes: int
-    statistics: Any = dataclasses.field(default_factory=DatasetFeatureStatistics)
+    statistics: DatasetFeatureStatistics = dataclasses.field(
+        default_factory=DatasetFeatureStatistics
+    )
     filenames: list[str] = dataclasses.field(default_factory=list)
     path: str = ""
     fingerprint: str = ""
@@ -110,7 +112,7 @@ class SplitInfo:
 class SubSplitInfo:
     """The rows that a split expression selects."""
 
-    name: Any
+    name: str | Selection
     file_instructions: list[FileInstruction]
 
     @property
@@ -148,14 +150,14 @@ class SplitDict(dict[str, SplitInfo]):
     def __init__(self, split_infos: Iterable[SplitInfo] = ()) -> None:
         super().__init__((split.name, split) for split in split_infos)
 
-    def __missing__(self, key: Any) -> Any:
+    def __missing__(self, key: str | Selection) -> SubSplitInfo:
         return SubSplitInfo(key, self._instructions(self._rows(key)))
 
     @property
     def total_num_examples(self) -> int:
         return sum(split.num_examples for split in self.values())
 
-    def _rows(self, split: Any) -> list[Rows]:
+    def _rows(self, split: str | Selection) -> list[Rows]:
         if not self:
             raise UnknownNameError(
                 f"Split {split!r:.60} is unknown, because no split is known before the dataset "

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated, TypeAlias, cast
 
 import msgspec
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -100,7 +100,7 @@ class StoredInfo:
     supervised_keys: Keys
     disable_shuffling: bool
     download_size: int
-    features: FeatureConnector
+    features: FeaturesDict
     metadata: dict[str, str] | None
     splits: SplitDict
     staged_in: str | None = None
@@ -116,7 +116,7 @@ class StoredInfo:
         return dataclasses.replace(self, splits=SplitDict(placed))
 
     def to_text(self) -> str:
-        fields = vars(self) | {
+        fields: JsonObject = vars(self) | {
             "version": str(self.version),
             "features": to_stored(self.features),
             "supervised_keys": _plain_keys(self.supervised_keys),
@@ -173,7 +173,7 @@ def _read_version_1(document: JsonObject) -> StoredInfo:
     try:
         if model.metadata is not None:
             load_files(MetadataDict(), model.metadata)
-        fields = msgspec.structs.asdict(model) | {
+        fields: JsonObject = msgspec.structs.asdict(model) | {
             "version": Version(model.version),
             "features": require_named(from_stored(model.features)),
             "supervised_keys": _plain_keys(model.supervised_keys),
@@ -188,13 +188,13 @@ def _read_version_1(document: JsonObject) -> StoredInfo:
 READERS = Readers("format_version", {1: _read_version_1})
 
 
-def require_named(features: FeatureConnector | None) -> FeatureConnector:
+def require_named(features: FeatureConnector | None) -> FeaturesDict:
     if features is None or not isinstance(features.get_serialized_info(), dict):
         raise ArgumentError(
             f"A dataset's features need names, but are {features!r}. Pass DatasetInfo a "
             f"{FeaturesDict.__name__}."
         )
-    return features
+    return cast(FeaturesDict, features)  # Or what acts as one, such as a sequence of one.
 
 
 def checked_split_name(name: object) -> str:

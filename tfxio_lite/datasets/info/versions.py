@@ -1,9 +1,9 @@
 """Versions of a dataset."""
 
+import builtins
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from tfxio_lite.datasets.errors import VersionError
 
@@ -22,7 +22,7 @@ class Version:
     def __init__(
         self,
         version: "str | Version",
-        experiments: Any = None,
+        experiments: object = None,
         tfds_version_to_prepare: str | None = None,
     ) -> None:
         if isinstance(experiments, str):
@@ -32,7 +32,7 @@ class Version:
         self.major, self.minor, self.patch = map(int, _parts(version, wildcards=False))
 
     @property
-    def tuple(self) -> Any:
+    def tuple(self) -> builtins.tuple[int, int, int]:
         return self.major, self.minor, self.patch
 
     def match(self, other_version: "str | Version") -> bool:
@@ -41,9 +41,9 @@ class Version:
         return all(part in ("*", str(own)) for part, own in zip(wanted, self.tuple, strict=True))
 
     @classmethod
-    def is_valid(cls, version: Any) -> bool:
+    def is_valid(cls, version: object) -> bool:
         try:
-            cls(version)
+            _parts(version, wildcards=False)
         except VersionError:
             return False
         return True
@@ -64,7 +64,7 @@ class Version:
         return f"Version('{self}')"
 
 
-def _parts(version: Any, wildcards: bool) -> list[str]:
+def _parts(version: object, wildcards: bool) -> list[str]:
     parts = str(version).split(".") if isinstance(version, (str, Version)) else []
     if len(parts) != 3 or not all(_PART.fullmatch(p) or (wildcards and p == "*") for p in parts):
         raise VersionError(
@@ -74,7 +74,9 @@ def _parts(version: Any, wildcards: bool) -> list[str]:
     return parts
 
 
-def pick_version(name: str, available: Sequence[Version], requested: Any) -> Version:
+def pick_version(
+    name: str, available: Sequence[Version], requested: str | Version | None
+) -> Version:
     """Return the first available version that fits the request."""
     if isinstance(requested, str) and requested == LATEST:
         return max(available)

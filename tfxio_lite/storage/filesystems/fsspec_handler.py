@@ -9,13 +9,14 @@ import contextlib
 import posixpath
 import shutil
 from collections.abc import Iterator
-from typing import Any
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.fs as pafs
 
 from tfxio_lite.storage.filesystems.failures import described
 from tfxio_lite.storage.filesystems.quirks import fsspec_layers, fsspec_quirks
+from tfxio_lite.typing import JsonObject
 
 _TYPES = {"file": pafs.FileType.File, "directory": pafs.FileType.Directory}
 _TIME_KEYS = ("mtime", "LastModified", "last_modified")
@@ -82,7 +83,7 @@ class ExactHandler(pafs.FSSpecHandler):
                 with self.open(src) as source, self.fs.open(dest, "wb") as sink:
                     shutil.copyfileobj(source, sink, _BLOCK_BYTES)
 
-    def open(self, path: str) -> Any:
+    def open(self, path: str) -> BinaryIO:
         """Return fsspec's own file, for reading."""
         # By default an object store's file reads tens of megabytes ahead.
         options = {"cache_type": "none"} if fsspec_quirks(self.fs).is_object_store else {}
@@ -179,7 +180,7 @@ def _child(folder: str, name: str) -> str | None:
     return posixpath.join(folder, posixpath.basename(name.rstrip("/")))
 
 
-def _file_info(path: str, entry: dict[str, Any]) -> pafs.FileInfo:
+def _file_info(path: str, entry: JsonObject) -> pafs.FileInfo:
     kind = _TYPES.get(entry["type"], pafs.FileType.Unknown)
     size = entry["size"] if kind == pafs.FileType.File else None
     time = next((entry[key] for key in _TIME_KEYS if entry.get(key)), None)

@@ -117,7 +117,8 @@ class Location:
             return info.mtime_ns / 1e9
         with self.requesting("inspect"), contextlib.suppress(FileNotFoundError):
             with contextlib.suppress(NotImplementedError, AttributeError):
-                return fsspec_client(self.filesystem).modified(self.path).timestamp()
+                if (client := fsspec_client(self.filesystem)) is not None:
+                    return client.modified(self.path).timestamp()
             return time.time()  # Where nothing tells, no file grows old.
         return None
 

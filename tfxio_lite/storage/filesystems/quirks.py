@@ -1,8 +1,11 @@
 """How each store behaves through each client, where that is not as a local disk does."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow.fs as pafs
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 # S3 copies no more in one request.
 LARGEST_S3_COPY_BYTES = 5 << 30
@@ -65,7 +68,7 @@ def quirks_of(filesystem: pafs.FileSystem) -> Quirks:
     return _PYARROW.get(filesystem.type_name, _NONE)
 
 
-def fsspec_quirks(client: Any) -> Quirks:
+def fsspec_quirks(client: "AbstractFileSystem") -> Quirks:
     for layer in fsspec_layers(client):
         for name in [layer.protocol] if isinstance(layer.protocol, str) else layer.protocol:
             if name in _FSSPEC:
@@ -73,15 +76,15 @@ def fsspec_quirks(client: Any) -> Quirks:
     return _NONE
 
 
-def fsspec_client(filesystem: pafs.FileSystem) -> Any:
+def fsspec_client(filesystem: pafs.FileSystem) -> "AbstractFileSystem | None":
     """Return the fsspec filesystem behind a pyarrow one, or None."""
     handler = getattr(filesystem, "handler", None)
     return handler.fs if isinstance(handler, pafs.FSSpecHandler) else None
 
 
-def fsspec_layers(client: Any) -> list[Any]:
+def fsspec_layers(client: "AbstractFileSystem") -> "list[AbstractFileSystem]":
     """Return a filesystem and those that it wraps, as `DirFileSystem` and the caches do."""
-    layers: list[Any] = []
+    layers: list[AbstractFileSystem] = []
     while hasattr(client, "protocol") and not any(client is layer for layer in layers):
         layers.append(client)
         client = getattr(client, "fs", None)

@@ -8,7 +8,7 @@ import functools
 import io
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 
@@ -16,7 +16,11 @@ from tfxio_lite.errors import StorageError
 from tfxio_lite.storage.filesystems.fsspec_handler import ExactHandler
 
 if TYPE_CHECKING:
+    from fsspec.spec import AbstractBufferedFile
+
     from tfxio_lite.storage.filesystems.location import Location
+
+    _File: TypeAlias = pa.NativeFile | AbstractBufferedFile
 
 # Each keeps a connection. A shuffled read draws on fewer files than this at a time.
 _KEPT_OPEN = 64
@@ -72,7 +76,7 @@ def open_output(location: "Location") -> pa.NativeFile:
     return pa.PythonFile(_Output(location, stream), "w")
 
 
-def _open(location: "Location") -> Any:
+def _open(location: "Location") -> "_File":
     handler = getattr(location.filesystem, "handler", None)
     with location.requesting("read"):
         if not isinstance(handler, ExactHandler):
@@ -84,12 +88,12 @@ def _open(location: "Location") -> Any:
         return file
 
 
-def _ranges_of(location: "Location", file: Any) -> "_Ranges":
+def _ranges_of(location: "Location", file: "_File") -> "_Ranges":
     if _is_inflated(location, file):
         raise _encoded(location, "it is stored with Content-Encoding: gzip")
     read = getattr(file, "read_buffer", file.read)
 
-    def fetch(offset: int, size: int) -> Any:
+    def fetch(offset: int, size: int) -> pa.Buffer | bytes:
         file.seek(offset)
         return read(size)
 
@@ -97,7 +101,7 @@ def _ranges_of(location: "Location", file: Any) -> "_Ranges":
     return _Ranges(location, file.tell(), fetch, file.close)
 
 
-def _is_inflated(location: "Location", file: Any) -> bool:
+def _is_inflated(location: "Location", file: "_File") -> bool:
     if not location.quirks.inflates_objects:
         return False
     details = getattr(file, "details", {})
@@ -145,7 +149,7 @@ class _Ranges(io.IOBase):
         self,
         location: "Location",
         size: int,
-        fetch: Callable[[int, int], Any],
+        fetch: Callable[[int, int], pa.Buffer | bytes],
         release: Callable[[], None] = lambda: None,
     ) -> None:
         self._location, self._size, self._fetch, self._release = location, size, fetch, release
@@ -161,7 +165,7 @@ class _Ranges(io.IOBase):
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
-    def read(self, size: int = -1) -> Any:
+    def read(self, size: int = -1) -> pa.Buffer | bytes:
         left = self._size - self._position
         size = left if size < 0 else min(size, left)
         if size <= 0:
@@ -188,7 +192,7 @@ class _Output:
         self._location, self._stream = location, stream
         self.closed = False
 
-    def write(self, data: Any) -> int:
+    def write(self, data: pa.Buffer | bytes) -> int:
         with self._location.requesting("write"):
             return self._stream.write(data)
 

@@ -3,7 +3,6 @@
 import os
 import re
 import urllib.parse
-from typing import Any
 
 import pyarrow.fs as pafs
 
@@ -12,6 +11,7 @@ from tfxio_lite.storage.filesystems.failures import without_secrets
 from tfxio_lite.storage.filesystems.fsspec_handler import ExactHandler
 from tfxio_lite.storage.filesystems.location import Location, LocationText, Origin
 from tfxio_lite.storage.filesystems.quirks import fsspec_client, quirks_of
+from tfxio_lite.typing import FileSystemLike
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+(?:::\w+)*)://(.*)", re.DOTALL)
 # A `?` starts options only if a `name=value` follows; otherwise it is a wildcard.
@@ -23,7 +23,7 @@ _SIGNATURE_OPTION = re.compile(r"(s[a-z]{1,4})=")
 _LOCAL = pafs.LocalFileSystem()
 
 
-def resolve(path: Any, filesystem: Any = None) -> Location:
+def resolve(path: object, filesystem: FileSystemLike | None = None) -> Location:
     """Return the location of a path or URI, on a pyarrow or fsspec filesystem if one is given."""
     if isinstance(path, Location):
         return path
@@ -43,7 +43,7 @@ def resolve(path: Any, filesystem: Any = None) -> Location:
     return _from_uri(scheme, text)
 
 
-def resolve_all(patterns: Any, filesystem: Any = None) -> list[Location]:
+def resolve_all(patterns: object, filesystem: FileSystemLike | None = None) -> list[Location]:
     """Resolve one path or a list of them."""
     patterns = patterns if isinstance(patterns, (list, tuple)) else [patterns]
     if not patterns:
@@ -86,7 +86,7 @@ def _trimmed(path: str) -> str:
     return path.rstrip("/") or path
 
 
-def _arrow_filesystem(filesystem: Any) -> pafs.FileSystem:
+def _arrow_filesystem(filesystem: object) -> pafs.FileSystem:
     if isinstance(filesystem, pafs.FileSystem):
         if type(getattr(filesystem, "handler", None)) is not pafs.FSSpecHandler:
             return filesystem
@@ -95,7 +95,7 @@ def _arrow_filesystem(filesystem: Any) -> pafs.FileSystem:
     if ("fsspec.implementations.local", "LocalFileSystem") in ancestors:
         return _LOCAL
     if ancestors[0] == ("fsspec.implementations.arrow", "ArrowFSWrapper"):
-        return _arrow_filesystem(filesystem.fs)
+        return _arrow_filesystem(getattr(filesystem, "fs", None))
     if ("fsspec.spec", "AbstractFileSystem") in ancestors:
         return pafs.PyFileSystem(ExactHandler(filesystem))
     raise ArgumentError(

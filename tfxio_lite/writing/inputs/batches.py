@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +18,21 @@ from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.errors import ArgumentError, DataError, Error
 from tfxio_lite.tensors.nesting import flatten, nest
 from tfxio_lite.tensors.strings import ByteStrings
+from tfxio_lite.typing import TableLike, Tensors
 from tfxio_lite.writing.inputs.mistaken_examples import check_for_examples
+
+# One batch, or many. A source is a `TableLike`.
+BatchesLike: TypeAlias = TableLike | Tensors | Iterable[TableLike | Tensors]
 
 _INFERENCE_BATCHES, _INFERENCE_BYTES = 8, 64 << 20
 _ARROW_TYPES = (pa.RecordBatch, pa.Table)
 
 
-class _DatasetRows(itertools.chain[Any]):
+class _DatasetRows(itertools.chain[object]):
     """What a Hugging Face dataset yields: examples, unless its `batch` method made it."""
 
 
-def batch_items(batches: Any) -> tuple[Iterator[Any], int | None]:
+def batch_items(batches: Any) -> tuple[Iterator[object], int | None]:
     """Return the batches one by one, and the number of rows where that is known."""
     if isinstance(batches, _ARROW_TYPES):
         return iter([batches]), batches.num_rows
@@ -49,14 +53,14 @@ def batch_items(batches: Any) -> tuple[Iterator[Any], int | None]:
     return chain.from_iterable(map(_parts, batches)), None
 
 
-def _is_hugging_face(data: Any) -> bool:
+def _is_hugging_face(data: object) -> bool:
     """Go by the class's module, because many projects have a `datasets` package of their own."""
     return is_a(data, "datasets.arrow_dataset", "Dataset") or is_a(
         data, "datasets.iterable_dataset", "IterableDataset"
     )
 
 
-def _parts(item: Any) -> Iterable[Any]:
+def _parts(item: object) -> Iterable[object]:
     is_frame = not isinstance(item, _ARROW_TYPES) and hasattr(item, "__arrow_c_stream__")
     return batch_items(item)[0] if is_frame else [item]
 
@@ -73,14 +77,15 @@ def _stream(data: Any) -> Iterator[pa.RecordBatch]:
 
 
 def record_batches(
-    items: Iterator[Any], converter: TensorsToRecordBatchConverter | None
+    items: Iterator[object], converter: TensorsToRecordBatchConverter | None
 ) -> Iterator[pa.RecordBatch | pa.Table]:
     """Convert dicts of tensors. Without a converter, the first few batches give the specs."""
     inferred_from = 0
     if converter is None:
         held = _look_ahead(items)
-        if held and all(isinstance(item, _ARROW_TYPES) for item in held):
-            yield empty_batch(_first_known_types([item.schema for item in held]))
+        schemas = [item.schema for item in held if isinstance(item, _ARROW_TYPES)]
+        if held and len(schemas) == len(held):
+            yield empty_batch(_first_known_types(schemas))
         elif dicts := [item for item in held if isinstance(item, Mapping)]:
             if isinstance(items, _DatasetRows):
                 check_for_examples(dicts)
@@ -108,9 +113,9 @@ def record_batches(
             yield batch
 
 
-def _look_ahead(items: Iterator[Any]) -> list[Any]:
+def _look_ahead(items: Iterator[object]) -> list[object]:
     """Hold copies of the first batches, for as long as the next could tell more."""
-    held: list[Any] = []
+    held: list[object] = []
     size = 0
     for item in items:
         if isinstance(item, Mapping):
@@ -130,11 +135,11 @@ def _look_ahead(items: Iterator[Any]) -> list[Any]:
     return held
 
 
-def _copied(tensor: Any) -> Any:
+def _copied(tensor: object) -> object:
     return snapshot(tensor) if type(tensor) in (list, tuple) else unwrap(tensor)
 
 
-def _size(value: Any) -> int:
+def _size(value: object) -> int:
     if isinstance(value, ByteStrings):
         return value.array.nbytes
     if isinstance(value, np.ndarray) and value.dtype == object:

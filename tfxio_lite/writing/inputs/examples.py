@@ -19,7 +19,7 @@ _UNTYPED_BYTES = 512 << 20
 
 
 def example_batches(
-    examples: Iterable[Any], schema: pa.Schema | None = None
+    examples: Iterable[object], schema: pa.Schema | None = None
 ) -> Iterator[pa.RecordBatch]:
     """Yield batches of a converter's `schema`, or of one inferred from the first examples.
 
@@ -42,7 +42,7 @@ class ExampleBatcher:
     """
 
     def __init__(
-        self, schema: pa.Schema | None, describe: Callable[[int, Any], str], **limits: Any
+        self, schema: pa.Schema | None, describe: Callable[[int, object], str], **limits: Any
     ) -> None:
         self._describe, self._limits = describe, limits
         self._buffer = None if schema is None else ExampleBuffer(schema, **limits)
@@ -95,18 +95,20 @@ class ExampleBatcher:
             batches += self.add(held.pop())
         return batches
 
-    def _refusal(self, error: DataError, refused: Example | None, latest: Any = None) -> DataError:
+    def _refusal(
+        self, error: DataError, refused: Example | None, latest: object = None
+    ) -> DataError:
         number = self._rows_given + (error.row or 0)
         if 0 < self._rows_inferred <= number:
             advice = _advice(self._inference, self._rows_inferred, refused or {}, error.tensor)
             error = error.located(problem=f"{error.problem} {advice}")
         return self._blaming(error, number, latest if refused is None else refused)
 
-    def _blaming(self, error: DataError, number: int, example: Any) -> DataError:
+    def _blaming(self, error: DataError, number: int, example: object) -> DataError:
         return error.located(origin=f"example {self._describe(number, example)}", row=None)
 
 
-def require_examples(examples: Any) -> Iterable[Any]:
+def require_examples(examples: Iterable[object]) -> Iterable[object]:
     """Refuse what is most likely a slip, with the remedy."""
     if callable(examples) and not isinstance(examples, Iterable):
         raise ArgumentError(

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from tfxio_lite.errors import ArgumentError, Error
 from tfxio_lite.tensors.nesting import flatten
@@ -27,7 +26,7 @@ def check_for_examples(first: Sequence[Mapping[str, object]]) -> None:
     warnings.warn(f"{problem} here, as if they were batches. {_REMEDY}", stacklevel=4)
 
 
-def _rows(value: Any) -> int | None:
+def _rows(value: object) -> int | None:
     if isinstance(value, (list, tuple)) and not hasattr(value, "shape"):
         return len(value)
     return next(iter(getattr(value, "shape", ())), None)
