@@ -25,7 +25,7 @@ class Gather(beam.PTransform):
         )
 
 
-def _keyed(element: Any) -> _Keyed:
+def _keyed(element: object) -> _Keyed:
     return 0, element
 
 

@@ -5,13 +5,13 @@ import contextlib
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.cli.output import shows_progress
 from tfxio_lite.errors import ArgumentError, Error
 from tfxio_lite.sources.display.tables import printable
-from tfxio_lite.typing import PathText
+from tfxio_lite.typing import Message, PathText
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
@@ -112,7 +112,9 @@ def read_schema(path: PathText) -> "schema_pb2.Schema":
     content = location.read_bytes()
     try:
         text = content.decode("utf-8-sig")
-        parse: Any = json_format.Parse if text.lstrip().startswith("{") else text_format.Parse
+        parse: Callable[[str, Message], object] = (
+            json_format.Parse if text.lstrip().startswith("{") else text_format.Parse
+        )
         return parse(text, schema_pb2.Schema())
     except (UnicodeError, json_format.Error, text_format.Error, RecursionError) as error:
         raise ArgumentError(

@@ -25,7 +25,7 @@ _STDERR = 2
 @contextlib.contextmanager
 def quiet_tensorflow() -> Iterator[None]:
     """Hide all but fatal logs, unless the user has asked for all of them."""
-    finder: Any = _Finder()
+    finder = _Finder()
     if os.environ.setdefault(_LEVEL_VARIABLE, "3") != "0":
         sys.meta_path.insert(0, finder)
     try:

@@ -3,10 +3,13 @@
 import abc
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
 from tfxio_lite.typing import DTypeLike, Nested, Tensor
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 __all__ = ["Decoder", "PartialDecoding", "SkipDecoding", "make_decoder"]
 
@@ -31,7 +34,7 @@ class SkipDecoding(Decoder):
     """Give what is stored, such as an image's bytes."""
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> "Nested[tf.DType]":
         return map_leaves(lambda info: info.tf_dtype, self.feature.get_serialized_info())
 
     def decode_example(self, serialized_example: Nested[Tensor]) -> object:

@@ -16,7 +16,7 @@ from tfxio_lite.datasets.features import (
     Sequence,
     TensorInfo,
 )
-from tfxio_lite.datasets.features.connector import map_leaves
+from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
 from tfxio_lite.datasets.features.containers import stacked
 from tfxio_lite.datasets.features.documents import known_class
 from tfxio_lite.tensors.values import SparseArray
@@ -34,7 +34,7 @@ class RandomExamples:
         self._min_length = min_length
         self._max_value = _LARGEST_INTEGER if max_value is None else max_value
 
-    def table(self, features: FeaturesDict, count: int) -> pa.Table:
+    def table(self, features: FeatureConnector, count: int) -> pa.Table:
         encoder = ExampleEncoder(schema_of(features))
         examples = [snapshot_example(self._value(features)) for _ in range(count)]
         return pa.Table.from_batches([encoder.encode(examples)] if count else [], encoder.schema)

@@ -9,7 +9,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
@@ -133,7 +133,7 @@ class _Arrays:
         self.layouts: Sequence[Layout] = [layout]
         self._name, self._tape = layout.name, _Tape(layout.spec.dtype)
         self._open_axes = int(layout.kind == "ragged")
-        self._fixed: Any = layout.spec.shape[1 + self._open_axes :]
+        self._fixed = cast(tuple[int, ...], layout.spec.shape[1 + self._open_axes :])
 
     def add(self, example: Example) -> None:
         cell = example[self._name]

@@ -86,7 +86,7 @@ class FeaturesDict(FeatureConnector):
     def get_tensor_info(self) -> dict[str, Any]:
         return {name: feature.get_tensor_info() for name, feature in self.items()}
 
-    def get_serialized_info(self) -> Any:
+    def get_serialized_info(self) -> dict[str, TensorInfos]:
         return {name: feature.get_serialized_info() for name, feature in self.items()}
 
     def _needs_encoding(self) -> bool:
