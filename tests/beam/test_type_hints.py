@@ -16,6 +16,10 @@ CONVERTER = tl.TensorsToRecordBatchConverter({"a": tl.DenseSpec([None], "int64")
     [
         (CONVERTER.convert, dict[str, np.ndarray]),
         (tl.to_arrow, dict[str, np.ndarray]),
+        (tl.open_dataset, str),
+        (tl.verify, str),
+        (tl.statistics, str),
+        (tl.infer_schema, str),
         (tl.unbatch, np.ndarray),
         (tl.stack, list[np.ndarray]),
         (features.FeaturesDict({"a": "int64"}).encode_example, dict[str, int]),

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from tfxio_lite.arrow.tables import as_table, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
@@ -13,13 +13,14 @@ from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 from tfxio_lite.typing import (
     FileSystemLike,
     PathsLike,
-    TableLike,
 )
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
 
-Openable: TypeAlias = PathsLike | TableLike | TFXIO
+# Paths, a table or a TFXIO. Beam checks the hints of a function that a user maps over paths, and
+# fails on protocols, so the functions that take this say no more.
+Openable: TypeAlias = Any
 _Schema: TypeAlias = "schema_pb2.Schema | None"
 _Options = TypeVar("_Options")
 
@@ -27,13 +28,13 @@ _Options = TypeVar("_Options")
 def open_dataset(
     path: Openable,
     columns: Sequence[str] | None = None,
-    defaults: Mapping[str, object] | None = None,
+    defaults: Mapping[str, Any] | None = None,
     *,
     format: str | None = None,
-    schema: "schema_pb2.Schema | None" = None,
-    filesystem: FileSystemLike | None = None,
+    schema: Any = None,
+    filesystem: Any = None,
     telemetry_descriptors: Sequence[str] | None = None,
-    **options: object,
+    **options: Any,
 ) -> TFXIO:
     """Open a file, folder, glob, URI or list of them, or a pyarrow, pandas or Polars table.
 
@@ -64,7 +65,6 @@ def open_dataset(
         )
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
-        path = cast(PathsLike, path)
         format = detect_format(path, filesystem) if format is None else format
         if not isinstance(format, str) or format not in _OPENERS:
             raise unknown_name("format", format, _OPENERS)

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
@@ -11,12 +12,12 @@ from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Summary
 from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.storage.filesystems.listing import Tree, matches
 from tfxio_lite.storage.verify import check_each, verify_dataset
-from tfxio_lite.typing import FileSystemLike, PathsLike
 
 _SHARD_SUFFIXES = (".parquet", ".arrow")
 
 
-def verify(path: PathsLike, filesystem: FileSystemLike | None = None) -> Summary:
+# Beam fails on protocols in the hints of a function that a user maps over paths.
+def verify(path: Any, filesystem: Any = None) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 
     `path` is a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
