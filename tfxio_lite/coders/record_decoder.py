@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.tensors.strings import ByteStrings
 
@@ -48,6 +49,10 @@ class RecordDecoder(abc.ABC):
 
         An error's `row` is a position in `records`.
         """
+
+    def decode_joined(self, records: JoinedRecords, first_record: int = 0) -> Decoded:
+        """As `decode`. A decoder that needs no object for each record overrides this."""
+        return self.decode(records.apart, first_record)
 
 
 class NoColumns(RecordDecoder):

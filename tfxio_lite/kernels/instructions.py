@@ -10,6 +10,7 @@ from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+_BYTES = types.Array(types.uint8, 1, "C")
 
 
 class _Call:
@@ -56,6 +57,31 @@ class _Call:
         target, source = self.pointer(0, size, _I8), self.pointer(2, size, _I8)
         cgutils.raw_memmove(self.builder, target, source, size, 1)
 
+    def high_bits(self) -> ir.Value:
+        vector = ir.VectorType(_I8, 64)
+        octets = self.builder.load(self.pointer(0, _I64(64), vector), align=1)
+        return self.builder.bitcast(self.builder.icmp_signed("<", octets, vector(None)), _I64)
+
+    def memory(self) -> ir.Value:
+        address, size = self.arguments
+        array = self.context.make_array(_BYTES)(self.context, self.builder)
+        data = self.builder.inttoptr(address, _I8.as_pointer())
+        self.context.populate_array(
+            array, data=data, shape=[size], strides=[_I64(1)], itemsize=_I64(1), meminfo=None
+        )
+        return array._getvalue()
+
+    def has_crc32c(self) -> bool:
+        _triple, _processor, features = self.context.codegen().magic_tuple()
+        return "+crc32" in features.split(",")
+
+    def crc32c(self) -> ir.Value:
+        if not self.has_crc32c():
+            return _I64(0)
+        signature, name = ir.FunctionType(_I64, [_I64, _I64]), "llvm.x86.sse42.crc32.64.64"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, self.arguments)
+
 
 # Each operation's arguments (an array to read, one to write, or an integer), result and code.
 _OPERATIONS: dict[str, tuple[str, types.Type, Callable[[_Call], ir.Value | None]]] = {
@@ -67,6 +93,10 @@ _OPERATIONS: dict[str, tuple[str, types.Type, Callable[[_Call], ir.Value | None]
     "copy_bytes": ("wirii", types.none, _Call.copy),
     "trailing_zeros": ("i", types.int64, lambda call: call.builder.cttz(call.arguments[0], _I1(0))),
     "count_ones": ("i", types.int64, lambda call: call.builder.ctpop(call.arguments[0])),
+    "high_bits": ("ri", types.int64, _Call.high_bits),
+    "memory_at": ("ii", _BYTES, _Call.memory),
+    "has_crc32c": ("", types.int64, lambda call: _I64(int(call.has_crc32c()))),
+    "crc32c_word": ("ii", types.int64, _Call.crc32c),
 }
 
 

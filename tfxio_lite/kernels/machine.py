@@ -58,3 +58,23 @@ def trailing_zeros(word: int) -> int:
 @_operation
 def count_ones(word: int) -> int:
     """The number of one bits among the 64."""
+
+
+@_operation
+def high_bits(array: np.ndarray, place: int) -> int:
+    """The highest bit of each of the 64 bytes at `place`. The first byte's is the lowest."""
+
+
+@_operation
+def memory_at(address: int, size: int) -> np.ndarray:
+    """A buffer that the kernel's caller keeps alive, as bytes. So one call can fill many."""
+
+
+@_operation
+def has_crc32c() -> int:
+    """1 if the processor that the kernel is compiled for has `crc32c_word`, or else 0."""
+
+
+@_operation
+def crc32c_word(crc: int, word: int) -> int:
+    """Feeds eight bytes into a CRC-32C. Use it only if `has_crc32c()`."""

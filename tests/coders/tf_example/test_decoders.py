@@ -26,17 +26,20 @@ from tests.coders.tf_example.records import (
 from tfxio_lite import errors
 from tfxio_lite.backends import tensorflow_backend
 from tfxio_lite.coders import ExamplesToRecordBatchDecoder, SequenceExamplesToRecordBatchDecoder
-from tfxio_lite.coders.tf_example import entries, feature_parser, feature_scanner
+from tfxio_lite.coders.tf_example import entries, feature_parser, plain_reader
+from tfxio_lite.kernels.declaring import kernel_mode
 
 
-@pytest.fixture(autouse=True, params=["scanned", "as a small batch", "as a large batch"])
+@pytest.fixture(autouse=True, params=["kernels", "protobuf", "a small batch", "a large batch"])
 def every_way(request, monkeypatch):
-    if request.param != "scanned":
-        monkeypatch.setattr(feature_scanner.FeatureScanner, "scan", lambda *_: None)
-    if request.param == "as a large batch":
+    if "batch" in request.param:
+        monkeypatch.setattr(plain_reader, "by_protobuf", lambda *_: None)
+    if request.param == "a large batch":
         monkeypatch.setattr(feature_parser, "_PARALLEL_ROWS", 0)
         monkeypatch.setattr(tensorflow_backend, "_BULK_STRINGS_OUT", 0)
         monkeypatch.setattr(entries, "_FEW_LOOKUPS", 0)
+    with kernel_mode("always" if request.param == "kernels" else "never"):
+        yield
 
 
 def decoder(**types):
@@ -99,8 +102,25 @@ def test_without_a_schema_columns_are_sorted_and_an_unknown_type_is_null():
         decoder().ArrowSchema()
 
 
+def test_without_a_schema_a_batch_owes_nothing_to_those_before():
+    batches = [
+        [example(a=ints(1), b=floats(2))],
+        [example(a=ints(1)), example(b=floats())],
+        [example(a=ints(1))],
+        [example(a=ints(1), c=strings(b"new"))],
+        [example(a=ints(1), c=NO_LIST)],
+        [example(a=ints(1), c=ints(3))],
+        [example(a=floats(1), c=ints(3))],
+        [],
+        [b""],
+    ]
+    reused = decoder()
+    for records in batches + batches[::-1]:
+        assert reused.DecodeBatch(records) == decoder().DecodeBatch(records)
+
+
 def test_floats_keep_their_bits():
-    bits = np.array([0x7FC00001, 0x80000000, 0x00000001, 0xFF800000], "<u4")
+    bits = np.array([0x7FC00001, 0x7F800001, 0x80000000, 0x00000001, 0xFF800000], "<u4")
     record = field(1, field(1, field(1, b"x") + field(2, field(2, field(1, bits.tobytes())))))
     values = decoder().DecodeBatch([record])["x"].values
     assert values.view(pa.uint32()).to_pylist() == bits.tolist()
@@ -265,7 +285,7 @@ def mutated(draw):
     return bytes(data)
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(mutated() | st.binary(max_size=24))
 def test_any_bytes_give_valid_rows_or_our_error(record):
     types = {"i": "INT", "s": "BYTES", "f": "FLOAT"}

@@ -17,6 +17,7 @@ import tfxio_lite as tl
 from tests.coders.tf_example.records import example, ints, write_records
 from tfxio_lite import errors
 from tfxio_lite.formats.tfrecord import framing
+from tfxio_lite.kernels.declaring import kernel_mode
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.writing.tfrecord import framed
 
@@ -29,7 +30,7 @@ def frames(records):
 
 def header(length):
     encoded = struct.pack("<Q", length)
-    return encoded + framing.record_checksums([encoded]).astype("<u4").tobytes()
+    return encoded + frames([encoded])[-4:]
 
 
 def read(path):
@@ -60,9 +61,11 @@ def test_tensorflows_files_are_read_whatever_their_name(tmp_path, compression):
     assert tl.verify(path) == (len(records), 1, path.stat().st_size)
 
 
-def test_our_frames_are_tensorflows(tmp_path):
+@pytest.mark.parametrize("mode", ["always", "never"])
+def test_our_frames_are_tensorflows(tmp_path, mode):
     records = [b"", *RECORDS, bytes(70_000)]
-    assert frames(records) == write_records(tmp_path / "data", records).read_bytes()
+    with kernel_mode(mode):
+        assert frames(records) == write_records(tmp_path / "data", records).read_bytes()
 
 
 @pytest.mark.parametrize("length", [0x088B1F, 0x9C78])
@@ -72,7 +75,7 @@ def test_a_first_length_that_looks_like_compression_is_a_length(tmp_path, length
 
 @pytest.mark.slow
 def test_the_length_whose_checksum_is_zero(tmp_path):
-    length = framing._UNMARKED_LENGTH
+    length = 233_286_277
     assert header(length)[8:] == bytes(4)
     path = write_records(tmp_path / "data", [b"a", bytes(length), b"b"])
     assert list(map(len, read(path))) == [1, length, 1]
@@ -218,17 +221,18 @@ PIECES = st.recursive(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.lists(PIECES, max_size=5).map(frames), PIECES, st.sampled_from([13, 50, 4096]))
 def test_any_bytes_are_framed_as_a_plain_walk_does(
     tmp_path, monkeypatch, sound, tail, extent_bytes
 ):
     monkeypatch.setattr(framing, "EXTENT_BYTES", extent_bytes)
-    monkeypatch.setattr(framing, "_WINDOW_BYTES", 21)
     path = tmp_path / "data"
     path.write_bytes(sound + tail)
-    try:
-        records = read(path)
-    except tl.Error:
-        records = None
-    assert records == walked(sound + tail)
+    for mode in ("always", "checked", "never"):
+        try:
+            with kernel_mode(mode):
+                records = read(path)
+        except tl.Error:
+            records = None
+        assert records == walked(sound + tail)

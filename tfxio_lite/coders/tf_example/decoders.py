@@ -20,8 +20,10 @@ class _Decoder:
     def DecodeBatch(self, examples: Iterable[bytes]) -> pa.RecordBatch:
         """Return one row for each serialized record."""
         records = record_list(examples)
-        rows = self._rows if self._is_declared else self._rows.having_seen(records)
-        return rows.decode(records).batch
+        if self._is_declared:
+            return self._rows.decode(records).batch
+        self._rows, batch = self._rows.decode_alone(records)
+        return batch
 
     def ArrowSchema(self) -> pa.Schema:
         """Return the schema of every batch."""

@@ -1,18 +1,16 @@
 """Named features of serialized tf.Examples as Arrow columns, by TensorFlow's parser."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow.access import from_numpy, large_list
-from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.backends.tensorflow_backend import unwrap_strings
 from tfxio_lite.backends.tensorflow_internals import eagerly
 from tfxio_lite.coders.tf_example.entries import FEATURES, infer_kinds, null_cells, rewritten
-from tfxio_lite.coders.tf_example.features import COLUMN_TYPES, Kind, Kinds, schema_of
+from tfxio_lite.coders.tf_example.features import COLUMN_TYPES, Kind, Kinds
 from tfxio_lite.errors import DataError
 
 # An op's message may quote a record, and TensorFlow then fails to decode that message.
@@ -24,21 +22,20 @@ _PARALLEL_ROWS, _PARALLEL_BYTES = 2048, 256 << 10
 _DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT: tf.int64}
 
 
-def message_of(error: Any) -> str:
-    is_undecoded = isinstance(error, UnicodeDecodeError)
-    return error.object.decode(errors="backslashreplace") if is_undecoded else error.message
+def message_of(error: tf.errors.OpError | UnicodeDecodeError) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return error.object.decode(errors="backslashreplace")
+    return error.message
 
 
 class FeatureParser:
-    """Parses some features and skips all others. Numbers stay in the parser's own memory.
+    """Parses some features, which all have a kind, and skips all others.
 
     The ops are called directly: a `tf.function` around one adds more than a small batch takes.
     """
 
     def __init__(self, kinds: Kinds) -> None:
-        self._schema = schema_of(kinds)
-        self._kinds = {name: kind for name, kind in kinds.items() if kind}
-        self._untyped = [place for place, kind in enumerate(kinds.values()) if not kind]
+        self._kinds = kinds
         self._names = list(self._kinds)
         self._keys = eagerly(tf.constant, self._names, tf.string)
         self._no_keys = eagerly(tf.constant, [], tf.string)
@@ -46,12 +43,9 @@ class FeatureParser:
         self._value_types = [_DTYPES[kind].as_datatype_enum for kind in self._kinds.values()]
         self._split_types = [tf.int64.as_datatype_enum] * len(self._names)
 
-    def parse(self, records: Sequence[bytes]) -> pa.RecordBatch:
+    def parse(self, records: Sequence[bytes]) -> list[pa.Array]:
         """Return one column a feature: null where it has no list, and [] for an empty one."""
-        columns = eagerly(self._columns, records) if self._names else []
-        for place in self._untyped:
-            columns.insert(place, pa.nulls(len(records)))
-        return make_batch(columns, self._schema, len(records))
+        return eagerly(self._columns, records)
 
     def _columns(self, records: Sequence[bytes]) -> list[pa.Array]:
         is_small = len(records) < _PARALLEL_ROWS and sum(map(len, records)) < _PARALLEL_BYTES

@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 from google.protobuf.message import DecodeError
@@ -37,7 +36,7 @@ def schema_of(kinds: Kinds) -> pa.Schema:
     return pa.schema([(name, COLUMN_TYPES[kind]) for name, kind in kinds.items()])
 
 
-def parse_schema(serialized: Any) -> schema_pb2.Schema:
+def parse_schema(serialized: object) -> schema_pb2.Schema:
     if not isinstance(serialized, bytes):
         raise ArgumentError(
             f"Expected a serialized TFMD Schema, not {type(serialized).__name__}. Pass "

@@ -1,27 +1,24 @@
 """tf.Examples and SequenceExamples whose features are known, as rows."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from tfxio_lite.arrow.access import large_list
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
-from tfxio_lite.coders.tf_example.entries import (
-    FEATURE_LISTS,
-    Entries,
-    infer_kinds,
-    map_entries,
-    rewritten,
-    steps_of,
+from tfxio_lite.coders.tf_example import plain_reader
+from tfxio_lite.coders.tf_example.compiled_reader import (
+    FeatureListReader,
+    FeatureReader,
+    Spans,
+    found_kinds,
+    spans_of,
 )
-from tfxio_lite.coders.tf_example.feature_scanner import FeatureScanner
+from tfxio_lite.coders.tf_example.entries import FEATURE_LISTS, FEATURES, infer_kinds
 from tfxio_lite.coders.tf_example.features import (
     COLUMN_TYPES,
     Kind,
@@ -29,21 +26,16 @@ from tfxio_lite.coders.tf_example.features import (
     declared_kinds,
     schema_of,
 )
-from tfxio_lite.coders.tf_example.wire import Pieces, in_row, map_entry
 from tfxio_lite.errors import ArgumentError, DataError, also_raised_as
-from tfxio_lite.tensors.strings import ByteStrings
-from tfxio_lite.tensors.values import splits_of
 
-if TYPE_CHECKING:
-    from tfxio_lite.coders.tf_example.feature_parser import FeatureParser
-
-_STEP = "step"
+_Records = Sequence[bytes] | JoinedRecords
 
 
 @dataclasses.dataclass(frozen=True)
 class ExampleRows(RecordDecoder):
     """With no arguments it knows no features, and `having_seen` adds them.
 
+    The kernels get each batch first, and `plain_reader` gets what they leave.
     Bad records and schemas raise errors that are also `RuntimeError`s, as tfx-bsl's are.
 
     Attributes:
@@ -57,7 +49,9 @@ class ExampleRows(RecordDecoder):
 
     @classmethod
     @also_raised_as(RuntimeError)
-    def declared(cls, schema: Any, sequence_column: str | None = None) -> "ExampleRows":
+    def declared(
+        cls, schema: schema_pb2.Schema, sequence_column: str | None = None
+    ) -> "ExampleRows":
         """Return the decoder of a TFMD Schema's features."""
         lists: Kinds = {}
         for struct in (feature for feature in schema.feature if feature.name == sequence_column):
@@ -70,18 +64,21 @@ class ExampleRows(RecordDecoder):
         return cls(context, sequence_column if lists else None, lists)
 
     @also_raised_as(RuntimeError)
-    def having_seen(self, records: Sequence[bytes]) -> "ExampleRows":
+    def having_seen(self, records: _Records) -> "ExampleRows":
         """Return a decoder that also knows the features of these records."""
-        features, lists = infer_kinds(records, self.features), dict(self.feature_lists)
-        if self.sequence_column is None:
+        return self._having_seen(records, spans_of(records))
+
+    def _having_seen(self, records: _Records, spans: Spans | None) -> "ExampleRows":
+        features = spans and found_kinds(spans, FEATURES, self.features)
+        if features is None:
+            features = infer_kinds(_apart(records), self.features)
+        column = self.sequence_column
+        if column is None:
             return ExampleRows(features)
-        entries = map_entries(records, FEATURE_LISTS)
-        for name in entries.names():
-            steps = _steps(records, entries, name)
-            with self._in_sequence(name, steps):
-                known = {_STEP: lists.get(name, Kind.NONE)}
-                lists[name] = infer_kinds(steps.examples, known)[_STEP]
-        return ExampleRows(features, self.sequence_column, dict(sorted(lists.items())))
+        lists = spans and found_kinds(spans, FEATURE_LISTS, self.feature_lists)
+        if lists is None:
+            lists = plain_reader.infer_list_kinds(_apart(records), self.feature_lists, column)
+        return ExampleRows(features, column, lists)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -104,80 +101,70 @@ class ExampleRows(RecordDecoder):
         return ExampleRows(features, column if lists else None, lists)
 
     @also_raised_as(RuntimeError)
-    def decode(self, records: Sequence[bytes], first_record: int = 0) -> Decoded:
-        batch = self._reader.read(records)
-        if self.sequence_column is not None:
-            batch = make_batch(
-                [*batch.columns, self._sequences(records)], self.schema, len(records)
-            )
-        return Decoded(batch)
+    def decode(self, records: _Records, first_record: int = 0) -> Decoded:
+        return Decoded(self._decode(records, spans_of(records)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    decode_joined = decode
+
+    @also_raised_as(RuntimeError)
+    def decode_alone(self, records: Sequence[bytes]) -> tuple["ExampleRows", pa.RecordBatch]:
+        """Return the decoder of just these records' features, and their rows.
+
+        Most batches have the features of the batch before, so this decoder is tried first.
+        """
+        spans = spans_of(records)
+        if spans and self.sequence_column is None and len(self._typed) == len(self.features) > 0:
+            columns = self._feature_reader.read(spans, exactly=True)
+            if columns is not None:
+                return self, make_batch(columns, self.schema, len(records))
+        rows = ExampleRows(sequence_column=self.sequence_column)._having_seen(records, spans)
+        rows = self if rows == self else rows
+        return rows, rows._decode(records, spans)
+
+    def __reduce__(self) -> tuple[type["ExampleRows"], tuple[Kinds, str | None, Kinds]]:
         return ExampleRows, (self.features, self.sequence_column, self.feature_lists)
 
-    @functools.cached_property
-    def _reader(self) -> "_FeatureReader":
-        return _reader_of(tuple(self.features.items()))
+    def _decode(self, records: _Records, spans: Spans | None) -> pa.RecordBatch:
+        columns = self._typed_columns(records, spans) if self._typed else []
+        if len(columns) < len(self.features):
+            typed, nulls = iter(columns), pa.nulls(len(records))
+            columns = [next(typed) if kind else nulls for kind in self.features.values()]
+        if self.sequence_column is not None:
+            struct = self.schema.types[-1]
+            lists = spans and self._list_reader.read(spans)
+            if lists is None:
+                kinds, column = self.feature_lists, self.sequence_column
+                lists = plain_reader.read_feature_lists(_apart(records), kinds, column)
+            columns.append(pa.Array.from_buffers(struct, len(records), [None], 0, 0, lists))
+        return make_batch(columns, self.schema, len(records))
 
-    def _sequences(self, records: Sequence[bytes]) -> pa.Array:
-        entries, struct_type = map_entries(records, FEATURE_LISTS), self.schema.types[-1]
-        children = []
-        for field, kind in zip(struct_type, self.feature_lists.values(), strict=True):
-            steps = _steps(records, entries, field.name)
-            with self._in_sequence(field.name, steps):
-                values = _reader_of(((_STEP, kind),)).read(steps.examples).column(0)
-            nulls = steps.is_absent if steps.is_absent.any() else None
-            children.append(large_list(field.type, steps.offsets, values, nulls))
-        return pa.Array.from_buffers(struct_type, len(records), [None], 0, 0, children)
-
-    @contextlib.contextmanager
-    def _in_sequence(self, name: str, steps: "_Steps") -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            tensor = f"{self.sequence_column}.{name}"
-            raise in_row(error, steps.offsets).located(tensor=tensor) from None
-
-
-class _FeatureReader:
-    """Scans the batches that allow it, and gives the others to TensorFlow's parser."""
-
-    def __init__(self, kinds: tuple[tuple[str, Kind], ...]) -> None:
-        self._kinds = dict(kinds)
-        self._scanner = FeatureScanner(self._kinds)
-
-    def read(self, records: Sequence[bytes]) -> pa.RecordBatch:
-        batch = self._scanner.scan(records)
-        return self._parser.parse(records) if batch is None else batch
+    def _typed_columns(self, records: _Records, spans: Spans | None) -> list[pa.Array]:
+        columns = spans and self._feature_reader.read(spans)
+        return columns or plain_reader.read_features(_apart(records), self._typed)
 
     @functools.cached_property
-    def _parser(self) -> "FeatureParser":
-        from tfxio_lite.coders.tf_example.feature_parser import (
-            FeatureParser,  # It loads TensorFlow.
-        )
+    def _typed(self) -> Kinds:
+        return {name: kind for name, kind in self.features.items() if kind}
 
-        return FeatureParser(self._kinds)
+    @functools.cached_property
+    def _feature_reader(self) -> FeatureReader:
+        return _feature_reader(tuple(self._typed.items()))
 
-
-_reader_of = functools.lru_cache(maxsize=64)(_FeatureReader)
-
-
-class _Steps(NamedTuple):
-    """One feature list of every record. Each step is made an Example, so one parser does all."""
-
-    offsets: np.ndarray
-    is_absent: np.ndarray
-    examples: list[bytes]
+    @functools.cached_property
+    def _list_reader(self) -> FeatureListReader:
+        return _list_reader(tuple(self.feature_lists.items()))
 
 
-def _steps(records: Sequence[bytes], entries: Entries, name: str) -> _Steps:
-    chosen = entries.keys == entries.codes.get(name.encode(), -1)
-    found = steps_of(entries.values[chosen].tolist())
-    if found is None:
-        rewritten(records, FEATURE_LISTS)  # It names the record.
-        raise DataError(f"the feature list {name!r} is malformed. Write the records again.")
-    counts = np.full(len(records), -1)
-    counts[entries.rows[chosen]] = np.diff(found[0])
-    features = Pieces.of(ByteStrings.from_objects(found[1]).array)
-    examples = ByteStrings(map_entry(_STEP, features).as_field(1).joined()).to_objects()
-    return _Steps(splits_of(np.maximum(counts, 0)), counts < 0, examples.tolist())
+# `select` makes a decoder for each extent that is read, and these outlive it.
+@functools.lru_cache(maxsize=64)
+def _feature_reader(kinds: tuple[tuple[str, Kind], ...]) -> FeatureReader:
+    return FeatureReader(dict(kinds))
+
+
+@functools.lru_cache(maxsize=64)
+def _list_reader(kinds: tuple[tuple[str, Kind], ...]) -> FeatureListReader:
+    return FeatureListReader(dict(kinds))
+
+
+def _apart(records: _Records) -> Sequence[bytes]:
+    return records.apart if isinstance(records, JoinedRecords) else records

@@ -93,4 +93,4 @@ class RecordFormat(Format):
     def _decode(self, frames: Frames, columns: Sequence[str]) -> pa.RecordBatch:
         decoder = self.decoder.select({(column,) for column in columns})
         with errors_in(frames):
-            return decoder.decode(frames.records(), frames.first_record).batch.select(columns)
+            return decoder.decode_joined(frames.joined(), frames.first_record).batch.select(columns)

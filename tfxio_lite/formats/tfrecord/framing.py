@@ -1,7 +1,5 @@
 """A TFRecord file's frames: a length, its checksum, the record, and the record's checksum."""
 
-import functools
-import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,55 +7,61 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
+from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.errors import CorruptionError, LimitError
 from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
+from tfxio_lite.kernels.declaring import worth_compiling
+from tfxio_lite.kernels.tfrecord import (
+    FRAME_BYTES,
+    HEADER_BYTES,
+    checksum_spans,
+    masked,
+    walk_frames,
+)
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.filesystems import Location
 
-HEADER_BYTES = 12
 # About the size of a fragment. Shuffled orders depend on it.
 EXTENT_BYTES = 4 << 20
 
 _HEADER = struct.Struct("<QI")
-_FRAME_BYTES = HEADER_BYTES + 4
-# Searched a piece at a time, the temporary arrays stay in the processor's cache.
-_WINDOW_BYTES = 96 << 10
-# The one length below 2**32 whose stored checksum is 0.
-_UNMARKED_LENGTH = 233_286_277
+# Python frames about this many bytes in the time that it takes to decode one.
+_CHEAPER = 8
 
 
-def masked(crcs: np.ndarray) -> np.ndarray:
-    """Return CRC-32Cs as a TFRecord file stores them."""
-    return (crcs >> 15 | crcs << 17) + np.uint32(0xA282EAD8)
+def checksums(records: JoinedRecords) -> np.ndarray:
+    """Return the checksum of each record, as a TFRecord file stores it."""
+    if not worth_compiling(len(records.data) // _CHEAPER):
+        return np.fromiter(map(_checksum, records.apart), np.uint32, len(records))
+    found = np.empty(len(records), np.uint32)
+    if not checksum_spans(_octets(records.data), records.starts, records.ends, found):
+        raise IndexError("A record lies outside its buffer.")
+    return found
 
 
 def record_checksums(records: list[bytes]) -> np.ndarray:
-    return masked(np.fromiter(map(google_crc32c.value, records), np.uint32, len(records)))
+    return checksums(JoinedRecords.of(records))
 
 
 def length_checksums(lengths: np.ndarray) -> np.ndarray:
-    """Return the checksums of lengths below 2**32. A CRC is affine, so each byte adds its own."""
-    of_zero, of_bytes = _length_tables()
-    crcs = np.full(len(lengths), of_zero, np.uint32)
-    for place, table in enumerate(of_bytes):
-        crcs ^= table[lengths >> 8 * place & 0xFF]
-    return masked(crcs)
+    starts = np.arange(0, 8 * len(lengths), 8)
+    return checksums(JoinedRecords(lengths.astype("<u8").tobytes(), starts, starts + 8))
 
 
-@functools.cache
-def _length_tables() -> tuple[int, np.ndarray]:
-    of_zero = google_crc32c.value(bytes(8))
-    lengths = (byte << 8 * place for place in range(4) for byte in range(256))
-    crcs = [google_crc32c.value(length.to_bytes(8, "little")) ^ of_zero for length in lengths]
-    return of_zero, np.array(crcs, np.uint32).reshape(4, 256)
+def _checksum(data: bytes) -> int:
+    return masked(google_crc32c.value(data))
+
+
+def _octets(data: bytes) -> np.ndarray:
+    return np.frombuffer(data, np.uint8)
 
 
 def starts_with_record(head: bytes) -> bool:
     """Return whether uncompressed bytes start with a sound TFRecord header."""
     if len(head) < HEADER_BYTES:
         return False
-    return bool(record_checksums([head[:8]])[0] == _HEADER.unpack_from(head)[1])
+    return _checksum(head[:8]) == _HEADER.unpack_from(head)[1]
 
 
 def record_stream(location: Location, stored_size: int | None = None) -> ByteStream:
@@ -100,16 +104,18 @@ class Frames(NamedTuple):
         return self.bounds.item(-1)
 
     def record_sizes(self) -> np.ndarray:
-        return np.diff(self.bounds) - _FRAME_BYTES
+        return np.diff(self.bounds) - FRAME_BYTES
 
     def stored_checksums(self) -> np.ndarray:
-        return _words(self.data)[self.bounds[1:] - 4]
+        return _octets(self.data)[self.bounds[1:, None] + np.arange(-4, 0)].view("<u4").ravel()
 
     def records(self) -> list[bytes]:
+        return self.joined().apart
+
+    def joined(self) -> JoinedRecords:
         """Return the records, once their checksums are found right."""
-        starts, stops = self.bounds[:-1] + HEADER_BYTES, self.bounds[1:] - 4
-        records = list(map(self.data.__getitem__, map(slice, starts.tolist(), stops.tolist())))
-        is_wrong = record_checksums(records) != self.stored_checksums()
+        records = JoinedRecords(self.data, self.bounds[:-1] + HEADER_BYTES, self.bounds[1:] - 4)
+        is_wrong = checksums(records) != self.stored_checksums()
         if is_wrong.any():
             place = self._place(int(is_wrong.argmax()))
             raise damaged(self.location, f"{place} does not match its checksum")
@@ -134,7 +140,7 @@ class Frames(NamedTuple):
                 "the file, or write smaller records.",
                 origin=str(self.location),
             )
-        return length + _FRAME_BYTES
+        return length + FRAME_BYTES
 
     def cut_short(self) -> CorruptionError:
         return damaged(self.location, f"it ends inside {self._place(self.num_records)}")
@@ -178,55 +184,18 @@ def read_frames(stream: ByteStream, offset: int, size: int, first_record: int) -
 
 
 def frame_bounds(data: bytes) -> np.ndarray:
-    """Return the bounds of the sound, whole frames with which `data` starts.
-
-    Each header says where the next one is. In place of following them one by one, this finds all
-    that look like headers, and keeps those to which the chain from the first byte leads.
-    """
-    starts, stops = _possible_frames(data)
-    if not len(starts) or starts[0]:
-        return np.zeros(1, np.int64)
-    if (stops[:-1] == starts[1:]).all():
-        return np.append(starts, stops[-1])
-    # Some lie inside records, or after damage. Each round doubles the part of the chain known.
-    end = len(starts)
-    following = np.searchsorted(starts, stops)
-    following[np.append(starts, -1)[following] != stops] = end
-    following, chain = np.append(following, end), np.zeros(1, np.int64)
-    while chain[-1] != end:
-        chain = np.concatenate([chain, following[chain]])
-        following = following[following]
-    chain = chain[chain != end]
-    return np.append(starts[chain], stops[chain[-1]])
+    """Return the bounds of the sound, whole frames with which `data` starts."""
+    if not worth_compiling(len(data) // _CHEAPER):
+        return np.fromiter(_bounds_one_by_one(data), np.int64)
+    ends = np.empty(len(data) // FRAME_BYTES, np.int64)
+    return np.append(0, ends[: walk_frames(_octets(data), ends)])
 
 
-def _possible_frames(data: bytes) -> tuple[np.ndarray, np.ndarray]:
-    if len(data) < _FRAME_BYTES:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    octets = np.frombuffer(data, np.uint8)
-    windows = range(0, len(data), _WINDOW_BYTES)
-    starts = np.concatenate(
-        [at + _header_shapes(octets[at : at + _WINDOW_BYTES + _FRAME_BYTES - 1]) for at in windows]
-    )
-    if len(data) > _UNMARKED_LENGTH:
-        unmarked = re.finditer(re.escape(_HEADER.pack(_UNMARKED_LENGTH, 0)), data)
-        starts = np.union1d(starts, np.fromiter(map(re.Match.start, unmarked), np.int64))
-    words = _words(data)
-    lengths = words[starts]
-    stops = starts + lengths + _FRAME_BYTES
-    fits = np.flatnonzero((stops <= len(data)) & (lengths <= MAX_VALUE_BYTES))
-    sound = fits[length_checksums(lengths[fits]) == words[starts[fits] + 8]]
-    return starts[sound], stops[sound]
-
-
-def _header_shapes(octets: np.ndarray) -> np.ndarray:
-    """A length ends in four zero bytes, and the checksum after it is not four more."""
-    is_zero = octets == 0
-    two_zeros = is_zero[:-1] & is_zero[1:]
-    four_zeros = two_zeros[:-2] & two_zeros[2:]
-    return np.flatnonzero(four_zeros[4:-8] > four_zeros[8:-4])
-
-
-def _words(data: bytes) -> np.ndarray:
-    """Return the 32-bit number that starts at each byte."""
-    return np.ndarray(len(data) - 3, "<u4", data, strides=(1,))
+def _bounds_one_by_one(data: bytes) -> Iterator[int]:
+    at = 0
+    while at <= len(data):
+        yield at
+        head = data[at : at + HEADER_BYTES]
+        if not starts_with_record(head) or (length := _HEADER.unpack(head)[0]) > MAX_VALUE_BYTES:
+            return
+        at += length + FRAME_BYTES
