@@ -62,7 +62,7 @@ class _SealedArrow(SealedShard):
             message = opened.read_buffer(end - start)
             seal.require_crc(self.location, self.seal, 1 + group, zlib_ng.crc32(message))
         else:
-            _, message = self.fetch(opened, [1 + group])
+            _, message = self.checked.spans(opened, [1 + group])
         batch = pa.ipc.read_record_batch(message, self._disk_schema).select(columns)
         batch.validate()
         return with_schema(batch, pa.schema(map(self.schema.field, columns)))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.pandas_index import RangeIndex
 from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError
+from tfxio_lite.storage.checked_bytes import CheckedBytes
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import parsing, seal
 from tfxio_lite.storage.documents.parsing import RowGroup
@@ -83,6 +84,7 @@ class SealedShard:
 
     def __init__(self, footer: seal.Footer, sealed: seal.Seal) -> None:
         self.location, self.seal, self.digest = footer.location, sealed, footer.sha256
+        self.checked = CheckedBytes(footer.location, sealed)
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -92,9 +94,3 @@ class SealedShard:
     def outline(self, opened: pa.NativeFile) -> Outline:
         with_nulls = frozenset(self.seal.columns_with_nulls)
         return Outline(self.schema, self.seal.row_groups, self.digest, with_nulls)
-
-    def fetch(
-        self, opened: pa.NativeFile, spans: Sequence[int], aligned: int | None = None
-    ) -> tuple[int, pa.Buffer]:
-        with self.location.errors("read"):
-            return seal.fetch_spans(opened, self.location, self.seal, spans, aligned)

@@ -21,6 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from tfxio_lite.kernels import cache, instructions
+from tfxio_lite.kernels.declaring import Record
 
 _SCALARS = {int: numba.int64, bool: numba.boolean, float: numba.float64}
 
@@ -93,6 +94,8 @@ def _numba_type(annotation: object) -> numba.types.Type | None:
         return None
     if issubclass(annotation, np.generic) and annotation in np.sctypeDict.values():
         return numba.from_dtype(np.dtype(annotation))
+    if issubclass(annotation, Record):
+        return numba.from_dtype(annotation.dtype)
     return _SCALARS.get(annotation)
 
 

@@ -20,7 +20,17 @@ import logging  # noqa: F401 - Its lock must be taken after ours in a fork, so i
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Annotated, Generic, Literal, ParamSpec, TypeVar, cast
+from typing import (
+    Annotated,
+    ClassVar,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    cast,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +44,29 @@ In = Annotated[NDArray[_Element], 1, False]
 Out = Annotated[NDArray[_Element], 1, True]
 InTable = Annotated[NDArray[_Element], 2, False]
 OutTable = Annotated[NDArray[_Element], 2, True]
+
+
+class Record:
+    """A subclass declares int64 fields. `np.zeros(n, Page.dtype)` is `Records[Page]`."""
+
+    dtype: ClassVar[np.dtype[np.void]]
+
+    def __init_subclass__(cls) -> None:
+        cls.dtype = np.dtype([(name, np.int64) for name in cls.__annotations__], align=True)
+
+
+_Record_co = TypeVar("_Record_co", bound=Record, covariant=True)
+
+
+class _RecordArray(Protocol[_Record_co]):
+    def __len__(self) -> int: ...
+    @overload
+    def __getitem__(self, index: int, /) -> _Record_co: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> "_RecordArray[_Record_co]": ...
+
+
+Records = Annotated[_RecordArray[_Record_co], 1, True]
 
 Mode = Literal["auto", "always", "checked", "never"]
 

@@ -28,13 +28,10 @@ from tfxio_lite.typing import JsonObject
 from tfxio_lite.versioned import Count, Readers, to_document
 
 END_MAGIC = {"parquet": b"PAR1", "arrow": b"ARROW1"}
-ALIGNMENT = 64  # That of Arrow's own buffers, and what TensorFlow needs to share one.
 _MAGIC = b"TFXIOSL1"
 _TRAILER = struct.Struct("<II8s")
 _BLOCK_BYTES = 1 << 20  # Stays in the processor's cache between the read and the sum.
 _FIRST_GUESS_BYTES = 64 << 10
-# Reading across a gap is cheaper than another request, up to these sizes.
-_LOCAL_GAP_BYTES, _REMOTE_GAP_BYTES = 4 << 10, 64 << 10
 
 
 class Seal(msgspec.Struct, frozen=True, tag_field="format_version", tag=1):
@@ -195,36 +192,6 @@ def read_listed_footer(
 def require_size(file: pa.NativeFile, location: Location, size: int) -> None:
     if file.size() != size:
         raise damaged(location, f"it has {file.size():,} bytes where {size:,} were written")
-
-
-def fetch_spans(
-    file: pa.NativeFile, location: Location, seal: Seal, indices: Sequence[int], aligned: int | None
-) -> tuple[int, pa.Buffer]:
-    """Read and check spans, given in rising order.
-
-    Returns where the first starts, and a buffer from there to the end of the last. What lies
-    between the spans may be left unread. The file's position `aligned`, by default the first
-    span's start, gets an aligned address.
-    """
-    spans = [seal.span(index) for index in indices]
-    gap = _LOCAL_GAP_BYTES if location.is_local else _REMOTE_GAP_BYTES
-    runs = [list(spans[0])]
-    for start, end in spans[1:]:
-        if start - runs[-1][1] <= gap:
-            runs[-1][1] = end
-        else:
-            runs.append([start, end])
-    base = spans[0][0]
-    lead = 0 if aligned is None else (base - aligned) % ALIGNMENT
-    buffer = pa.allocate_buffer(lead + spans[-1][1] - base)
-    view = memoryview(buffer)[lead:]
-    for start, end in runs:
-        file.seek(start)
-        if end > start and file.readinto(view[start - base : end - base]) != end - start:
-            raise damaged(location, "it ends too early")
-    for index, (start, end) in zip(indices, spans, strict=True):
-        require_crc(location, seal, index, zlib_ng.crc32(view[start - base : end - base]))
-    return base, buffer.slice(lead)
 
 
 def require_crc(location: Location, seal: Seal, index: int, crc: int) -> None:
