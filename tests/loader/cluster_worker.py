@@ -17,8 +17,10 @@ def main(folder, is_chief):
     source = tl.open_dataset(f"{folder}/rows")
     builder = tfds.builder_from_directory(f"{folder}/given/1.0.0")
 
-    def read(dataset, key="x", epochs=1, steps=None):
-        if is_chief:  # A look at the data, which puts this worker an epoch ahead of the other.
+    def read(dataset, key="x", epochs=1, steps=None, looks=True):
+        if (
+            is_chief and looks
+        ):  # A look at the data, which puts this worker an epoch ahead of the other.
             next(iter(dataset))
         distributed = strategy.experimental_distribute_dataset(dataset)
         return [rows(distributed, key, steps) for _ in range(epochs)]
@@ -48,7 +50,10 @@ def main(folder, is_chief):
         "endless": read(default(), steps=3),
         "not split": [rows(default(num_epochs=1), "x")],
         "loader": read(loader.as_tf_dataset()),
-        "reshuffled loader": read(loader.as_tf_dataset(reshuffle_each_iteration=True)),
+        "reshuffled loader": read(
+            loader.as_tf_dataset(reshuffle_each_iteration=True), epochs=2, looks=False
+        ),
+        "seeded": read(default(num_epochs=1, shuffle_seed=1), epochs=2, looks=False),
         "text": read(TextDataset(source, label_key="x").get_batches(20, shuffle=True), "label"),
         "built batches": read(built(20)),
         "built examples": read(built().batch(20)),

@@ -18,6 +18,7 @@ from tfxio_lite import datasets as tfds
 from tfxio_lite.backends import tf_distribute
 from tfxio_lite.datasets.read import reading
 from tfxio_lite.loader.state import Position
+from tfxio_lite.text import TextDataset
 
 ROWS = list(range(61))
 # A network of their own, as `cluster.py` explains. The workers end with their parent.
@@ -47,6 +48,7 @@ def epochs(tmp_path_factory):
         "endless",
         "loader",
         "reshuffled loader",
+        "seeded",
         "text",
         "built batches",
         "built examples",
@@ -97,6 +99,37 @@ def test_a_worker_can_checkpoint_its_iterator(monkeypatch, tmp_path):
     assert rest == ids(saved) and sorted(flat(head + rest)) == list(range(30))
 
 
+@pytest.mark.parametrize("kind", ["options", "loader", "text", "built"])
+def test_with_a_seed_a_worker_has_the_stages_of_a_lone_process(monkeypatch, tmp_path, kind):
+    def dataset():
+        if kind == "built":
+            config = tfds.ReadConfig(shuffle_seed=1)
+            return builder.as_dataset("train", shuffle_files=True, read_config=config).batch(4)
+        if kind == "text":
+            return TextDataset(source, label_key="x").get_batches(4, shuffle=True, shuffle_seed=1)
+        if kind == "loader":
+            return tl.Loader(source, 4, shuffle=True).as_tf_dataset(reshuffle_each_iteration=True)
+        options = tl.TensorFlowDatasetOptions(4, num_epochs=1, shuffle_seed=1)
+        return source.TensorFlowDataset(options)
+
+    def rows(batches):
+        return [batch["label" if kind == "text" else "x"].numpy().tolist() for batch in batches]
+
+    if kind == "built":
+        builder = prepared(Given({"train": numbered(ROWS)}, data_dir=tmp_path), num_shards=2)
+    else:
+        tl.write_examples(tmp_path / "rows", ({"x": x, "sentence": "a b"} for x in ROWS))
+        source = tl.open_dataset(tmp_path / "rows")
+    saved = iter(dataset())
+    next(saved)
+    path = tf.train.Checkpoint(rows=saved).write(f"{tmp_path}/checkpoint")
+    for module in (tf_distribute, reading):
+        monkeypatch.setattr(module, "is_in_cluster", lambda: True)
+    restored = iter(dataset())
+    tf.train.Checkpoint(rows=restored).read(path).assert_consumed()
+    assert rows(restored) == rows(saved) != []
+
+
 def test_a_worker_gets_the_same_examples_as_a_lone_process(monkeypatch, tmp_path):
     words, tensor = tfds.features.Sequence(np.str_), tfds.features.Tensor
     features = {
@@ -111,10 +144,10 @@ def test_a_worker_gets_the_same_examples_as_a_lone_process(monkeypatch, tmp_path
     ]
     builder = Given({"train": enumerate(examples)}, features, data_dir=tmp_path)
     prepared(builder, num_shards=2)
-    config = tfds.ReadConfig(shuffle_seed=1)
-    alone = builder.as_dataset("train", shuffle_files=True, read_config=config)
+    monkeypatch.setattr(reading, "draw_seed", lambda: 1)
+    alone = builder.as_dataset("train", shuffle_files=True)
     monkeypatch.setattr(reading, "is_in_cluster", lambda: True)
-    worker = builder.as_dataset("train", shuffle_files=True, read_config=config)
+    worker = builder.as_dataset("train", shuffle_files=True)
     assert worker.element_spec == alone.element_spec and len(worker) == 4
     for got, expected in zip(worker, alone, strict=True):
         assert_same_value(got, expected)

@@ -20,7 +20,7 @@ from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
-from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset, needs_own_share
+from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset
 from tfxio_lite.metadata.layout import as_ragged
 from tfxio_lite.sources.source import HasSource, Source, source_of
 from tfxio_lite.tensors.nesting import nest
@@ -195,10 +195,9 @@ class Loader(torch_workers.IterableForTorch):
 
         With `reshuffle_each_iteration`, each new iterator reads the epochs after the last one's,
         as `model.fit(dataset, epochs=n)` wants. If tf.distribute splits such a dataset between
-        workers, each of them shuffles a fixed run of the rows.
+        workers, each of them must begin the same number of iterators.
         """
-        asks_for_share = needs_own_share(self._order, is_order_local=reshuffle_each_iteration)
-        return self._tf_dataset(reshuffle_each_iteration, asks_for_share)
+        return self._tf_dataset(reshuffle_each_iteration, asks_for_share=False)
 
     def _tf_dataset(
         self, reshuffle_each_iteration: bool, asks_for_share: bool

@@ -38,15 +38,15 @@ def batch_specs(decoder: BlockDecoder, batch_size: int | None) -> list[Spec]:
     return [spec.with_shape((batch_size, *spec.shape[1:])) for spec in decoder.specs]
 
 
-def needs_own_share(order: Order, *, is_order_local: bool) -> bool:
+def needs_own_share(order: Order, *, is_seed_drawn: bool) -> bool:
     """Return whether tf.distribute's workers might read in different orders.
 
-    An order is local if it follows from a drawn seed, or from how many iterators this process has
-    begun. Then workers can agree only on who reads which rows.
+    Workers that draw their own seeds can agree only on who reads which rows. With a given seed
+    they agree on the order, and users' checkpoints hold the stages that read all rows in it.
     """
     from tfxio_lite.backends.tf_distribute import is_in_cluster
 
-    return order.shuffle and is_order_local and order.workers == 1 and is_in_cluster()
+    return order.shuffle and is_seed_drawn and order.workers == 1 and is_in_cluster()
 
 
 def make_tf_dataset(

@@ -9,6 +9,7 @@ import pyarrow as pa
 from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.loader.loader import Loader
 from tfxio_lite.loader.padding import Pad
+from tfxio_lite.loader.tf_dataset import needs_own_share
 from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.text.held_out import warn_if_held_out
 from tfxio_lite.text.token_ids import TokenIds
@@ -140,7 +141,8 @@ class TextDataset:
             pad={"token_ids": pad},
             bucket_by=bucket_by,
         )
-        return self.loader.as_tf_dataset(reshuffle_each_iteration=True)
+        asks_for_share = needs_own_share(self.loader._order, is_seed_drawn=seed is None)
+        return self.loader._tf_dataset(reshuffle_each_iteration=True, asks_for_share=asks_for_share)
 
 
 def _open(source: Openable, split: "SplitLike | None", data_dir: PathText | None) -> TFXIO:

@@ -70,7 +70,7 @@ def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> "tf
         decoder,
         json.dumps(data_identity(source) | settings),
         advances_epochs=True,
-        asks_for_share=needs_own_share(reading.order, is_order_local=True),
+        asks_for_share=needs_own_share(reading.order, is_seed_drawn=options.shuffle_seed is None),
         structure=None if options.label_key is None else _labelled(decoder, options.label_key),
         threads=threads if threads > 0 else None,
         prefetch=whole_number("prefetch_buffer_size", options.prefetch_buffer_size, -1),

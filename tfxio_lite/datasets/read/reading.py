@@ -106,7 +106,7 @@ class Reading:
             dataset = batched(dataset, size, stored) if size else dataset
         is_small = max(info.dataset_size, _decoded_bytes(source, info)) <= _AUTOCACHE_BYTES
         # One cache would serve the whole dataset and a worker's share of it alike.
-        is_same_each_time = not reshuffles and not self._asks_for_share(shuffles, reshuffles)
+        is_same_each_time = not reshuffles and not self._asks_for_share(shuffles)
         if self.config.try_autocache and is_small and is_same_each_time and self.batch_size != -1:
             dataset = dataset.cache()
         if self.batch_size == -1 and not source.num_rows:
@@ -122,12 +122,12 @@ class Reading:
         loader = Loader(
             source, size, shuffles, draw_seed() if seed is None and shuffles else seed or 0
         )
-        return loader._tf_dataset(reshuffles, self._asks_for_share(shuffles, reshuffles))
+        return loader._tf_dataset(reshuffles, self._asks_for_share(shuffles))
 
-    def _asks_for_share(self, shuffles: bool, reshuffles: bool) -> bool:
-        """Workers whose orders may differ must each read their own rows, unless they already do."""
-        is_order_local = reshuffles or (shuffles and self.config.shuffle_seed is None)
-        return is_order_local and self.config.input_context is None and is_in_cluster()
+    def _asks_for_share(self, shuffles: bool) -> bool:
+        """Workers that draw their seeds must each read their own rows, unless they already do."""
+        is_seed_drawn = shuffles and self.config.shuffle_seed is None
+        return is_seed_drawn and self.config.input_context is None and is_in_cluster()
 
     def _examples(
         self, source: Source, stored: TensorInfos, shuffles: bool, reshuffles: bool
@@ -138,7 +138,7 @@ class Reading:
         specs = [each.spec for each in source.layouts.values()]
         if has_hollow := any(isinstance(spec, DenseSpec) and 0 in spec.shape[1:] for spec in specs):
             dataset = dataset.map(lambda batch: tf.nest.map_structure(_never_hollow, batch))
-        is_share = self._asks_for_share(shuffles, reshuffles)
+        is_share = self._asks_for_share(shuffles)
         dataset = unbatch_share(dataset) if is_share else dataset.unbatch()
         if has_hollow or any(not isinstance(spec, DenseSpec) for spec in specs):
             # Without this step, the rows of a ragged batch would keep a ragged spec.
