@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import tensorflow as tf
+from tensorflow.python.lib.io import file_io
 
 import tfxio_lite as tl
 from tests.coders.tf_example.records import write_records
@@ -141,6 +142,21 @@ def test_what_is_no_decoder_is_refused(tmp_path):
     (tmp_path / "saved_model.pb").write_bytes(b"\xff")
     with pytest.raises(errors.CorruptionError):
         load_decoder(tmp_path)
+
+
+@pytest.mark.parametrize("request_name", ["file_exists", "FileIO"])
+@pytest.mark.parametrize("failure", [tf.errors.UnavailableError, tf.errors.PermissionDeniedError])
+def test_a_failed_request_is_neither_damage_nor_absence(
+    tmp_path, monkeypatch, request_name, failure
+):
+    def fail(*_):
+        raise failure(None, None, "The store did not answer.")
+
+    (tmp_path / "saved_model.pb").write_bytes(b"")
+    monkeypatch.setattr(file_io, request_name, fail)
+    with pytest.raises(errors.StorageError, match="did not answer") as raised:
+        load_decoder(tmp_path)
+    assert type(raised.value) is errors.StorageError
 
 
 @pytest.mark.parametrize("decoder", [Numbers(), RowPerWord()], ids=["numbers", "words"])

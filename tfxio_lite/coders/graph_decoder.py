@@ -18,6 +18,13 @@ from tfxio_lite.typing import PathText, Tensor
 
 # A SavedModel holds no strings of its own, so the name travels as part of a signature's name.
 _INDEX_SIGNATURE = "__record_index_tensor_name__:"
+# What TensorFlow raises for files that are missing, cut short or garbled, and for unknown ops.
+_SIGNS_OF_DAMAGE = (
+    tf.errors.DataLossError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.NotFoundError,
+    tf.errors.OutOfRangeError,
+)
 
 
 class TFGraphRecordDecoder(abc.ABC):
@@ -89,19 +96,28 @@ def save_decoder(decoder: TFGraphRecordDecoder, path: PathText) -> None:
 def load_decoder(path: PathText) -> LoadedDecoder:
     """Load a saved decoder. A graph is a program: load only those that you trust."""
     path = os.fspath(path)
-    if not tf.saved_model.contains_saved_model(path):
-        raise NotFoundError(f"{path} holds no saved decoder. Write one with save_decoder.")
     try:
-        module = tf.saved_model.load(path)
+        module = tf.saved_model.load(path) if tf.saved_model.contains_saved_model(path) else None
     except (OSError, DecodeError, RuntimeError, ValueError, tf.errors.OpError) as error:
+        if _is_failed_request(error):
+            raise StorageError(f"Cannot read the decoder in {path}: {error}") from error
         raise CorruptionError(
             f"Cannot load the decoder in {path}: {error} Save it again or, if it uses custom ops, "
             "import their package first."
         ) from error
+    if module is None:
+        raise NotFoundError(f"{path} holds no saved decoder. Write one with save_decoder.")
     if not hasattr(module, "decode_fun"):
         problem = f"{path} is a SavedModel, but not a decoder. Use save_decoder."
         raise also(AssertionError, ArgumentError(problem))
     return LoadedDecoder(module)
+
+
+def _is_failed_request(error: BaseException | None) -> bool:
+    """TensorFlow wraps some of its errors in Python's, so the first of its own decides."""
+    while error is not None and not isinstance(error, tf.errors.OpError):
+        error = error.__cause__ or error.__context__
+    return error is not None and not isinstance(error, _SIGNS_OF_DAMAGE)
 
 
 def _traced(decoder: TFGraphRecordDecoder) -> tf.types.experimental.ConcreteFunction:
