@@ -109,7 +109,8 @@ def test_dask_writes_to_s3_and_reads_from_it(dask, s3):  # noqa: F811
     write(s3.uri("data"), "error", 0)
     write(f"{s3.name}/data", "append", 200, filesystem=s3.pyarrow())
     assert next(refusals, None) is None
-    assert not any(request.is_copy for request in s3.server.requests)
+    copied = {request.path.rpartition("/")[2] for request in s3.server.requests if request.is_copy}
+    assert copied == {"_manifest.json"}  # From its draft. Shards go straight to their place.
     assert tl.verify(s3.uri("data"))[:2] == (400, 2)
     assert len(s3.keys()) == 3
     source = tl.open_dataset(s3.uri("data"))
