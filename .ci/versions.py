@@ -20,10 +20,17 @@ TEST_TOOLS = ["hypothesis", "jsonschema", "pytest", "pytest-timeout", "pytest-xd
 # TensorFlow admits any later Keras, but recent ones need NumPy 2 without saying so.
 OLDEST_INDIRECT = ["keras==3.9.0"]
 
-# The extras that each stage adds, and the folders or files under tests/ that it then runs.
+# The extras that each stage adds, and what it then runs under tests/: the code that leans on how a
+# dependency behaves. The rest, such as the manual, the command line and injected faults, runs once,
+# on the pinned versions.
 STAGES = [
-    ([], "backends conversion storage formats loader cli/test_demo.py test_packaging.py"),
-    (["image", "sql"], "analysis coders datasets compatibility/test_stored.py"),
+    (
+        [],
+        "kernels arrow backends conversion coders storage formats writing "
+        "loader/test_frameworks.py loader/test_order.py loader/test_tf_dataset.py "
+        "loader/test_exit.py cli/test_demo.py test_packaging.py",
+    ),
+    (["image", "sql"], "features expressions analysis datasets compatibility/test_stored.py"),
     (["beam"], "beam tfxio"),
 ]
 

@@ -100,6 +100,7 @@ def test_one_large_file_spreads_over_workers(tmp_path, two_processes):
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 @runner_timeout
 def test_workers_decode_what_a_local_read_does(tmp_path, workers):
     records = [example(x=ints(row), y=strings(bytes(200_000))) for row in range(60)]

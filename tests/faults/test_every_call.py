@@ -18,7 +18,7 @@ import pytest
 import tfxio_lite as tl
 from tests.faults.injection import Fault, Killed
 from tests.faults.scenarios import ON_SERVERS, SCENARIOS
-from tests.stores.fixtures import OBJECT_STORES
+from tests.stores.fixtures import OBJECT_STORES, STORES
 from tfxio_lite.errors import StorageError, UnknownOutcomeError
 from tfxio_lite.storage import staging
 from tfxio_lite.storage.filesystems import locks, resolve
@@ -161,7 +161,15 @@ def write_until_killed(store, scenario, path, step):
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
 @pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")
-@pytest.mark.parametrize("name", ON_SERVERS)
+@pytest.mark.parametrize(
+    ("store", "name"),
+    [
+        pytest.param(store, name, marks=[pytest.mark.promise] * (store == "local"))
+        for store in STORES
+        for name in ON_SERVERS
+    ],
+    indirect=["store"],
+)
 def test_a_process_is_killed_at_each_call(store, name):
     # Each writer is forked from a process that has imported everything, but has made no client.
     processes = multiprocessing.get_context("forkserver")

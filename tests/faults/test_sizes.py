@@ -69,7 +69,9 @@ def test_nesting_up_to_the_limit(tmp_path, format):
 
 
 @each_format
-@pytest.mark.parametrize("count", [100, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count", [100, pytest.param(2000, marks=[pytest.mark.slow, pytest.mark.promise])]
+)
 def test_many_columns(tmp_path, format, count):
     columns = {f"c{n}": np.arange(50) + n for n in range(count)}
     tl.write_batches(tmp_path, [columns] * 2, format=format)
@@ -95,7 +97,8 @@ for format in ("parquet", "arrow"):
 
 @on_linux
 @pytest.mark.parametrize(
-    ("shards", "files"), [(100, 32), pytest.param(10_000, 256, marks=pytest.mark.slow)]
+    ("shards", "files"),
+    [(100, 32), pytest.param(10_000, 256, marks=[pytest.mark.slow, pytest.mark.promise])],
 )
 @pytest.mark.timeout(900)
 def test_more_shards_than_open_files(tmp_path, shards, files):
@@ -104,6 +107,7 @@ def test_more_shards_than_open_files(tmp_path, shards, files):
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 @pytest.mark.parametrize("writer", [*FORMATS, "pyarrow"])
 def test_a_column_of_more_than_2_gib_of_strings(tmp_path, writer):
     rng = np.random.default_rng(0)
@@ -136,6 +140,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 @on_linux
 @pytest.mark.slow
+@pytest.mark.promise
 def test_a_writers_memory_does_not_grow_with_its_input(tmp_path):
     small, large = (
         int(run_python("-c", PEAK_MEMORY, tmp_path / n, n)) for n in ("30000", "300000")

@@ -127,6 +127,7 @@ def test_workers_together_decode_little_more_than_one(million_sizes, workers):
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 def test_a_million_stored_rows_of_one_kilobyte_mix(tmp_path):
     batches = (
         {"label": np.full(10_000, part // 10), "payload": np.zeros((10_000, 1000), np.uint8)}

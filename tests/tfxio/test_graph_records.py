@@ -187,6 +187,7 @@ print(len(list(source.TensorFlowDataset(tl.TensorFlowDatasetOptions(1, num_epoch
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 def test_a_graph_inside_tf_data_needs_no_spare_thread(lines, saved):
     threads = {"TF_NUM_INTEROP_THREADS": "1", "TF_NUM_INTRAOP_THREADS": "1"}
     command = [sys.executable, "-c", ONE_THREAD, lines, saved / "numbers"]

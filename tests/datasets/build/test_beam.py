@@ -99,6 +99,7 @@ def test_building_on_s3_and_reading_with_beam(s3):  # noqa: F811
 
 
 @pytest.mark.slow
+@pytest.mark.promise
 def test_the_command_line_sends_a_files_builder_to_the_workers(workers, tmp_path):  # noqa: F811
     with_beam = "beam.Create(range(20)) | beam.Map(self._pair)"
     source = SOURCE.replace("map(self._pair, range(20))", with_beam)
