@@ -5,6 +5,8 @@ the next write must succeed and leave no debris.
 """
 
 import contextlib
+import datetime
+import functools
 import itertools
 import multiprocessing
 import re
@@ -19,6 +21,7 @@ import tfxio_lite as tl
 from tests.faults.injection import Fault, Killed
 from tests.faults.scenarios import ON_SERVERS, SCENARIOS
 from tests.stores.fixtures import OBJECT_STORES, STORES
+from tests.writing.datasets import read_ids, write_ids
 from tfxio_lite.errors import StorageError, UnknownOutcomeError
 from tfxio_lite.storage import staging
 from tfxio_lite.storage.filesystems import locks, resolve
@@ -141,6 +144,63 @@ def simulated_cases():
 )
 def test_each_call_goes_wrong(name, simulated, kind):
     check_each_call(SCENARIOS[name], kind, simulated)
+
+
+class Stall(Fault):
+    """The writer is cut off before one call, for so long that its claim expires."""
+
+    def __init__(self, step, meanwhile):
+        super().__init__("failure", step, counts_lookups=True)
+        self._meanwhile = meanwhile
+
+    def _strike(self):
+        with mock.patch.object(locks, "CLAIM_SECONDS", -9):
+            self._meanwhile()
+
+
+@pytest.mark.parametrize(
+    "simulated", ["bucket", pytest.param("share", marks=pytest.mark.slow)], indirect=True
+)
+def test_a_writer_that_outlasts_its_claim_undoes_no_other_commit(simulated):
+    failures = 0
+    for step in itertools.count():
+        path, options = simulated(step)
+        write_ids(path, [0], **options)
+        stall = Stall(step, functools.partial(write_ids, path, [1], "append", **options))
+        try:
+            with stall.installed():
+                write_ids(path, [2], "append", **options)
+            expected = [0, 1, 2]
+        except StorageError:
+            failures, expected = failures + 1, [0, 1]
+        if stall.struck is None:
+            break
+        assert sorted(read_ids(path, **options)) == expected, stall.struck
+    assert failures
+
+
+@pytest.mark.parametrize("name", ["append", "replaced tfrecord", "rebuild"])
+@pytest.mark.parametrize("simulated", ["bucket"], indirect=True)
+def test_the_next_write_outwaits_a_killed_writers_claim(name, simulated, monkeypatch, caplog):
+    def time_passes(_):
+        for key, (data, made) in objects.items():
+            objects[key] = data, made - datetime.timedelta(seconds=50)
+        pauses.append(50)
+
+    scenario, pauses = SCENARIOS[name], []
+    for step in itertools.count():
+        path, options = simulated(step)
+        objects = options["filesystem"].objects
+        scenario.prepare(path, options)
+        outcome_of(scenario, path, options, Fault("kill", step * 2, counts_lookups=False))
+        claims = (key for key in objects if re.search("_commit-|claim-", key))
+        if any("_staging-" not in key for key in claims) or step > 99:
+            break
+    monkeypatch.setattr(locks.time, "sleep", time_passes)
+    with caplog.at_level("INFO", "tfxio_lite.storage"):
+        scenario.write(path, options)
+    assert scenario.visible(path, options) == scenario.new
+    assert sum(pauses) == 150 and "expires in 120 s" in caplog.text
 
 
 @pytest.mark.slow

@@ -48,12 +48,15 @@ class StagedCommit(abc.ABC):
                     self.abandon()
                 raise
 
-    def _replace_document(self, name: str, data: bytes) -> None:
+    def _replace_document(
+        self, name: str, data: bytes, once_drafted: Callable[[], None] = lambda: None
+    ) -> None:
         """This is the moment of the commit."""
         draft = self.staging.folder / name
         draft.write_bytes(data)
         try:
-            publish(draft, self.folder / name, self.outcome)
+            once_drafted()
+            publish(draft, self.folder / name, self.outcome, data)
         except BaseException:
             with contextlib.suppress(OSError):  # A request that is still under way then fails.
                 draft.delete()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import pyarrow as pa
 
-from tfxio_lite.errors import SpecMismatchError
+from tfxio_lite.errors import SpecMismatchError, StorageError
 from tfxio_lite.storage.agreement import schema_difference, warn_of_first_nulls
 from tfxio_lite.storage.documents.manifest import (
     MANIFEST_NAME,
@@ -18,7 +18,7 @@ from tfxio_lite.storage.documents.manifest import (
 )
 from tfxio_lite.storage.filesystems.durability import sync
 from tfxio_lite.storage.snapshots import Snapshot
-from tfxio_lite.storage.staging import Staging
+from tfxio_lite.storage.staging import Staging, stagings
 from tfxio_lite.writing.commit import StagedCommit, require_staged, require_unlisted
 from tfxio_lite.writing.targets import inspect_target, require_format
 
@@ -47,7 +47,26 @@ class DatasetCommit(StagedCommit):
         if self.folder.is_local:
             shards = self._move_in(shards, len(kept), new.format)
         manifest = Manifest(new.format, schema, (*kept, *shards))
-        self._replace_document(MANIFEST_NAME, manifest.to_bytes())
+        self._replace_document(MANIFEST_NAME, manifest.to_bytes(), lambda: self._fence(old))
+
+    def _fence(self, old: Manifest | None) -> None:
+        """Keep a writer that stalled until its claim expired from undoing another's commit.
+
+        Each writer drafts its manifest, removes all other drafts, and then reads the manifest
+        again. So of two that start from the same one, the later loses its draft or sees the change.
+        """
+        if self.folder.is_local:
+            return
+        for other in stagings(self.folder, self.folder.children()):
+            draft = other.folder / MANIFEST_NAME
+            if other.write_id != self.staging.write_id and draft.is_file():
+                draft.delete()
+        now = find_manifest(self.folder)
+        if (now and now.shards) != (old and old.shards):
+            raise StorageError(
+                f"Another writer committed to {self.folder} while this one was stalled, so nothing "
+                "is committed. Write again."
+            )
 
     def _require_same_specs(self, old: pa.Schema, new: pa.Schema) -> None:
         if problem := schema_difference(old, new):

@@ -48,11 +48,14 @@ def replace_file(final: Location, data: bytes) -> None:
         stream.write(data)
 
 
-def publish(draft: Location, final: Location, outcome: Outcome | None = None) -> None:
+def publish(
+    draft: Location, final: Location, outcome: Outcome | None = None, content: bytes | None = None
+) -> None:
     """Give a finished draft's content to `final` in one step, and record that in `outcome`.
 
     This is for a caller that holds a lock, removes the draft and syncs the folder itself. With an
     `outcome`, an error means that `final` is as it was, unless it is an UnknownOutcomeError.
+    The draft's `content` is needed to tell that if other writers may remove the draft.
     """
     outcome = outcome or Outcome(final, is_reported=False)
     sync(draft)
@@ -62,7 +65,7 @@ def publish(draft: Location, final: Location, outcome: Outcome | None = None) ->
             with final.errors("write"):
                 _rename_or_copy(draft, final)
         except BaseException as error:
-            if not outcome.is_reported or not _has_arrived(draft, size, final, error):
+            if not outcome.is_reported or not _has_arrived(draft, size, content, final, error):
                 raise
             outcome.is_committed = True  # Only the store's answer was lost.
             if not isinstance(error, Exception):
@@ -79,9 +82,16 @@ def _rename_or_copy(draft: Location, final: Location) -> None:
         final.filesystem.move(draft.path, final.path)
 
 
-def _has_arrived(draft: Location, size: int, final: Location, failure: BaseException) -> bool:
+def _has_arrived(
+    draft: Location, size: int, content: bytes | None, final: Location, failure: BaseException
+) -> bool:
     try:
         found = final.info()
+        if content is not None:
+            is_there = found.is_file and final.read_bytes() == content
+            if not is_there and not draft.exists():  # It may have arrived, and been replaced.
+                raise NotFoundError(f"Another writer has removed {draft}.")
+            return is_there
         if not found.is_file or found.size != size:
             return False
         return not draft.exists() or _digest(draft) == _digest(final)
