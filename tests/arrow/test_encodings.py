@@ -7,7 +7,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.arrow import MergeRecordBatches
-from tfxio_lite.arrow.gather import RowPool
+from tfxio_lite.arrow.gather import take_from_parts
 
 OFFSETS, NULLS = [0, 2, 2, 3, 6], pa.array([False, True, False, False])
 NESTINGS = {
@@ -51,7 +51,7 @@ def test_they_are_joined_and_gathered(batches):
     rows = rows_of(batches)
     assert MergeRecordBatches(batches).to_pylist() == rows
     order = np.random.default_rng(0).permutation(len(rows))
-    taken = RowPool(batches).take(order)
+    taken = take_from_parts(batches, order)
     taken.validate(full=True)
     assert taken.schema == batches[0].schema
     assert taken.to_pylist() == [rows[row] for row in order]

@@ -5,6 +5,7 @@ ignores the parent's nulls. The functions here account for all three.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -180,6 +181,11 @@ def from_numpy(values: np.ndarray, data_type: pa.DataType) -> pa.Array:
     if values.dtype.kind == "b":
         values = np.packbits(values, axis=None, bitorder="little")
     return pa.Array.from_buffers(data_type, count, [None, pa.py_buffer(values)], 0)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type | np.dtype = np.int64) -> np.ndarray:
+    """Return a new array from Arrow's pool, which reuses memory and aligns it for TensorFlow."""
+    return np.ndarray(shape, dtype, pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize))
 
 
 def string_offsets(strings: pa.Array, dtype: type = np.int64) -> np.ndarray:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfxio_lite.arrow import access
 from tfxio_lite.backends.exit_gate import GATE
 from tfxio_lite.backends.failed_blocks import batch_numbers, failure_table
 from tfxio_lite.backends.inline_map import map_inline
@@ -181,7 +182,8 @@ class _Wire:
         for array, _, shapes in pieces:
             if isinstance(array, ByteStrings):
                 offsets, data = array.buffers()
-                spans = (offsets[:-1], np.diff(offsets))
+                lengths = access.aligned_empty((array.size,))
+                spans = (offsets[:-1], np.subtract(offsets[1:], offsets[:-1], out=lengths))
                 outputs += [np.array(data, object), *(part.reshape(array.shape) for part in spans)]
             else:
                 outputs.append(array)

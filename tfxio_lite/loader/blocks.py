@@ -1,26 +1,38 @@
 """A block of rows decoded to the arrays of its batches."""
 
+import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.gather import Gathered
+from tfxio_lite.arrow.pools import Forms
 from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.loader.flat_cutters import FlatCutter, flat_cutter
 from tfxio_lite.loader.padding import Pad, Padder
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath, name_of
-from tfxio_lite.tensors.pieces import Piece, assemble, cut, join, piece_specs
+from tfxio_lite.tensors.pieces import Piece, assemble, cut, each_batch, join, piece_specs
 from tfxio_lite.tensors.specs import DenseSpec, Spec
 from tfxio_lite.tensors.values import Value
 
 _LENGTH_SPEC = DenseSpec([None], "int64")
 _Result = TypeVar("_Result")
 Cutter = Callable[[pa.RecordBatch, np.ndarray], list[Piece]]
+
+
+class _Tensor(NamedTuple):
+    """The places of a tensor's columns, a quick way to cut them if there is one, and a sure one."""
+
+    places: list[int]
+    flat_cutter: FlatCutter | None
+    cutter: Cutter
 
 
 class BlockDecoder:
@@ -35,16 +47,21 @@ class BlockDecoder:
         self._batch_size = batch_size
         self.paths: list[KeyPath] = []
         self.specs: list[Spec] = []
-        self._cutters: list[Cutter] = []
+        self._tensors: list[_Tensor] = []
+        forms, places_of = Forms(source.schema), source.schema.get_all_field_indices
+        dtypes = {place: form.dtype for place, form in zip(forms.places, forms.forms, strict=True)}
         for name, layout in source.layouts.items():
+            places = [place for column in layout.columns for place in places_of(column)]
             self.paths.append(layout.path)
             if name not in pads:
                 self.specs.append(layout.spec)
-                self._cutters.append(_cutter(layout))
+                is_flat = len(places) == len(layout.columns) and set(places) <= dtypes.keys()
+                quick = flat_cutter(layout, [dtypes[p] for p in places]) if is_flat else None
+                self._tensors.append(_Tensor(places, quick, _cutter(layout)))
                 continue
             padder, length_key = Padder(layout, pads[name]), pads[name].length_key
             self.specs.append(padder.spec)
-            self._cutters.append(_padding_cutter(padder))
+            self._tensors.append(_Tensor(places, None, _padding_cutter(padder)))
             if length_key is not None:
                 path = (*layout.path[:-1], length_key)
                 if name_of(path) in source.layouts or path in self.paths:
@@ -54,22 +71,43 @@ class BlockDecoder:
         ends = list(itertools.accumulate(len(piece_specs(spec)) for spec in self.specs))
         self._arrays_of = list(map(slice, [0, *ends], ends))
 
-    def read(self, stream: RowStream, rows: range) -> list[Piece]:
-        """Return the pieces of all tensors. An error names its file and row."""
-        block = stream.read_whole(rows)
-        bounds = np.append(np.arange(0, len(rows), self._batch_size), len(rows))
-        try:
-            return [piece for cutter in self._cutters for piece in cutter(block, bounds)]
-        except DataError as error:
-            raise stream.located(error, rows.start + (error.row or 0)) from None
+    def read(self, stream: RowStream, rows: range, *, as_numpy: bool = False) -> list[Piece]:
+        """Return the pieces of all tensors. An error names its file and row.
 
-    def batch(self, pieces: Sequence[Piece], index: int) -> list[Value]:
-        """Return the tensors of one of the block's batches."""
-        arrays = [piece.batch(index) for piece in pieces]
-        return [
-            assemble(spec, arrays[own])
+        With `as_numpy`, each is a new, writable NumPy array, whose strings are `bytes` objects.
+        """
+        block = Gathered(stream.pick(rows), may_share=not as_numpy)
+        bounds = np.append(np.arange(0, len(rows), self._batch_size), len(rows))
+        found = [_cut_flat(tensor, block, bounds) for tensor in self._tensors]
+        left = [index for index, pieces in enumerate(found) if not pieces]
+        if left:
+            batch = block.batch(sorted({p for index in left for p in self._tensors[index].places}))
+            try:
+                for index in left:
+                    pieces = self._tensors[index].cutter(batch, bounds)
+                    found[index] = [*map(Piece.copy, pieces)] if as_numpy else pieces
+            except DataError as error:
+                raise stream.located(error, rows.start + (error.row or 0)) from None
+        pieces = [*itertools.chain.from_iterable(found)]
+        return [*map(Piece.with_objects, pieces)] if as_numpy else pieces
+
+    def batches(self, pieces: Sequence[Piece]) -> Iterator[tuple[Value, ...]]:
+        """Yield the tensors of each of the block's batches, as views of its pieces."""
+        arrays = each_batch(pieces)
+        tensors = [
+            arrays[own.start]
+            if isinstance(spec, DenseSpec)
+            else map(functools.partial(assemble, spec), zip(*arrays[own], strict=True))
             for spec, own in zip(self.specs, self._arrays_of, strict=True)
         ]
+        return zip(*tensors, strict=True)
+
+
+def _cut_flat(tensor: _Tensor, block: Gathered, bounds: np.ndarray) -> list[Piece]:
+    columns = [block.flats[place] for place in tensor.places if place in block.flats]
+    if tensor.flat_cutter is None or len(columns) < len(tensor.places):
+        return []
+    return tensor.flat_cutter(columns, bounds) or []
 
 
 def _require_tensor_forms(source: Source) -> None:
@@ -89,7 +127,7 @@ def _cutter(layout: Layout) -> Cutter:
         return cut(decode_tensor(codec, block), bounds, fit_width=fit_width)
 
     def decode_apart(block: pa.RecordBatch, bounds: np.ndarray) -> list[Piece]:
-        batches = _each_batch(block, bounds, lambda batch: decode_tensor(codec, batch))
+        batches = _decoded_apart(block, bounds, lambda batch: decode_tensor(codec, batch))
         return join(layout.spec, batches)
 
     return cut_whole if layout.shape_column is None else decode_apart
@@ -102,14 +140,14 @@ def _padding_cutter(padder: Padder) -> Cutter:
         return padder(decode_tensor(codec, batch))  # type: ignore[arg-type]
 
     def pad_apart(block: pa.RecordBatch, bounds: np.ndarray) -> list[Piece]:
-        padded, lengths = zip(*_each_batch(block, bounds, pad), strict=True)
+        padded, lengths = zip(*_decoded_apart(block, bounds, pad), strict=True)
         pieces = join(padder.spec, padded)
         return pieces if padder.pad.length_key is None else pieces + join(_LENGTH_SPEC, lengths)
 
     return pad_apart
 
 
-def _each_batch(
+def _decoded_apart(
     block: pa.RecordBatch, bounds: np.ndarray, decode: Callable[[pa.RecordBatch], _Result]
 ) -> list[_Result]:
     results = []

@@ -1,8 +1,9 @@
 """One pass over a source, as RecordBatches or as tensors. Every local reader comes through here."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
-from tfxio_lite.tensors.nesting import name_of, nest
+from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 from tfxio_lite.tensors.values import Value
 from tfxio_lite.views.slice import sliced
 
@@ -53,12 +54,13 @@ class Pass:
     def tensors(
         self, decoder: BlockDecoder, framework: str, threads: int | None = None
     ) -> Generator[object, None, None]:
-        stream, wrap = self.open(), backend(framework).wrap
-        blocks = map_ahead(lambda rows: decoder.read(stream, rows), self._blocks(), threads)
+        stream, wrap, as_numpy = self.open(), backend(framework).wrap, framework == "numpy"
+        read = functools.partial(decoder.read, stream, as_numpy=as_numpy)
+        blocks = map_ahead(read, self._blocks(), threads)
+        finish = _nester(decoder.paths) if as_numpy else functools.partial(_wrapped, decoder, wrap)
         try:
             for pieces in blocks:
-                for index in range(len(pieces[0].bounds) - 1):
-                    yield _wrapped(decoder, decoder.batch(pieces, index), wrap)
+                yield from map(finish, decoder.batches(pieces))
         finally:
             blocks.close()
 
@@ -67,7 +69,16 @@ class Pass:
         return map(self.plan.block, itertools.count() if count is None else range(count))
 
 
-def _wrapped(decoder: BlockDecoder, values: list[Value], wrap: Callable[[Value], object]) -> object:
+def _nester(paths: Sequence[KeyPath]) -> Callable[[Sequence[Value]], object]:
+    if any(len(path) > 1 for path in paths):
+        return lambda values: nest(zip(paths, values, strict=True))
+    names = [name for (name,) in paths]
+    return lambda values: dict(zip(names, values, strict=True))
+
+
+def _wrapped(
+    decoder: BlockDecoder, wrap: Callable[[Value], object], values: Sequence[Value]
+) -> object:
     leaves = []
     for path, value in zip(decoder.paths, values, strict=True):
         try:

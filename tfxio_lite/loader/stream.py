@@ -6,14 +6,14 @@ A position counts the worker's rows from the start of epoch 0.
 import abc
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import Arrangement, take_rows
+from tfxio_lite.arrow.gather import take_rows, to_batch
+from tfxio_lite.arrow.pools import Forms, Picked, RowPool
 from tfxio_lite.errors import DataError
 from tfxio_lite.loader.order import Order, Windows
 from tfxio_lite.sources.cache import Cache
@@ -55,7 +55,8 @@ class RowStream(abc.ABC):
     def __init__(self, source: Source, order: Order) -> None:
         self._source = source
         self._epoch_rows = order.worker_rows(source.num_rows)
-        self._fragments: Cache[int, pa.RecordBatch] = Cache()
+        self._forms = Forms(source.schema)
+        self._fragments: Cache[int, RowPool] = Cache()
         self._caches: list[Cache] = [self._fragments]
         self._lock = threading.Lock()
         self._reading: list[int] = []
@@ -63,6 +64,10 @@ class RowStream(abc.ABC):
 
     def read(self, rows: range) -> list[pa.RecordBatch]:
         """Return the rows at these positions, in parts."""
+        return [*map(to_batch, self.pick(rows))]
+
+    def pick(self, rows: range) -> list[Picked]:
+        """Decode the rows at these positions, and leave them where they are."""
         with self._lock:
             if not self._reading:  # A restored checkpoint may have gone back.
                 self._furthest = rows.start
@@ -77,9 +82,6 @@ class RowStream(abc.ABC):
             for cache in self._caches:
                 cache.pass_to(passed)
 
-    def read_whole(self, rows: range) -> pa.RecordBatch:
-        return concat_batches(self.read(rows), self._source.schema)
-
     def located(self, error: DataError, position: int) -> DataError:
         """Return the error, naming the file and row that stand at a position."""
         return self._source.located(error, self._source_row(*divmod(position, self._epoch_rows)))
@@ -92,14 +94,14 @@ class RowStream(abc.ABC):
     def _decode(self, fragment: int) -> pa.RecordBatch:
         return self._source.read(self._source.fragments[fragment])
 
-    def _slices(self, spans: Sequence[Span], needed_until: dict[int, int]) -> list[pa.RecordBatch]:
-        decoded = dict(
-            zip(needed_until, self._fragments.get(needed_until, self._decode), strict=True)
-        )
-        return [decoded[fragment].slice(start, stop - start) for fragment, start, stop in spans]
+    def _pool(self, fragment: int) -> RowPool:
+        return RowPool([self._decode(fragment)], self._forms)
+
+    def _pools(self, needed_until: dict[int, int]) -> dict[int, RowPool]:
+        return dict(zip(needed_until, self._fragments.get(needed_until, self._pool), strict=True))
 
     @abc.abstractmethod
-    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]: ...
+    def _read(self, epoch: int, start: int, stop: int) -> list[Picked]: ...
 
     @abc.abstractmethod
     def _source_row(self, epoch: int, position: int) -> int: ...
@@ -110,12 +112,13 @@ class _OrderedStream(RowStream):
         super().__init__(source, order)
         self._first_row = order.share(source.num_rows).start
 
-    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+    def _read(self, epoch: int, start: int, stop: int) -> list[Picked]:
         row_starts, first = self._source.row_starts, self._first_row
         spans = spans_between(row_starts, first + start, first + stop)
         base, size = epoch * self._epoch_rows, self._epoch_rows
         ends = {span.fragment: int(row_starts[span.fragment + 1]) - first for span in spans}
-        return self._slices(spans, {key: base + min(end, size) for key, end in ends.items()})
+        pools = self._pools({key: base + min(end, size) for key, end in ends.items()})
+        return [pools[fragment].stretch(start, stop) for fragment, start, stop in spans]
 
     def _source_row(self, epoch: int, position: int) -> int:
         return self._first_row + position
@@ -145,6 +148,13 @@ class _WindowedStream(RowStream):
             raise self._source.located(error, first_row + (error.row or 0)) from None
 
 
+class _Window(NamedTuple):
+    """The rows that a window holds, and the order in which they are handed out."""
+
+    pool: RowPool
+    rows: np.ndarray
+
+
 class _PooledStream(_WindowedStream):
     """Holds all the rows of a window, so that each fragment is decoded about once."""
 
@@ -152,14 +162,14 @@ class _PooledStream(_WindowedStream):
         self, source: Source, order: Order, windows: Windows, sort_keys: SortKeys | None
     ) -> None:
         super().__init__(source, order, windows, sort_keys)
-        self._held: Cache[tuple[int, int], Arrangement] = Cache()
+        self._held: Cache[tuple[int, int], _Window] = Cache()
         self._caches.append(self._held)
 
-    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+    def _read(self, epoch: int, start: int, stop: int) -> list[Picked]:
         parts = []
         for window, first, last in spans_between(self._windows.starts, start, stop):
             held = self._window(epoch, window)
-            parts.append(held.slice(first, last))
+            parts.append(held.pool.pick(held.rows[first:last]))
             self._decode_ahead(epoch, window + 1, first / len(held.rows), last / len(held.rows))
         return parts
 
@@ -172,20 +182,21 @@ class _PooledStream(_WindowedStream):
                     needed[span.fragment] = self._position(epoch, window + 1) + 1
         return needed
 
-    def _window(self, epoch: int, window: int) -> Arrangement:
+    def _window(self, epoch: int, window: int) -> _Window:
         if (epoch, window) not in self._held:
             # Every thread that waits for the pool helps to decode it.
-            self._fragments.start(self._needed_until(epoch, window), self._decode)
+            self._fragments.start(self._needed_until(epoch, window), self._pool)
         end = self._position(epoch, window + 1)
         return self._held.get({(epoch, window): end}, lambda key: self._build(*key))[0]
 
-    def _build(self, epoch: int, window: int) -> Arrangement:
+    def _build(self, epoch: int, window: int) -> _Window:
         spans = self._spans(epoch, window)
-        parts = self._slices(spans, self._needed_until(epoch, window))
+        pools = self._pools(self._needed_until(epoch, window))
+        parts = [to_batch(pools[fragment].stretch(start, stop)) for fragment, start, stop in spans]
         keys = None
         if self._sort_keys is not None:
             keys = np.concatenate([*map(self._keys_of, spans, parts)])
-        return Arrangement(parts, self._windows.arrange(epoch, window, keys))
+        return _Window(RowPool(parts, self._forms), self._windows.arrange(epoch, window, keys))
 
     def _decode_ahead(self, epoch: int, window: int, start: float, stop: float) -> None:
         """Decode a fraction of the next window, so that the work is spread evenly."""
@@ -193,7 +204,7 @@ class _PooledStream(_WindowedStream):
             needed = list(self._needed_until(epoch, window).items())
             share = needed[int(start * len(needed)) : int(stop * len(needed))]
             if (epoch, window) not in self._held:
-                self._fragments.start(dict(share), self._decode)
+                self._fragments.start(dict(share), self._pool)
 
     def _source_row(self, epoch: int, position: int) -> int:
         ((window, offset, _),) = spans_between(self._windows.starts, position, position + 1)
@@ -229,10 +240,10 @@ class _LargeRowStream(_WindowedStream):
         self._stretch_rows = stretch_rows
         self._places: Cache[tuple[int, int], _Places] = Cache()
         # By the position at which a stretch starts, and the fragment.
-        self._kept: Cache[tuple[int, int], pa.RecordBatch] = Cache()
+        self._kept: Cache[tuple[int, int], RowPool] = Cache()
         self._caches += [self._places, self._kept]
 
-    def _read(self, epoch: int, start: int, stop: int) -> list[pa.RecordBatch]:
+    def _read(self, epoch: int, start: int, stop: int) -> list[Picked]:
         parts, size = [], self._stretch_rows
         for window, first, last in spans_between(self._windows.starts, start, stop):
             places, base = self._places_in(epoch, window), self._position(epoch, window)
@@ -242,21 +253,20 @@ class _LargeRowStream(_WindowedStream):
                 parts += self._rows_of(stretch, base + low, wanted)
         return parts
 
-    def _rows_of(self, stretch: _Places, position: int, wanted: range) -> list[pa.RecordBatch]:
-        """Return a batch for each wanted row. A loop costs little beside copying such rows."""
+    def _rows_of(self, stretch: _Places, position: int, wanted: range) -> list[Picked]:
+        """Pick each wanted row on its own. A loop costs little beside copying such rows."""
         fragments = stretch.fragments[wanted.start : wanted.stop].tolist()
         uses = {each: np.flatnonzero(stretch.fragments == each) for each in fragments}
 
-        def keep(key: tuple[int, int]) -> pa.RecordBatch:
+        def keep(key: tuple[int, int]) -> RowPool:
             _, fragment = key
-            return take_rows(self._decode(fragment), stretch.rows[uses[fragment]])
+            rows = take_rows(self._decode(fragment), stretch.rows[uses[fragment]])
+            return RowPool([rows], self._forms)
 
         needed_until = {(position, each): position + int(at[-1]) + 1 for each, at in uses.items()}
         kept = dict(zip(uses, self._kept.get(needed_until, keep), strict=True))
-        return [
-            kept[fragment].slice(int(np.searchsorted(uses[fragment], place)), 1)
-            for place, fragment in zip(wanted, fragments, strict=True)
-        ]
+        rows = map(int, map(np.searchsorted, map(uses.__getitem__, fragments), wanted))
+        return [kept[each].stretch(row, row + 1) for each, row in zip(fragments, rows, strict=True)]
 
     def _places_in(self, epoch: int, window: int) -> _Places:
         end = self._position(epoch, window + 1)

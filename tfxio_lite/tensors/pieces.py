@@ -4,12 +4,13 @@ Each array of a tensor becomes one `Piece`. Python and tf.data then make a batch
 piece, which is far cheaper than converting each batch on its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec, Spec
+from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import (
     Dense,
     RaggedArray,
@@ -28,9 +29,33 @@ class Piece(NamedTuple):
     bounds: np.ndarray
     shapes: np.ndarray | None = None
 
-    def batch(self, index: int) -> Dense:
-        part = self.array[self.bounds[index] : self.bounds[index + 1]]
-        return part if self.shapes is None else part.reshape(tuple(self.shapes[index]))
+    def copy(self) -> "Piece":
+        """Strings need no copy, since nothing writes to them."""
+        return (
+            self if isinstance(self.array, ByteStrings) else self._replace(array=self.array.copy())
+        )
+
+    def with_objects(self) -> "Piece":
+        if not isinstance(self.array, ByteStrings):
+            return self
+        return self._replace(array=self.array.to_shared_objects())
+
+
+def each_batch(pieces: Sequence[Piece]) -> list[Iterator[Dense]]:
+    """Return each piece's batches. No Python code runs for a batch of a plain NumPy array."""
+    slices: dict[int, list[slice]] = {}  # Dense tensors share their bounds.
+    batches: list[Iterator[Dense]] = []
+    for array, bounds, shapes in pieces:
+        if id(bounds) not in slices:
+            edges = bounds.tolist()
+            slices[id(bounds)] = [*map(slice, edges, edges[1:])]
+        parts = map(array.__getitem__, slices[id(bounds)])
+        batches.append(parts if shapes is None else map(_reshaped, parts, shapes.tolist()))
+    return batches
+
+
+def _reshaped(part: Dense, shape: list[int]) -> Dense:
+    return part.reshape(tuple(shape))
 
 
 def piece_specs(spec: Spec) -> list[DenseSpec]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import RowPool, take_rows
+from tfxio_lite.arrow.gather import take_from_parts, take_rows
 from tfxio_lite.datasets.build.runs import Run, held_run, spilled_run
 from tfxio_lite.datasets.errors import DuplicatedKeysError
 from tfxio_lite.storage.filesystems import resolve
@@ -49,7 +49,7 @@ def sort_batches(parts: Sequence[pa.RecordBatch], beside_python: bool = False) -
     if (rows[1:] > rows[:-1]).all():
         return concat_batches(parts, schema)
     if len(schema) <= _FEW_COLUMNS and len(rows) >= _FEW_ROWS * len(parts):
-        return RowPool(parts).take(rows)
+        return take_from_parts(parts, rows)
     joined = concat_batches(parts, schema)
     if beside_python and len(schema) > _FEW_COLUMNS:
         return joined.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
