@@ -9,6 +9,7 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.arrow.ipc import batch_to_bytes
 from tfxio_lite.conversion.examples.buffer import ExampleBuffer
+from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import DataError
 
@@ -56,8 +57,8 @@ CELLS = {
 USUAL = {name: cells[0] for name, cells in CELLS.items()}
 
 
-def outcome(examples, never_packed=()):
-    buffer = ExampleBuffer(SCHEMA, never_packed)
+def outcome(examples, never_packed=(), schema=SCHEMA):
+    buffer = ExampleBuffer(schema, never_packed)
     try:
         for example in examples:
             buffer.add(example)
@@ -109,3 +110,27 @@ def test_rows_stay_aligned_after_errors():
         buffer.add(USUAL | {"id": 2, "words": {"a"}})
     buffer.add(USUAL | {"id": 3})
     assert buffer.refused is None and buffer.take()["id"].to_pylist() == [[1], [3]]
+
+
+@pytest.mark.parametrize("words", [[], ["a", "bcd"], [b"x" * size for size in range(29)]])
+def test_packed_cells_weigh_what_their_copies_would(words):
+    more = {"a": ("float32", []), "b": ("float32", []), "pairs": ("int16", [2, 2])}
+    specs = SPECS | {
+        name: tl.DenseSpec([None, *shape], kind) for name, (kind, shape) in more.items()
+    }
+    buffer = ExampleBuffer(declared_converter(specs, {"line"}).arrow_schema())
+    usual = USUAL | {"a": 0.5, "b": 1.5, "pairs": np.ones((2, 2), np.int16)}
+    for example in (usual, usual | {"words": words, "tags": TAGS[:1]}):
+        buffer.add(example)
+        assert buffer._rest_names == []
+        packed = buffer._packing
+        assert packed.last_weight() == sum(map(weight_of, packed.example(buffer.rows - 1).values()))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64"])
+def test_a_lone_integer_is_exact_or_refused(dtype):
+    schema = declared_converter({"n": tl.DenseSpec([None], dtype)}, ()).arrow_schema()
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    for cell in (low, high, low - 1, high + 1, np.int8(-1), np.uint64(2**63), 2.0, 2.5, "1", None):
+        examples = [{"n": 1}, {"n": cell}]
+        assert outcome(examples, schema=schema) == outcome(examples, {"n"}, schema), cell

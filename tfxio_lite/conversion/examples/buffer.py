@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection
 
-import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.conversion.examples.cells import Cell
 from tfxio_lite.conversion.examples.encoder import Example, ExampleEncoder, snapshot_example
 from tfxio_lite.conversion.examples.packing import MISFITS, Misfit, Packing, can_pack
+from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
@@ -17,7 +16,6 @@ _FULL_ROWS, _FULL_BYTES = 4096, 4 << 20
 # Weighing an example costs more than copying it, so small ones are sampled. The stride is a
 # prime, which no regular pattern of sizes is likely to share.
 _WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
-_OBJECT_BYTES = 32
 
 
 class ExampleBuffer:
@@ -49,6 +47,7 @@ class ExampleBuffer:
         self._full_rows, self._full_bytes = full_rows or _FULL_ROWS, full_bytes
         layouts = stamped_layouts(schema)
         self._names = dict.fromkeys(str(layout.path[0]) for layout in layouts).keys()
+        self._name_count = len(self._names)
         self.refused: Example | None = None
         self._plan([layout for layout in layouts if layout.name not in never_packed])
         self._clear()
@@ -69,13 +68,12 @@ class ExampleBuffer:
 
     def add(self, example: Example) -> bool:
         """Copy an example, and return whether it is time to `take`."""
-        names = self._names
         try:
+            if self._rest_names:
+                if self._adders and not self._is_plain(example):
+                    raise Misfit
             # Where every feature is packed, a stray name shows in the example's length.
-            if self._adders and not (
-                type(example) is dict
-                and (example.keys() <= names if self._rest_names else len(example) == len(names))
-            ):
+            elif type(example) is not dict or len(example) != self._name_count:
                 raise Misfit
             for add in self._adders:
                 add(example)
@@ -99,11 +97,14 @@ class ExampleBuffer:
     def _unencoded_rows(self) -> int:
         return self.rows - self._encoded_rows
 
+    def _is_plain(self, example: Example) -> bool:
+        return type(example) is dict and example.keys() <= self._names
+
     def _replan(self, example: Example) -> None:
         """Stop packing the features whose cells in this example do not fit."""
         self._packing.keep(self._unencoded_rows)
         self._encode()
-        is_plain = type(example) is dict and example.keys() <= self._names
+        is_plain = self._is_plain(example)
         packed = [each for each in self._packing.layouts if is_plain and can_pack([each], example)]
         if not can_pack(packed, example):  # Each fits alone, but NumPy's and Python's floats mix.
             packed = [layout for layout in packed if layout.spec.dtype.kind != "f"]
@@ -123,7 +124,7 @@ class ExampleBuffer:
         return self._packing.example(row) | (self._rests[row] if self._rests else {})
 
     def _is_full(self) -> bool:
-        weight = weight_of(self._example(self._unencoded_rows - 1))
+        weight = self._packing.last_weight() + weight_of(self._rests[-1] if self._rests else {})
         stride = _WEIGHING_STRIDE if weight < _SMALL_BYTES else 1
         self._bytes += weight * stride
         self._next_weighed = min(self._next_weighed + stride, self._full_rows - 1)
@@ -165,19 +166,3 @@ class ExampleBuffer:
                 raise
             batch = encoder.encode([*map(self._repair, examples)])
         return dict(zip(batch.schema.names, batch.columns, strict=True))
-
-
-def weight_of(cell: Cell) -> int:
-    """Return about how many bytes an example, or one of its cells, takes in memory."""
-    if isinstance(cell, np.ndarray):
-        return weight_of(cell.ravel().tolist()) if cell.dtype == object else cell.nbytes + 100
-    if isinstance(cell, (bytes, str)):
-        return len(cell) + _OBJECT_BYTES
-    if isinstance(cell, dict):
-        return sum(map(weight_of, cell.values())) + _OBJECT_BYTES
-    if isinstance(cell, list) and cell and isinstance(cell[0], (int, float)):
-        return len(cell) * _OBJECT_BYTES
-    if isinstance(cell, (list, tuple)):
-        sample = cell[:: len(cell) // 8 + 1]
-        return sum(map(weight_of, sample)) * len(cell) // max(1, len(sample)) + _OBJECT_BYTES
-    return _OBJECT_BYTES

@@ -4,6 +4,7 @@ Keeping a Python object for each cell until its chunk is full takes several time
 cells that need no cast are packed. All others are left to `ExampleEncoder`.
 """
 
+import array
 import dataclasses
 import math
 import operator
@@ -17,9 +18,9 @@ from numpy import ndarray
 
 from tfxio_lite.conversion.codecs.elements import INT64
 from tfxio_lite.conversion.codecs.protocol import codec_for
-from tfxio_lite.conversion.codecs.sparse import new_indices
 from tfxio_lite.conversion.examples.cells import Cell
 from tfxio_lite.conversion.examples.encoder import Example
+from tfxio_lite.conversion.examples.weights import ARRAY_BYTES, OBJECT_BYTES, weight_of_strings
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import RaggedSpec
@@ -31,6 +32,7 @@ _STRUCT_CODES = {
     **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
 }
 _ROUNDING_TYPES = frozenset({float, np.float64})
+_SHAPE_TYPES = frozenset({tuple, ndarray, list})
 
 
 class Misfit(Exception):
@@ -44,41 +46,6 @@ MISFITS = (
 )
 
 
-class _Tape:
-    """Vectors of one dtype, end to end in Arrow's pool, which unlike `malloc` keeps its pages."""
-
-    def __init__(self, dtype: np.dtype) -> None:
-        self._dtype = np.dtype(dtype)
-        self._ends, self._usual_size = [0], 0
-        self._view = np.empty(0, dtype).data
-
-    def add(self, vector: np.ndarray) -> None:
-        start = self._ends[-1]
-        end = start + len(vector)
-        if end > len(self._view):
-            room = pa.allocate_buffer(max(2 * end, self._usual_size) * self._dtype.itemsize)
-            view = np.frombuffer(room, self._dtype).data
-            view[:start] = self._view[:start]
-            self._view = view
-        # This refuses any other dtype or rank.
-        self._view[start:end] = vector  # type: ignore[call-overload]
-        self._ends.append(end)
-
-    def __getitem__(self, row: int) -> ndarray:
-        return np.asarray(self._view[self._ends[row] : self._ends[row + 1]])
-
-    def contents(self) -> tuple[ndarray, ndarray]:
-        """Return the elements of all vectors, and their splits."""
-        return np.asarray(self._view[: self._ends[-1]]), np.array(self._ends, np.int64)
-
-    def keep(self, rows: int) -> None:
-        """Forget all later rows. Keeping none also leaves the memory to whoever has taken it."""
-        if not rows:
-            self._usual_size = self._ends[-1] * 5 // 4 or self._usual_size
-            self._view = np.empty(0, self._dtype).data
-        del self._ends[rows + 1 :]
-
-
 class _Packer(Protocol):
     layouts: Sequence[Layout]
 
@@ -86,9 +53,36 @@ class _Packer(Protocol):
 
     def keep(self, rows: int) -> None: ...
 
+    def last_weight(self) -> int:
+        """Return the `weight_of` the latest example's cells, without making them."""
+
     def cells(self, row: int) -> Sequence[Cell]: ...
 
     def values(self) -> Sequence[Value]: ...
+
+
+class _Integer:
+    """A single integer that is the only one of its dtype, as a label often is."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layouts: Sequence[Layout] = [layout]
+        self._name, self._dtype = layout.name, layout.spec.dtype
+        self._numbers = array.array(_STRUCT_CODES[self._dtype.name])
+
+    def add(self, example: Example) -> None:
+        self._numbers.append(example[self._name])  # It takes only integers that fit.
+
+    def keep(self, rows: int) -> None:
+        del self._numbers[rows:]
+
+    def last_weight(self) -> int:
+        return OBJECT_BYTES
+
+    def cells(self, row: int) -> Sequence[Cell]:
+        return [self._numbers[row]]
+
+    def values(self) -> Sequence[Value]:
+        return [np.frombuffer(self._numbers, self._dtype).copy()]
 
 
 class _Scalars:
@@ -101,14 +95,14 @@ class _Scalars:
             operator.itemgetter(*names) if others else lambda row: (row[first],)
         )
         self._struct = struct.Struct(f"={len(names)}{_STRUCT_CODES[self._dtype.name]}")
-        self._is_integer = self._dtype.kind != "f"
+        self._is_integer, self._type = self._dtype.kind != "f", self._dtype.type
         self._rows: list[bytes] = []
 
     def add(self, example: Example) -> None:
         cells = self._get(example)
         if self._is_integer:
             self._rows.append(self._struct.pack(*cells))  # It takes only integers that fit.
-        elif operator.countOf(map(type, cells), self._dtype.type) == len(cells):
+        elif operator.countOf(map(type, cells), self._type) == len(cells):
             self._rows.append(b"".join(cells))  # Going through a double would alter some NaNs.
         elif _ROUNDING_TYPES.issuperset(map(type, cells)):
             self._rows.append(self._struct.pack(*cells))
@@ -117,6 +111,9 @@ class _Scalars:
 
     def keep(self, rows: int) -> None:
         del self._rows[rows:]
+
+    def last_weight(self) -> int:
+        return OBJECT_BYTES * len(self.layouts)
 
     def cells(self, row: int) -> Sequence[Cell]:
         return self._struct.unpack(self._rows[row])
@@ -127,35 +124,62 @@ class _Scalars:
 
 
 class _Arrays:
-    """One feature's arrays of numbers, which already have its dtype."""
+    """One feature's arrays of numbers, which already have its dtype.
+
+    They lie end to end in Arrow's pool, which unlike `malloc` keeps its pages.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self.layouts: Sequence[Layout] = [layout]
-        self._name, self._tape = layout.name, _Tape(layout.spec.dtype)
+        self._name, self._dtype = layout.name, layout.spec.dtype
         self._open_axes = int(layout.kind == "ragged")
         self._fixed = cast(tuple[int, ...], layout.spec.shape[1 + self._open_axes :])
+        self._ends, self._usual_size = [0], 0
+        self.keep(0)
 
     def add(self, example: Example) -> None:
         cell = example[self._name]
         if type(cell) is not ndarray:
             raise Misfit
         if self._fixed:
-            if cell.shape[self._open_axes :] != self._fixed:
+            shape = cell.shape
+            if (shape[1:] if self._open_axes else shape) != self._fixed:
                 raise Misfit
-            if cell.ndim > 1:
+            if len(shape) > 1:
                 cell = cell.ravel()
-        self._tape.add(cell)
+        start = self._end
+        end = start + len(cell)
+        if end > self._size:
+            self._grow(max(2 * end, self._usual_size))
+        # This refuses any other dtype or rank.
+        self._view[start:end] = cell  # type: ignore[call-overload]
+        self._ends.append(end)
+        self._end = end
+
+    def _grow(self, size: int) -> None:
+        view = np.frombuffer(pa.allocate_buffer(size * self._dtype.itemsize), self._dtype).data
+        view[: self._end] = self._view[: self._end]
+        self._view, self._size = view, size
 
     def keep(self, rows: int) -> None:
-        self._tape.keep(rows)
+        if not rows:  # The memory is left to whoever has taken it.
+            self._usual_size = self._ends[-1] * 5 // 4 or self._usual_size
+            self._view, self._size = np.empty(0, self._dtype).data, 0
+        del self._ends[rows + 1 :]
+        self._end = self._ends[-1]
+
+    def last_weight(self) -> int:
+        return (self._end - self._ends[-2]) * self._view.itemsize + ARRAY_BYTES
 
     def cells(self, row: int) -> Sequence[Cell]:
-        return [self._tape[row].reshape((-1,) * self._open_axes + self._fixed)]
+        flat = np.asarray(self._view[self._ends[row] : self._ends[row + 1]])
+        return [flat.reshape((-1,) * self._open_axes + self._fixed)]
 
     def values(self) -> Sequence[Value]:
-        flat, splits = self._tape.contents()
-        items = flat.reshape(-1, *self._fixed)
-        return [RaggedArray(items, splits // math.prod(self._fixed)) if self._open_axes else items]
+        items = np.asarray(self._view[: self._end]).reshape(-1, *self._fixed)
+        if not self._open_axes:
+            return [items]
+        return [RaggedArray(items, np.array(self._ends, np.int64) // math.prod(self._fixed))]
 
 
 class _Words:
@@ -181,6 +205,9 @@ class _Words:
     def keep(self, rows: int) -> None:
         del self._items[self._ends[rows] :], self._ends[rows + 1 :]
 
+    def last_weight(self) -> int:
+        return weight_of_strings(self._items[self._ends[-2] :])
+
     def cells(self, row: int) -> Sequence[Cell]:
         return [self._items[self._ends[row] : self._ends[row + 1]]]
 
@@ -193,9 +220,11 @@ class _Entries:
 
     def __init__(self, layout: Layout) -> None:
         self.layouts: Sequence[Layout] = [layout]
-        self._name, self._sizes = layout.name, layout.spec.shape[1:]
-        self._indices, self._values = _Tape(INT64), _Tape(layout.spec.dtype)
-        self._pack_sizes = struct.Struct(f"{len(self._sizes)}q").pack
+        self._name, self._sizes, self._dtype = layout.name, layout.spec.shape[1:], layout.spec.dtype
+        self._rank = len(self._sizes)
+        self._indices: list[bytes] = []
+        self._values: list[bytes] = []
+        self._pack_sizes = struct.Struct(f"{self._rank}q").pack
         self._packed_sizes = self._pack_sizes(*self._sizes)
 
     def add(self, example: Example) -> None:
@@ -204,27 +233,42 @@ class _Entries:
         if (
             type(indices) is not ndarray
             or type(values) is not ndarray
-            or type(sizes) not in (tuple, ndarray, list)
-            or indices.shape != (len(values), len(self._sizes))
+            or type(sizes) not in _SHAPE_TYPES
+            or indices.dtype != INT64
+            or values.dtype != self._dtype
+            or values.ndim != 1
+            or indices.shape != (len(values), self._rank)
             or self._pack_sizes(*sizes) != self._packed_sizes
         ):
             raise Misfit
-        self._indices.add(indices.ravel())
-        self._values.add(values)
+        self._indices.append(indices.tobytes())
+        self._values.append(values.tobytes())
 
     def keep(self, rows: int) -> None:
-        self._indices.keep(rows)
-        self._values.keep(rows)
+        del self._indices[rows:], self._values[rows:]
+
+    def last_weight(self) -> int:
+        content = len(self._indices[-1]) + len(self._values[-1]) + len(self._packed_sizes)
+        return content + 3 * ARRAY_BYTES + OBJECT_BYTES
 
     def cells(self, row: int) -> Sequence[Cell]:
-        indices = self._indices[row].reshape(-1, len(self._sizes))
-        return [SparseArray(indices, self._values[row], np.array(self._sizes))]
+        indices = np.frombuffer(self._indices[row], INT64).reshape(-1, self._rank)
+        values = np.frombuffer(self._values[row], self._dtype)
+        return [SparseArray(indices, values, np.array(self._sizes))]
 
     def values(self) -> Sequence[Value]:
-        values, splits = self._values.contents()
-        indices = new_indices(splits, 1 + len(self._sizes))
-        indices[:, 1:] = self._indices.contents()[0].reshape(-1, len(self._sizes))
-        return [SparseArray(indices, values, np.array([len(splits) - 1, *self._sizes], np.int64))]
+        rows, values = len(self._values), np.frombuffer(b"".join(self._values), self._dtype)
+        counts = np.fromiter(map(len, self._values), np.int64, rows) // self._dtype.itemsize
+        # The codec wants each axis in one piece, so it finds this transposed array ready.
+        axes = np.empty((1 + self._rank, len(values)), np.int64)
+        axes[0] = np.arange(rows).repeat(counts)
+        axes[1:] = np.frombuffer(b"".join(self._indices), INT64).reshape(-1, self._rank).T
+        return [SparseArray(axes.T, values, np.array([rows, *self._sizes], np.int64))]
+
+
+def _scalar_packer(layouts: Sequence[Layout]) -> _Packer:
+    is_lone_integer = len(layouts) == 1 and layouts[0].spec.dtype.kind != "f"
+    return _Integer(layouts[0]) if is_lone_integer else _Scalars(layouts)
 
 
 def _packer_of(layout: Layout) -> _Packer | None:
@@ -266,7 +310,7 @@ class Packing:
                 scalars.setdefault(layout.spec.dtype, []).append(layout)
             else:
                 self._packers.append(packer)
-        self._packers += map(_Scalars, scalars.values())
+        self._packers += map(_scalar_packer, scalars.values())
         self.adders = [packer.add for packer in self._packers]
         self._codecs = [codec_for(layout) for packer in self._packers for layout in packer.layouts]
 
@@ -274,6 +318,10 @@ class Packing:
         """Forget all later examples, and any that was packed in part."""
         for packer in self._packers:
             packer.keep(rows)
+
+    def last_weight(self) -> int:
+        """Return the `weight_of` the latest example's cells."""
+        return sum([packer.last_weight() for packer in self._packers])
 
     def example(self, row: int) -> Example:
         """Return an example's cells, with arrays as views."""

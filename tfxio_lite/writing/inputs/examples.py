@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfxio_lite.conversion.examples.buffer import ExampleBuffer, weight_of
+from tfxio_lite.conversion.examples.buffer import ExampleBuffer
 from tfxio_lite.conversion.examples.encoder import Example, snapshot_example
 from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference
+from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.tensors.nesting import name_of
