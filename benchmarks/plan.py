@@ -54,6 +54,9 @@ JOBS = {
     "load": Job("loading.load", (1.3, 1, 1, 1)),
     "load-shuffled": Job("loading.load_shuffled", (5, 5, 5, 5)),
     "decode": Job("in_memory.decode", (4, 3, 3, 3), most_batches=400, most_rows=51_200),
+    "decode-no-schema": Job(
+        "in_memory.decode_without_schema", (4, 3, 3, 3), most_batches=400, most_rows=51_200
+    ),
     "build": Job("building.build", (8, 4, 4, 2.5)),
     "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400, most_rows=51_200),
     "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400, most_rows=51_200),

@@ -12,6 +12,7 @@ import tfxio_lite as tl
 from tfxio_lite.cli.main import COMMANDS
 
 SLOW_TO_IMPORT = {"tensorflow", "apache_beam", "pandas", "pyarrow.dataset", "torch", "jax"}
+SLOW_TO_IMPORT |= {"numba"}
 
 
 def modules_after(code, *arguments):
@@ -50,3 +51,15 @@ for path in sys.argv[1:]:
     loaded = modules_after(code, tmp_path / "ours", tmp_path / "plain.parquet")
     assert "pyarrow.parquet" in loaded
     assert not loaded & SLOW_TO_IMPORT
+
+
+def test_a_small_file_of_examples_loads_no_framework(tmp_path):
+    table = pa.table({"id": range(300), "words": [["a", "b"], [], None] * 100, "x": [0.5] * 300})
+    tl.write_tfrecord(tmp_path / "small.tfrecord", table)
+    code = """
+import tfxio_lite as tl
+rows = tl.open_dataset(sys.argv[1]).take([3, 4]).to_pydict()
+assert rows == {"id": [[3], [4]], "words": [[b"a", b"b"], []], "x": [[0.5]] * 2}
+assert tl.verify(sys.argv[1]).rows == 300
+"""
+    assert not modules_after(code, tmp_path / "small.tfrecord") & SLOW_TO_IMPORT

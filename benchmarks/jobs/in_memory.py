@@ -1,7 +1,7 @@
 """`adapt`, `convert` and `decode`: one call per batch, beside tfx-bsl, on the same objects."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
@@ -12,6 +12,8 @@ import tfxio_lite as tl
 from benchmarks import values
 from benchmarks.contest import Contest, Settings, Side, drain, seconds_of
 from benchmarks.inputs import Inputs
+
+_Batch = TypeVar("_Batch")
 
 
 def adapt(inputs: Inputs, settings: Settings) -> Contest:
@@ -31,21 +33,32 @@ def convert(inputs: Inputs, settings: Settings) -> Contest:
 
 
 def decode(inputs: Inputs, settings: Settings) -> Contest:
-    records = tf.data.TFRecordDataset(str(inputs.tfrecord)).batch(settings.batch_size)
-    batches = [batch.numpy().tolist() for batch in records]
     types = {"i": "INT", "f": "FLOAT", "O": "BYTES"}
     columns = values.columns_of(next(inputs.batches(1)))
     features = [{"name": name, "type": types[c.values.dtype.kind]} for name, c in columns.items()]
     schema = schema_pb2.Schema(feature=features).SerializeToString()
-    ours = tl.coders.ExamplesToRecordBatchDecoder(schema)
-    peer = example_coder.ExamplesToRecordBatchDecoder(schema)
+    return _decoding(inputs, settings, schema)
+
+
+def decode_without_schema(inputs: Inputs, settings: Settings) -> Contest:
+    return _decoding(inputs, settings)
+
+
+def _decoding(inputs: Inputs, settings: Settings, *schema: bytes) -> Contest:
+    records = tf.data.TFRecordDataset(str(inputs.tfrecord)).batch(settings.batch_size)
+    batches = [batch.numpy().tolist() for batch in records]
+    ours = tl.coders.ExamplesToRecordBatchDecoder(*schema)
+    peer = example_coder.ExamplesToRecordBatchDecoder(*schema)
     return _contest(inputs, batches, ours.DecodeBatch, peer.DecodeBatch)
 
 
 def _contest(
-    inputs: Inputs, batches: Sequence[Any], ours: Callable[[Any], Any], peer: Callable[[Any], Any]
+    inputs: Inputs,
+    batches: Sequence[_Batch],
+    ours: Callable[[_Batch], object],
+    peer: Callable[[_Batch], object],
 ) -> Contest:
-    def side(name: str, call: Callable[[Any], Any]) -> Side:
+    def side(name: str, call: Callable[[_Batch], object]) -> Side:
         return Side(
             name,
             run=lambda: seconds_of(lambda: drain(map(call, batches))),

@@ -21,7 +21,16 @@ TINY = ["--scale", "0.0005", "--repeats", "1", "--batch-sizes", "1024"]
 
 
 def test_results_are_printed_saved_and_published(tmp_path, capsys):
-    jobs = ["adapt", "convert", "read", "shuffle", "decode", "load", "load-shuffled"]
+    jobs = [
+        "adapt",
+        "convert",
+        "read",
+        "shuffle",
+        "decode",
+        "load",
+        "load-shuffled",
+        "decode-no-schema",
+    ]
     assert main([*TINY, "--jobs", *jobs, "--workloads", "text", "--cache", str(tmp_path)]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert {row["job"] for row in results["comparisons"]} == set(jobs)

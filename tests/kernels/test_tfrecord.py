@@ -15,17 +15,17 @@ pytestmark = pytest.mark.parametrize("mode", ["always", "checked"])
 
 
 def test_checksums_at_every_length_and_alignment(mode):
-    records = JoinedRecords.of([random.Random(size).randbytes(size) for size in [*range(70), 9999]])
+    records = JoinedRecords(random.Random(0).randbytes(20_000), np.array([*range(70), 9999]), 1, 2)
     with kernel_mode("never"):
         expected = checksums(records)
     with kernel_mode(mode):
         assert checksums(records).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize(("start", "end"), [(-1, 0), (2, 1), (0, 9)])
-def test_a_span_outside_the_buffer_is_refused(mode, start, end):
+@pytest.mark.parametrize(("start", "size"), [(-1, 1), (2, -1), (0, 9), (1, 2**63 - 1)])
+def test_a_span_outside_the_buffer_is_refused(mode, start, size):
     with kernel_mode(mode), pytest.raises(IndexError, match="outside its buffer"):
-        checksums(JoinedRecords(bytes(8), np.array([start]), np.array([end])))
+        checksums(JoinedRecords(bytes(8), np.array([size]), start))
 
 
 @pytest.mark.parametrize("count", [1000, pytest.param(300_000, marks=pytest.mark.slow)])

@@ -1,27 +1,23 @@
 """Many serialized records in one buffer, so that no Python object is made for each."""
 
-import functools
-from collections.abc import Sequence
+import dataclasses
 
 import numpy as np
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class JoinedRecords:
-    """The records are the spans of `data` from `starts` to `ends`, in rising order."""
+    """Records of these `sizes`, from the byte `first` on, with `gap` bytes between each two."""
 
-    def __init__(self, data: bytes, starts: np.ndarray, ends: np.ndarray) -> None:
-        self.data, self.starts, self.ends = data, starts, ends
-
-    @classmethod
-    def of(cls, records: Sequence[bytes], padding: bytes = b"") -> "JoinedRecords":
-        sizes = np.fromiter(map(len, records), np.int64, len(records))
-        ends = np.add.accumulate(sizes)
-        return cls(b"".join([*records, padding]), ends - sizes, ends)
+    data: bytes
+    sizes: np.ndarray
+    first: int = 0
+    gap: int = 0
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self.sizes)
 
-    @functools.cached_property
     def apart(self) -> list[bytes]:
-        spans = map(slice, self.starts.tolist(), self.ends.tolist())
+        ends = np.cumsum(self.sizes + self.gap) + (self.first - self.gap)
+        spans = map(slice, (ends - self.sizes).tolist(), ends.tolist())
         return list(map(self.data.__getitem__, spans))

@@ -52,7 +52,7 @@ class RecordDecoder(abc.ABC):
 
     def decode_joined(self, records: JoinedRecords, first_record: int = 0) -> Decoded:
         """As `decode`. A decoder that needs no object for each record overrides this."""
-        return self.decode(records.apart, first_record)
+        return self.decode(records.apart(), first_record)
 
 
 class NoColumns(RecordDecoder):
@@ -121,9 +121,11 @@ def record_list(records: Iterable[bytes]) -> list[bytes]:
             )
         records = list(records)
     kinds = set(map(type, records))
+    if kinds <= {bytes}:
+        return records
     wrong = [kind.__name__ for kind in kinds if not issubclass(kind, (bytes, bytearray))]
     if wrong:
         raise ArgumentError(
             f"A record must be bytes, not {min(wrong)}. For a proto, call SerializeToString()."
         )
-    return records if kinds <= {bytes} else list(map(bytes, records))
+    return list(map(bytes, records))

@@ -11,7 +11,8 @@
 The annotations are a kernel's one signature: `int`, `bool`, `float`, NumPy's scalar types, and the
 contiguous arrays below. A kernel allocates nothing, so it counts no references: its caller passes
 every array. It reports bad input by its result. It may use steps, `machine`'s operations, constants
-that are imported by name, and `np`.
+that are imported by name, and `np`. As in C, a signed sum that overflows is undefined: compare a
+length with the room that is left before adding it.
 """
 
 import contextlib

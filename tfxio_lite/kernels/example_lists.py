@@ -28,11 +28,13 @@ from tfxio_lite.kernels.machine import (
 _BYTES, _FLOAT, _INT = 1, 2, 3
 
 # The columns of a layout: counts, then where the parts of a column's buffer start, then its size.
-VALUES, NULLS, TEXT_BYTES, OFFSETS_AT, VALIDITY_AT, TEXT_AT, SIZE = range(7)
-LAYOUT_COLUMNS = 7
+VALUES, NULLS, VALUE_BYTES, TEXT_BYTES, OFFSETS_AT, VALIDITY_AT, TEXT_AT, SIZE = range(8)
+LAYOUT_COLUMNS = 8
 
 # Up to this many bytes are copied by one move of this size, which later copies write over.
 _SHORT = 32
+# Columns take turns at this many rows, whose records then stay in the processor's cache.
+_TILE_ROWS = 128
 
 
 @step
@@ -72,6 +74,32 @@ def _count_strings(data: In[np.uint8], at: int, end: int) -> tuple[int, int]:
     return count, size
 
 
+@step
+def _measure_cell(
+    data: In[np.uint8], cell: Out[np.int64], kind: int, counts: Out[np.int64]
+) -> bool:
+    if cell[0] == cell[1]:
+        cell[0] = cell[1] = ABSENT
+        counts[NULLS] += 1
+        return True
+    at, end = _payload_of(data, cell[0], cell[1], kind)
+    if kind == _INT:
+        count = _count_integers(data, at, end)
+    elif kind == _FLOAT:
+        count = DECLINED if end - at & 3 else end - at >> 2
+    else:
+        count, size = _count_strings(data, at, end)
+        counts[TEXT_BYTES] += size
+    cell[0] = at
+    counts[VALUES] += count
+    return end != DECLINED and count != DECLINED
+
+
+@step
+def _aligned(place: int) -> int:
+    return place + 63 & -64
+
+
 @kernel
 def measure_lists(
     data: In[np.uint8], cells: OutTable[np.int64], kinds: In[np.int64], layout: OutTable[np.int64]
@@ -79,31 +107,23 @@ def measure_lists(
     """Lays out each column, and narrows each cell to its payload. Returns False to decline."""
     rows = len(cells)
     for column in range(len(kinds)):
-        kind, values, nulls, text_bytes = kinds[column], 0, 0, 0
-        for row in range(rows):
-            at, end = cells[row, 2 * column], cells[row, 2 * column + 1]
-            if at == end:
-                cells[row, 2 * column] = cells[row, 2 * column + 1] = ABSENT
-                nulls += 1
-                continue
-            at, end = _payload_of(data, at, end, kind)
-            if kind == _INT:
-                count = _count_integers(data, at, end)
-            elif kind == _FLOAT:
-                count = DECLINED if end - at & 3 else end - at >> 2
-            else:
-                count, size = _count_strings(data, at, end)
-                text_bytes += size
-            if end == DECLINED or count == DECLINED:
-                return False
-            cells[row, 2 * column] = at
-            values += count
+        layout[column, VALUES] = layout[column, NULLS] = layout[column, TEXT_BYTES] = 0
+    for tile in range(0, rows, _TILE_ROWS):
+        for column in range(len(kinds)):
+            kind, own = kinds[column], layout[column]
+            for row in range(tile, min(tile + _TILE_ROWS, rows)):
+                if not _measure_cell(data, cells[row][2 * column :], kind, own):
+                    return False
+    for column in range(len(kinds)):
         own = layout[column]
-        own[VALUES], own[NULLS], own[TEXT_BYTES] = values, nulls, text_bytes
-        own[OFFSETS_AT] = values * (4 if kind == _FLOAT else 8) + _SHORT + 63 & -64
-        own[VALIDITY_AT] = own[OFFSETS_AT] + 8 * (rows + 1) + 63 & -64
-        own[TEXT_AT] = own[VALIDITY_AT] + (rows + 7 >> 3) + 63 & -64
-        own[SIZE] = own[TEXT_AT] + text_bytes + _SHORT
+        if kinds[column] == _BYTES:
+            own[VALUE_BYTES] = 8 * (own[VALUES] + 1)
+        else:
+            own[VALUE_BYTES] = own[VALUES] * (4 if kinds[column] == _FLOAT else 8)
+        own[OFFSETS_AT] = _aligned(own[VALUE_BYTES] + _SHORT)
+        own[VALIDITY_AT] = _aligned(own[OFFSETS_AT] + 8 * (rows + 1))
+        own[TEXT_AT] = _aligned(own[VALIDITY_AT] + (rows + 7 >> 3))
+        own[SIZE] = own[TEXT_AT] + own[TEXT_BYTES] + _SHORT
     return True
 
 
@@ -117,9 +137,18 @@ def _copy(out: Out[np.uint8], to: int, data: In[np.uint8], start: int, size: int
 
 @step
 def _seven_bits_of_each_byte(word: int) -> int:
-    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
-    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
-    return word & 0x000000000FFFFFFF | (word & 0x0FFFFFFF00000000) >> 4
+    """Closes the gaps: between bytes, between their pairs, and between the two halves.
+
+    The first two sums move the lower part up to meet the higher, by three bits in all.
+    """
+    word = (word & 0x7F7F7F7F7F7F7F7F) + (word & 0x007F007F007F007F)
+    word += 3 * (word & 0x0000FFFF0000FFFF)
+    return (word >> 35 << 28) + ((word & 0xFFFFFFFF) >> 3)
+
+
+@step
+def _without_lowest(bits: int) -> int:
+    return bits & int(np.int64(np.uint64(bits) - np.uint64(1)))  # Unsigned, as it may overflow.
 
 
 @step
@@ -142,7 +171,7 @@ def _write_integers(data: In[np.uint8], at: int, end: int, out: Out[np.uint8], c
                 value = _seven_bits_of_each_byte(load_i64(data, at))
                 value |= (load_u8(data, at + 8) & 0x7F) << 56 | top << 63
             store_i64(out, 8 * count, value)
-            at, count, ends = last + 1, count + 1, ends & ends - 1
+            at, count, ends = last + 1, count + 1, _without_lowest(ends)
         block += 64
     return count
 
@@ -178,27 +207,30 @@ def fill_lists(
     addresses: In[np.int64],
 ) -> bool:
     """Fills the buffers that `measure_lists` asked for. Returns False to decline."""
+    rows = len(cells)
     for column in range(len(kinds)):
-        kind, own, count = kinds[column], layout[column], 0
-        out, offsets_at, text_at = (
-            memory_at(addresses[column], own[SIZE]),
-            own[OFFSETS_AT],
-            own[TEXT_AT],
-        )
+        own = layout[column]
+        out = memory_at(addresses[column], own[SIZE])
         store_i64(out, 0, 0)
-        store_i64(out, offsets_at, 0)
-        for row in range(len(cells)):
-            at, end = cells[row, 2 * column], cells[row, 2 * column + 1]
-            if kind == _INT:
-                count = _write_integers(data, at, end, out, count)
-                if count == DECLINED:
-                    return False
-            elif kind == _BYTES:
-                count = _write_strings(data, at, end, out, count, text_at)
-            elif at < end:
-                _copy(out, 4 * count, data, at, end - at)
-                count += end - at >> 2
-            store_i64(out, offsets_at + 8 * (row + 1), count)
+        store_i64(out, own[OFFSETS_AT], 0)
         if own[NULLS]:
             _write_validity(cells, column, out, own[VALIDITY_AT])
+    for tile in range(0, rows, _TILE_ROWS):
+        for column in range(len(kinds)):
+            kind, own = kinds[column], layout[column]
+            out = memory_at(addresses[column], own[SIZE])
+            offsets_at, text_at = own[OFFSETS_AT], own[TEXT_AT]
+            count = load_i64(out, offsets_at + 8 * tile)
+            for row in range(tile, min(tile + _TILE_ROWS, rows)):
+                at, end = cells[row, 2 * column], cells[row, 2 * column + 1]
+                if kind == _INT:
+                    count = _write_integers(data, at, end, out, count)
+                    if count == DECLINED:
+                        return False
+                elif kind == _BYTES:
+                    count = _write_strings(data, at, end, out, count, text_at)
+                elif at < end:
+                    _copy(out, 4 * count, data, at, end - at)
+                    count += end - at >> 2
+                store_i64(out, offsets_at + 8 * (row + 1), count)
     return True

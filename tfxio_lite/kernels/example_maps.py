@@ -9,7 +9,10 @@ Every field here is a tag, a length as a varint, and that many bytes:
     Feature       nothing, or a list whose tag is its kind: see `example_lists`
 
 Anything else is declined: damage, other fields, another order, or a name twice in one record.
-A parser then judges the batch. Reads may run up to PADDING bytes past a record, and never count.
+A parser then judges the batch.
+
+The records have these `sizes`, and lie in `data` from `first` on, `gap` bytes apart. PADDING bytes
+must follow the last, so that whole words can be read and then masked.
 """
 
 import numpy as np
@@ -43,6 +46,11 @@ def field_at(data: In[np.uint8], at: int, end: int, tag: int) -> tuple[int, int]
     if load_u8(data, at) != tag or start + length > end:
         return DECLINED, DECLINED
     return start, start + length
+
+
+@step
+def _fits(data: In[np.uint8], start: int, size: int) -> bool:
+    return start >= 0 and 0 <= size <= len(data) - PADDING - start
 
 
 @step
@@ -122,8 +130,9 @@ def _kind_of_steps(data: In[np.uint8], at: int, end: int, kind: int) -> int:
 @kernel
 def find_names(
     data: In[np.uint8],
-    starts: In[np.int64],
-    ends: In[np.int64],
+    sizes: In[np.int64],
+    first: int,
+    gap: int,
     map_tag: int,
     names: OutTable[np.int64],
     slots: Out[np.int32],
@@ -133,11 +142,11 @@ def find_names(
 
     `slots` starts as all ABSENT. Its size is a power of two, and more than that of `names`.
     """
-    count = 0
-    for row in range(len(starts)):
-        map_end, end = starts[row], ends[row]
-        if not 0 <= map_end <= end <= len(data) - PADDING:
+    count, end = 0, first - gap
+    for row in range(len(sizes)):
+        if not _fits(data, end + gap, sizes[row]):
             return DECLINED
+        map_end, end = end + gap, end + gap + sizes[row]
         while map_end < end:
             at, map_end = _map_at(data, map_end, end, map_tag)
             if map_end == DECLINED:
@@ -167,8 +176,9 @@ def find_names(
 @kernel
 def find_values(
     data: In[np.uint8],
-    starts: In[np.int64],
-    ends: In[np.int64],
+    sizes: In[np.int64],
+    first: int,
+    gap: int,
     map_tag: int,
     spelling: In[np.uint8],
     names: InTable[np.int64],
@@ -180,11 +190,11 @@ def find_values(
 
     Returns how many entries have other names, or DECLINED.
     """
-    others = 0
-    for row in range(len(starts)):
-        map_end, end, own = starts[row], ends[row], cells[row]
-        if not 0 <= map_end <= end <= len(data) - PADDING:
+    others, end = 0, first - gap
+    for row in range(len(sizes)):
+        if not _fits(data, end + gap, sizes[row]):
             return DECLINED
+        map_end, end, own = end + gap, end + gap + sizes[row], cells[row]
         for place in range(len(own)):
             own[place] = ABSENT
         while map_end < end:

@@ -65,14 +65,14 @@ def walk_frames(data: In[np.uint8], bounds: Out[np.int64]) -> int:
 
 
 @kernel
-def checksum_spans(
-    data: In[np.uint8], starts: In[np.int64], ends: In[np.int64], checksums: Out[np.uint32]
+def checksum_records(
+    data: In[np.uint8], sizes: In[np.int64], at: int, gap: int, checksums: Out[np.uint32]
 ) -> bool:
-    """Computes the checksum of each span. Returns whether they all lie inside `data`."""
-    if not len(starts) == len(ends) == len(checksums):
-        return False
-    for index in range(len(starts)):
-        if not 0 <= starts[index] <= ends[index] <= len(data):
+    """Sums records that lie `gap` bytes apart, from `at` on. Returns whether all are in `data`."""
+    for index in range(min(len(sizes), len(checksums))):
+        if at < 0 or not 0 <= sizes[index] <= len(data) - at:
             return False
-        checksums[index] = _checksum(data, starts[index], ends[index])
-    return True
+        end = at + sizes[index]
+        checksums[index] = _checksum(data, at, end)
+        at = end + gap
+    return len(sizes) == len(checksums)

@@ -89,7 +89,7 @@ def _scanned(files: RecordFiles, sequence_column: str | None) -> ExampleRows:
     rows = ExampleRows(sequence_column=sequence_column)
     for frames in files.scan():
         with errors_in(frames):
-            rows = rows.having_seen(frames.records())
+            rows = rows.having_seen(frames.joined())
     return rows
 
 

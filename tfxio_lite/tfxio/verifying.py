@@ -78,5 +78,5 @@ def _holds_records(file: DataFile) -> bool:
 
 def _verify_records(file: DataFile) -> Summary:
     stream = record_stream(file.location, file.size)
-    rows = sum(len(frames.records()) for frames in all_frames(stream))
+    rows = sum(len(frames.joined()) for frames in all_frames(stream))
     return Summary(rows, 1, file.size)

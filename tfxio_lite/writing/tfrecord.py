@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import rebatch, size_of
 from tfxio_lite.arrow.pandas_index import warn_of_described_index
+from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.coders.tf_example.encoder import encode_rows
 from tfxio_lite.coders.tf_example.features import SEQUENCE_COLUMN
 from tfxio_lite.coders.tf_example.ragged_features import (
@@ -18,11 +19,12 @@ from tfxio_lite.coders.tf_example.ragged_features import (
 )
 from tfxio_lite.coders.tf_example.wire import Pieces
 from tfxio_lite.errors import AlreadyExistsError, DataError, unknown_name
-from tfxio_lite.formats.tfrecord.framing import EXTENT_BYTES, length_checksums, record_checksums
+from tfxio_lite.formats.tfrecord.framing import EXTENT_BYTES, checksums
 from tfxio_lite.progress import progress_bar
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.replacing import atomic_file
+from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.typing import FileSystemLike, PathLike, TfmdSchema
 from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
 
@@ -95,12 +97,11 @@ def write_tfrecord(
 def framed(records: pa.Array) -> pa.Buffer:
     """Return the bytes of a file that holds these `large_binary` records."""
     bodies = Pieces.of(records)
+    lengths = JoinedRecords(bodies.lengths.astype("<u8").tobytes(), np.full(len(records), 8))
     headers = np.zeros((len(records), 3), "<u4")
-    headers[:, 0], headers[:, 2] = bodies.lengths, length_checksums(bodies.lengths)
-    checksums = record_checksums(records.to_pylist()).astype("<u4")
-    frames = Pieces.chain(
-        [Pieces.of_rows(headers), bodies, Pieces.of_rows(checksums)], len(records)
-    )
+    headers[:, 0], headers[:, 2] = bodies.lengths, checksums(lengths)
+    sums = checksums(JoinedRecords(ByteStrings(records).buffers()[1], bodies.lengths)).astype("<u4")
+    frames = Pieces.chain([Pieces.of_rows(headers), bodies, Pieces.of_rows(sums)], len(records))
     return frames.joined().buffers()[2].slice(0, frames.lengths.sum())
 
 

@@ -58,7 +58,7 @@ def as_bits(column):
     return column.view(pa.uint32()) if column.type == pa.float32() else column
 
 
-@pytest.mark.parametrize("rows", [1, 2, 100])
+@pytest.mark.parametrize("rows", [1, 2, 260])
 @pytest.mark.parametrize(
     "kinds",
     [KINDS, {"i": Kind.INT}, {"absent": Kind.FLOAT, "s": Kind.BYTES}],
@@ -156,9 +156,9 @@ def test_the_kernels_take_joined_examples_and_contexts():
     assert FeatureReader(KINDS).read(spans_of(records)) == FeatureParser(KINDS).parse(records)
 
 
-@pytest.mark.parametrize(("start", "end"), [(-1, 0), (2, 1), (0, 21), (2**62, 2**62)])
-def test_a_span_outside_the_buffer_is_declined(start, end):
-    spans = Spans(np.zeros(100, np.uint8), np.array([start]), np.array([end]))
+@pytest.mark.parametrize(("start", "size"), [(-1, 1), (2, -1), (0, 21), (1, 2**63 - 1)])
+def test_a_span_outside_the_buffer_is_declined(start, size):
+    spans = Spans(np.zeros(100, np.uint8), np.array([size]), start, 0)
     assert FeatureReader(KINDS).read(spans) is None
     assert found_kinds(spans, FEATURES, {}) is None
 

@@ -1,6 +1,7 @@
 """Serialized tf.Examples as Arrow columns, by the kernels. None means that they declined."""
 
 import secrets
+import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from tfxio_lite.arrow.access import large_list
 from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.coders.tf_example.entries import FEATURE_LISTS, FEATURES, record_of
 from tfxio_lite.coders.tf_example.features import COLUMN_TYPES, Kind, Kinds
-from tfxio_lite.kernels import example_lists, example_maps
+from tfxio_lite.kernels import example_maps
 from tfxio_lite.kernels.declaring import worth_compiling
+from tfxio_lite.kernels.example_lists import LAYOUT_COLUMNS, NULLS, SIZE, fill_lists, measure_lists
 from tfxio_lite.kernels.example_maps import ABSENT, DECLINED, END, FULL, KIND, START
 
 _PADDING = bytes(example_maps.PADDING)
@@ -20,28 +22,32 @@ _TAGS = {FEATURES: example_maps.FIRST_TAG, FEATURE_LISTS: example_maps.SECOND_TA
 # No stored record can know it, so none can make all its names collide.
 _SEED = secrets.randbits(63) | 1
 _SLOTS_A_NAME = 16
-_VALUE_TYPES = {kind: COLUMN_TYPES[kind].value_type for kind in Kind if kind}
+_array_of = pa.Array.from_buffers
+_UINT8, _INT64 = np.dtype(np.uint8), np.dtype(np.int64)
 
 
 class Spans(NamedTuple):
-    """Records as the kernels take them."""
+    """`JoinedRecords` as the kernels take them: in an array, with padding after the last."""
 
     data: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
+    sizes: np.ndarray
+    first: int
+    gap: int
 
 
 def spans_of(records: Sequence[bytes] | JoinedRecords) -> Spans | None:
     """Return None if there is too little to load the kernels for."""
-    joined = records if isinstance(records, JoinedRecords) else JoinedRecords.of(records, _PADDING)
-    return _spans(joined) if worth_compiling(len(joined.data)) else None
+    spans = _spans(records)
+    return spans if worth_compiling(len(spans.data)) else None
 
 
-def _spans(joined: JoinedRecords) -> Spans:
-    data = joined.data
-    if len(joined) and joined.ends.item(-1) + len(_PADDING) > len(data):
-        data += _PADDING
-    return Spans(np.frombuffer(data, np.uint8), joined.starts, joined.ends)
+def _spans(records: Sequence[bytes] | JoinedRecords) -> Spans:
+    if isinstance(records, JoinedRecords):
+        padded = np.frombuffer(records.data + _PADDING, _UINT8)
+        return Spans(padded, records.sizes, records.first, records.gap)
+    sizes = struct.pack(f"{len(records)}q", *map(len, records))  # `np.fromiter` is slower.
+    data = b"".join([*records, _PADDING])
+    return Spans(np.frombuffer(data, _UINT8), np.frombuffer(sizes, _INT64), 0, 0)
 
 
 class _Names(NamedTuple):
@@ -81,13 +87,13 @@ def found_kinds(spans: Spans, field: int, known: Kinds) -> Kinds | None:
 class _MapReader:
     def __init__(self, names: Iterable[str], field: int) -> None:
         record = record_of(name.encode() for name in names)
-        self._names = _Names.found_in(_spans(JoinedRecords.of([record])), FEATURES)
+        self._names = _Names.found_in(_spans([record]), FEATURES)
         self._tag = _TAGS[field]
 
     def _cells(self, spans: Spans, allow_others: bool = True) -> np.ndarray | None:
         if self._names is None:
             return None
-        cells = np.empty((len(spans.starts), 2 * len(self._names.table)), np.int64)
+        cells = np.empty((len(spans.sizes), 2 * len(self._names.table)), _INT64)
         others = example_maps.find_values(*spans, self._tag, *self._names, _SEED, cells)
         return cells if others == 0 or (allow_others and others != DECLINED) else None
 
@@ -138,35 +144,40 @@ class _ListReader:
 
     def __init__(self, kinds: Sequence[Kind]) -> None:
         self._kinds = np.array(kinds, np.int64)
-        self._types = [(COLUMN_TYPES[kind], _VALUE_TYPES[kind], kind) for kind in kinds]
+        self._types = [
+            (COLUMN_TYPES[kind], COLUMN_TYPES[kind].value_type, kind == Kind.BYTES)
+            for kind in kinds
+        ]
 
     def read(
         self, data: np.ndarray, cells: np.ndarray, need_lists: bool = False
     ) -> list[pa.Array] | None:
         rows = len(cells)
-        layout = np.empty((len(self._types), example_lists.LAYOUT_COLUMNS), np.int64)
-        if not example_lists.measure_lists(data, cells, self._kinds, layout):
+        layout = np.empty((len(self._types), LAYOUT_COLUMNS), _INT64)
+        if not measure_lists(data, cells, self._kinds, layout):
             return None
-        parts = layout.tolist()
-        if need_lists and rows in [part[example_lists.NULLS] for part in parts]:
+        parts, buffers, addresses = layout.tolist(), [], np.empty(len(layout), _INT64)
+        for column, part in enumerate(parts):
+            if need_lists and part[NULLS] == rows:
+                return None
+            buffers.append(buffer := pa.allocate_buffer(part[SIZE]))
+            addresses[column] = buffer.address
+        if not fill_lists(data, cells, self._kinds, layout, addresses):
             return None
-        buffers = [pa.allocate_buffer(part[example_lists.SIZE]) for part in parts]
-        addresses = np.array([buffer.address for buffer in buffers], np.int64)
-        if not example_lists.fill_lists(data, cells, self._kinds, layout, addresses):
-            return None
-        return [_column(rows, *each) for each in zip(self._types, parts, buffers, strict=True)]
+        return self._columns(rows, parts, buffers)
 
-
-def _column(
-    rows: int, types: tuple[pa.DataType, pa.DataType, Kind], layout: list[int], buffer: pa.Buffer
-) -> pa.Array:
-    list_type, value_type, kind = types
-    count, nulls, text_bytes, offsets_at, validity_at, text_at, _ = layout
-    if kind is Kind.BYTES:
-        parts = [None, buffer.slice(0, 8 * count + 8), buffer.slice(text_at, text_bytes)]
-    else:
-        parts = [None, buffer.slice(0, count * value_type.byte_width)]
-    values = pa.Array.from_buffers(value_type, count, parts, 0)
-    validity = buffer.slice(validity_at, (rows + 7) // 8) if nulls else None
-    parts = [validity, buffer.slice(offsets_at, 8 * rows + 8)]
-    return pa.Array.from_buffers(list_type, rows, parts, nulls, 0, [values])
+    def _columns(
+        self, rows: int, layout: list[list[int]], buffers: list[pa.Buffer]
+    ) -> list[pa.Array]:
+        columns = []
+        for column, (list_type, value_type, has_text) in enumerate(self._types):
+            count, nulls, size, text_size, offsets_at, validity_at, text_at, _ = layout[column]
+            cut = buffers[column].slice
+            parts = (
+                [None, cut(0, size), cut(text_at, text_size)] if has_text else [None, cut(0, size)]
+            )
+            values = _array_of(value_type, count, parts, 0)
+            validity = cut(validity_at, (rows + 7) // 8) if nulls else None
+            parts = [validity, cut(offsets_at, 8 * rows + 8)]
+            columns.append(_array_of(list_type, rows, parts, nulls, 0, [values]))
+        return columns

@@ -63,19 +63,19 @@ class ExampleRows(RecordDecoder):
         context = declared_kinds(f for f in schema.feature if f.name != sequence_column)
         return cls(context, sequence_column if lists else None, lists)
 
-    @also_raised_as(RuntimeError)
     def having_seen(self, records: _Records) -> "ExampleRows":
         """Return a decoder that also knows the features of these records."""
         return self._having_seen(records, spans_of(records))
 
+    @also_raised_as(RuntimeError)
     def _having_seen(self, records: _Records, spans: Spans | None) -> "ExampleRows":
-        features = spans and found_kinds(spans, FEATURES, self.features)
+        features = found_kinds(spans, FEATURES, self.features) if spans else None
         if features is None:
             features = infer_kinds(_apart(records), self.features)
         column = self.sequence_column
         if column is None:
             return ExampleRows(features)
-        lists = spans and found_kinds(spans, FEATURE_LISTS, self.feature_lists)
+        lists = found_kinds(spans, FEATURE_LISTS, self.feature_lists) if spans else None
         if lists is None:
             lists = plain_reader.infer_list_kinds(_apart(records), self.feature_lists, column)
         return ExampleRows(features, column, lists)
@@ -100,13 +100,11 @@ class ExampleRows(RecordDecoder):
         lists = {name: kind for name, kind in self.feature_lists.items() if (column, name) in paths}
         return ExampleRows(features, column if lists else None, lists)
 
-    @also_raised_as(RuntimeError)
     def decode(self, records: _Records, first_record: int = 0) -> Decoded:
         return Decoded(self._decode(records, spans_of(records)))
 
     decode_joined = decode
 
-    @also_raised_as(RuntimeError)
     def decode_alone(self, records: Sequence[bytes]) -> tuple["ExampleRows", pa.RecordBatch]:
         """Return the decoder of just these records' features, and their rows.
 
@@ -125,22 +123,30 @@ class ExampleRows(RecordDecoder):
         return ExampleRows, (self.features, self.sequence_column, self.feature_lists)
 
     def _decode(self, records: _Records, spans: Spans | None) -> pa.RecordBatch:
-        columns = self._typed_columns(records, spans) if self._typed else []
-        if len(columns) < len(self.features):
-            typed, nulls = iter(columns), pa.nulls(len(records))
-            columns = [next(typed) if kind else nulls for kind in self.features.values()]
+        columns = self._feature_reader.read(spans) if spans and self._typed else None
+        if columns and len(columns) == len(self.features) and self.sequence_column is None:
+            return make_batch(columns, self.schema, len(records))
+        return self._completed(records, spans, columns)
+
+    @also_raised_as(RuntimeError)
+    def _completed(
+        self, records: _Records, spans: Spans | None, columns: list[pa.Array] | None
+    ) -> pa.RecordBatch:
+        """Add what the kernels declined, the features that have no kind, and the feature lists."""
+        if columns is None:
+            columns = (
+                plain_reader.read_features(_apart(records), self._typed) if self._typed else []
+            )
+        rows, typed = len(records), iter(columns)
+        columns = [next(typed) if kind else pa.nulls(rows) for kind in self.features.values()]
         if self.sequence_column is not None:
             struct = self.schema.types[-1]
-            lists = spans and self._list_reader.read(spans)
+            lists = self._list_reader.read(spans) if spans else None
             if lists is None:
                 kinds, column = self.feature_lists, self.sequence_column
                 lists = plain_reader.read_feature_lists(_apart(records), kinds, column)
-            columns.append(pa.Array.from_buffers(struct, len(records), [None], 0, 0, lists))
-        return make_batch(columns, self.schema, len(records))
-
-    def _typed_columns(self, records: _Records, spans: Spans | None) -> list[pa.Array]:
-        columns = spans and self._feature_reader.read(spans)
-        return columns or plain_reader.read_features(_apart(records), self._typed)
+            columns.append(pa.Array.from_buffers(struct, rows, [None], 0, 0, lists))
+        return make_batch(columns, self.schema, rows)
 
     @functools.cached_property
     def _typed(self) -> Kinds:
@@ -167,4 +173,4 @@ def _list_reader(kinds: tuple[tuple[str, Kind], ...]) -> FeatureListReader:
 
 
 def _apart(records: _Records) -> Sequence[bytes]:
-    return records.apart if isinstance(records, JoinedRecords) else records
+    return records.apart() if isinstance(records, JoinedRecords) else records

@@ -14,7 +14,7 @@ from tfxio_lite.kernels.declaring import worth_compiling
 from tfxio_lite.kernels.tfrecord import (
     FRAME_BYTES,
     HEADER_BYTES,
-    checksum_spans,
+    checksum_records,
     masked,
     walk_frames,
 )
@@ -33,20 +33,13 @@ _CHEAPER = 8
 def checksums(records: JoinedRecords) -> np.ndarray:
     """Return the checksum of each record, as a TFRecord file stores it."""
     if not worth_compiling(len(records.data) // _CHEAPER):
-        return np.fromiter(map(_checksum, records.apart), np.uint32, len(records))
+        return np.fromiter(map(_checksum, records.apart()), np.uint32, len(records))
     found = np.empty(len(records), np.uint32)
-    if not checksum_spans(_octets(records.data), records.starts, records.ends, found):
+    if not checksum_records(
+        _octets(records.data), records.sizes, records.first, records.gap, found
+    ):
         raise IndexError("A record lies outside its buffer.")
     return found
-
-
-def record_checksums(records: list[bytes]) -> np.ndarray:
-    return checksums(JoinedRecords.of(records))
-
-
-def length_checksums(lengths: np.ndarray) -> np.ndarray:
-    starts = np.arange(0, 8 * len(lengths), 8)
-    return checksums(JoinedRecords(lengths.astype("<u8").tobytes(), starts, starts + 8))
 
 
 def _checksum(data: bytes) -> int:
@@ -110,11 +103,11 @@ class Frames(NamedTuple):
         return _octets(self.data)[self.bounds[1:, None] + np.arange(-4, 0)].view("<u4").ravel()
 
     def records(self) -> list[bytes]:
-        return self.joined().apart
+        return self.joined().apart()
 
     def joined(self) -> JoinedRecords:
         """Return the records, once their checksums are found right."""
-        records = JoinedRecords(self.data, self.bounds[:-1] + HEADER_BYTES, self.bounds[1:] - 4)
+        records = JoinedRecords(self.data, self.record_sizes(), HEADER_BYTES, FRAME_BYTES)
         is_wrong = checksums(records) != self.stored_checksums()
         if is_wrong.any():
             place = self._place(int(is_wrong.argmax()))
