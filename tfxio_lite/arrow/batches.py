@@ -119,3 +119,11 @@ def size_of(data: pa.RecordBatch | pa.Table) -> int:
     except pa.ArrowTypeError:  # Older releases cannot measure string views, which Polars gives.
         fields = [field.with_type(without_views(field.type)) for field in data.schema]
         return data.cast(pa.schema(fields)).nbytes
+
+
+def retyped(schema: pa.Schema, columns: Sequence[pa.Array]) -> pa.Schema:
+    """Return a schema with the types that its columns have."""
+    for place, (data_type, column) in enumerate(zip(schema.types, columns, strict=True)):
+        if column.type != data_type:
+            schema = schema.set(place, schema.field(place).with_type(column.type))
+    return schema

@@ -215,7 +215,13 @@ class ColumnarFormat(Format):
             file = self._files[index]
             if file.manifest is not None and (shard := file.shard) is not None:
                 nulls = frozenset(shard.columns_with_nulls)
-                return Outline(file.manifest.schema, shard.row_groups, shard.footer_sha256, nulls)
+                return Outline(
+                    file.manifest.schema,
+                    shard.row_groups,
+                    shard.footer_sha256,
+                    nulls,
+                    is_sealed=True,
+                )
             with self._reading(index) as (opened, reader):
                 outline = reader.outline(opened)
                 if not isinstance(reader, SealedShard):

@@ -24,6 +24,7 @@ class Outline(NamedTuple):
         with_nulls: the columns known to have null rows.
         unsure_of_nulls: the columns of which only their values can tell.
         range_index: a column of `schema` that the file describes, and does not store.
+        is_sealed: whether it is a shard of ours.
     """
 
     schema: pa.Schema
@@ -33,6 +34,7 @@ class Outline(NamedTuple):
     unsure_of_nulls: frozenset[str] = frozenset()
     digest_covers_data: bool = True
     range_index: RangeIndex | None = None
+    is_sealed: bool = False
 
 
 class FileReader(Protocol):
@@ -93,4 +95,4 @@ class SealedShard:
 
     def outline(self, opened: pa.NativeFile) -> Outline:
         with_nulls = frozenset(self.seal.columns_with_nulls)
-        return Outline(self.schema, self.seal.row_groups, self.digest, with_nulls)
+        return Outline(self.schema, self.seal.row_groups, self.digest, with_nulls, is_sealed=True)

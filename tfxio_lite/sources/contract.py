@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
+from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.storage.snapshots import Snapshot
 
 # Files of up to this size may be read through for the sake of a display.
@@ -36,6 +37,10 @@ class Fragment(NamedTuple):
     num_rows: int
     num_bytes: int
     locator: Any = None
+
+
+# Some rows of a fragment, counted from its first. They are in rising order, and may repeat.
+FragmentRows = tuple[Fragment, np.ndarray]
 
 
 class Format(abc.ABC):
@@ -77,12 +82,27 @@ class Format(abc.ABC):
         Fragments are read in any order and by several threads at once. An error names the file.
         """
 
+    def read_coded(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        """Like `read`, but strings that are stored with a dictionary may stay that way.
+
+        They are then a `DictionaryArray` of int32 codes, whose entries may repeat, in the column's
+        lists. This is decided anew for each fragment.
+        """
+        return self.read(fragment, columns)
+
     def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
         """Return these rows of a fragment. They are in rising order, and may repeat.
 
         A format that can fetch single rows does so here.
         """
         return take_rows(all_rows(self, fragment, columns), rows)
+
+    def take_all(
+        self, wanted: Sequence[FragmentRows], columns: Sequence[str]
+    ) -> list[pa.RecordBatch]:
+        """Return some rows of each of some fragments, in their order, in batches of any size."""
+        threads = None if len(wanted) > 1 else 0
+        return list(map_ahead(lambda each: self.take(*each, columns), wanted, threads))
 
     @property
     def stored_bytes(self) -> int | None:
@@ -156,10 +176,14 @@ class Format(abc.ABC):
 def all_rows(format: Format, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
     """Read a fragment, which must still have the rows that were counted."""
     batch = format.read(fragment, columns)
+    require_rows(batch, fragment)
+    return batch
+
+
+def require_rows(batch: pa.RecordBatch, fragment: Fragment) -> None:
     if batch.num_rows != fragment.num_rows:
         raise DataError(
             f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
             "file has changed, open the dataset again.",
             origin=fragment.path,
         )
-    return batch

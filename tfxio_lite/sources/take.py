@@ -8,25 +8,24 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import ArgumentError, OutOfRangeError
-from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
 
 
 def take(source: Source, indices: Iterable[int]) -> pa.RecordBatch:
-    """Return these rows in this order, reading each fragment that holds any of them once."""
-    rows = _checked(indices, source.num_rows)
-    by_row = np.argsort(rows, kind="stable")
+    """Return these rows in this order, asking each fragment that holds any of them once."""
+    rows, starts = _checked(indices, source.num_rows), source.row_starts
+    by_row = rows.argsort(kind="stable")
     ascending = rows[by_row]
-    edges = np.searchsorted(ascending, source.row_starts)
-
-    def gather(index: int) -> pa.RecordBatch:
-        wanted = ascending[edges[index] : edges[index + 1]] - source.row_starts[index]
-        return source.take(source.fragments[index], wanted)
-
-    touched = np.flatnonzero(np.diff(edges)).tolist()
-    parts = list(map_ahead(gather, touched, None if len(touched) > 1 else 0))
+    edges = ascending.searchsorted(starts)
+    parts = source.take_all(
+        [
+            (source.fragments[index], ascending[edges[index] : edges[index + 1]] - starts[index])
+            for index in (edges[1:] > edges[:-1]).nonzero()[0].tolist()
+        ]
+    )
     gathered = concat_batches(parts, source.schema)
-    return gathered if np.array_equal(rows, ascending) else take_rows(gathered, np.argsort(by_row))
+    is_in_order = len(rows) < 2 or np.array_equal(rows, ascending)
+    return gathered if is_in_order else take_rows(gathered, by_row.argsort())
 
 
 def _checked(indices: Iterable[int], size: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Parts of a sealed shard, fetched and checked.
 
 A CRC-32 can be continued. So with the CRC of the file up to each of two positions, one sum checks
-all that lies between them, however many spans that is.
+all that lies between them, however many spans or blocks that is.
 """
 
 import functools
@@ -80,7 +80,61 @@ class CheckedBytes:
                     require_crc(self._location, self._seal, index, crc)
         return base, buffer.slice(lead)
 
+    @functools.cached_property
+    def _marks(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The positions, in order, up to which the file's CRC is known, and those CRCs."""
+        block_crcs = np.frombuffer(self._seal.block_crcs, "<u4")
+        block_ends = np.arange(1, len(block_crcs) + 1) * self._seal.block_bytes
+        positions = np.concatenate([self.span_edges, block_ends])
+        order = positions.argsort(kind="stable")
+        return positions[order], np.concatenate([self._crcs_before_spans, block_crcs])[order]
+
+    def ranges(
+        self, file: pa.NativeFile, starts: NDArray[np.int64], ends: NDArray[np.int64], padding: int
+    ) -> tuple[pa.Buffer, NDArray[np.int64]]:
+        """Read and check the blocks, or else the spans, that hold ranges which do not overlap.
+
+        Returns a buffer with `padding` at its end, and where each range starts in it.
+        """
+        positions, crcs = self._marks
+        order = starts.argsort(kind="stable")
+        firsts = positions.searchsorted(starts[order], side="right") - 1
+        lasts = positions.searchsorted(ends[order])
+        if firsts[0] < 0 or lasts.max() == len(positions):
+            raise damaged(self._location, "its pages lie outside its data")
+        # Ranges that share or touch a block become one run, which has one sum.
+        firsts, lasts = _joined(firsts, lasts, 0)
+        run_starts, run_ends = positions[firsts], positions[lasts]
+        request_starts, request_ends = _joined(run_starts, run_ends, self._gap)
+        sizes = request_ends - request_starts
+        place_ends = sizes.cumsum()
+        shifts = place_ends - request_ends
+
+        buffer = pa.allocate_buffer(place_ends.item(-1) + padding)
+        view, place = memoryview(buffer), 0
+        with self._location.errors("read"):
+            for start, place_end in zip(request_starts.tolist(), place_ends.tolist(), strict=True):
+                self._read(file, start, view[place:place_end])
+                place = place_end
+        run_shifts = shifts[request_ends.searchsorted(run_ends)]
+        runs = run_starts, run_ends, run_shifts, crcs[firsts], crcs[lasts]
+        for start, end, shift, before, after in zip(*(each.tolist() for each in runs), strict=True):
+            if zlib_ng.crc32(view[start + shift : end + shift], before) != after:
+                problem = f"the checksum of bytes {start:,} to {end:,} does not match"
+                raise damaged(self._location, problem)
+        return buffer, starts + shifts[request_ends.searchsorted(ends)]
+
     def _read(self, file: pa.NativeFile, start: int, target: memoryview) -> None:
         file.seek(start)
         if len(target) and file.readinto(target) != len(target):
             raise damaged(self._location, "it ends too early")
+
+
+def _joined(
+    starts: NDArray[np.int64], ends: NDArray[np.int64], gap: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Join rising ranges that are at most `gap` apart."""
+    is_edge = np.empty(len(starts) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    np.greater(starts[1:] - ends[:-1], gap, out=is_edge[1:-1])
+    return starts[is_edge[:-1]], ends[is_edge[1:]]

@@ -9,6 +9,7 @@ from tfxio_lite.errors import CorruptionError, LimitError, NotFoundError, Storag
 from tfxio_lite.storage.documents import seal
 from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Shard, Summary, find_manifest
 from tfxio_lite.storage.documents.parsing import damaged
+from tfxio_lite.storage.documents.sums import RunningCrc
 from tfxio_lite.storage.filesystems import Location
 
 T = TypeVar("T")
@@ -61,10 +62,19 @@ def check_each(check: Callable[[T], Summary], items: Sequence[T], what: str) -> 
 
 def _verify_listed(location: Location, file_format: str, shard: Shard) -> None:
     with location.open_input() as file, location.errors("read"):
-        seal.read_listed_footer(file, location, file_format, shard)
+        sealed = seal.read_listed_footer(file, location, file_format, shard).seal
+        running = RunningCrc(sealed.block_bytes if sealed else 0)
         file.seek(0)
-        if seal.crc_of_next(file, shard.size, _BLOCK_BYTES) != shard.crc32:
+        running.add_next(file, shard.size, _BLOCK_BYTES)
+        if running.crc != shard.crc32:
             raise damaged(location, "its checksum does not match")
+        if sealed:
+            _require_blocks(location, sealed, running)
+
+
+def _require_blocks(location: Location, sealed: seal.Seal, running: RunningCrc) -> None:
+    if not running.block_crcs.startswith(sealed.block_crcs):
+        raise damaged(location, "the checksums of its blocks do not match")
 
 
 def _verify_alone(location: Location) -> Summary:
@@ -77,8 +87,10 @@ def _verify_alone(location: Location) -> Summary:
                 "write it."
             )
         file.seek(0)
-        for index in range(len(footer.seal.span_ends)):
-            start, end = footer.seal.span(index)
-            crc = seal.crc_of_next(file, end - start, _BLOCK_BYTES)
-            seal.require_crc(location, footer.seal, index, crc)
+        running = RunningCrc(footer.seal.block_bytes)
+        for index, end in enumerate(footer.seal.span_ends):
+            before = running.crc, running.position
+            running.add_next(file, end - running.position, _BLOCK_BYTES)
+            seal.require_crc(location, footer.seal, index, running.crc_since(*before))
+        _require_blocks(location, footer.seal, running)
     return Summary(sum(group.rows for group in footer.seal.row_groups), 1, footer.file_size)

@@ -117,7 +117,7 @@ class TFXIO:
         return ReadSource(self._source, batch_size, self._telemetry_descriptors)
 
     def take(self, indices: Iterable[int]) -> pa.RecordBatch:
-        """Return these rows, in this order. Only the row groups that hold them are read."""
+        """Return these rows, in this order. Of our Parquet shards, little else is fetched."""
         return take(self._source, indices)
 
     def __len__(self) -> int:

@@ -1,6 +1,7 @@
 """Row groups to the bytes of a Parquet or Arrow file, encoded for the fastest decoding."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -9,7 +10,9 @@ import pyarrow.parquet as pq
 
 from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.formats.parquet import directory
 from tfxio_lite.formats.parquet.chunks import chunk_range
+from tfxio_lite.storage.documents.seal import PageLister
 
 _CODECS = {
     "parquet": ("auto", "none", "snappy", "zstd", "lz4", "gzip", "brotli"),
@@ -18,19 +21,27 @@ _CODECS = {
 # Plain, uncompressed pages decode fastest, so anything else must save at least this much. Snappy
 # shrinks small integers to a third and then takes most of the decoding; long runs cost it little.
 _DICTIONARY_GAIN, _STRING_DICTIONARY_GAIN, _SNAPPY_GAIN = 3, 2, 5
+# A single row is fetched out of a page of plain numbers, but needs the whole of any other page. So
+# where such a column's chunk is large, pages are small. That costs readers a copy of plain numbers.
+_LARGE_CHUNK_BYTES, _SMALL_PAGE_BYTES, _PAGE_BATCH_BYTES = 192 << 10, 48 << 10, 16 << 10
+_MOST_BATCH_VALUES = 1 << 16
 _PARQUET_OPTIONS = {
     "data_page_version": "2.0",
     "data_page_size": 8 << 20,
-    "write_batch_size": 1 << 16,
+    "write_batch_size": _MOST_BATCH_VALUES,
     "write_statistics": False,
     "write_page_checksum": True,
 }
 
 # Keyword arguments of pyarrow's writers.
-Encoding = dict[str, str | bool | list[str] | dict[str, str] | None]
+Encoding = dict[str, str | int | list[str] | dict[str, str] | None]
 
 
 class Encoder(Protocol):
+    @property
+    def list_pages(self) -> PageLister | None:
+        """Finds the pages in a span of the finished file, if the format has any."""
+
     def write(self, batch: pa.RecordBatch) -> None:
         """Write one row group."""
 
@@ -76,14 +87,40 @@ def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -
         gain = _STRING_DICTIONARY_GAIN if before.physical_type == "BYTE_ARRAY" else _DICTIONARY_GAIN
         if before.total_compressed_size >= gain * after.total_compressed_size:
             coded.append(before.path_in_schema)
+    chunks = [
+        after if before.path_in_schema in coded else before
+        for before, after in zip(plain, tried, strict=True)
+    ]
+    options: Encoding = {"use_dictionary": coded, "compression": compression}
+    compressed = {chunk.path_in_schema for chunk in chunks if compression == "snappy"}
     if compression == "auto":
-        codecs = {
-            chunk.path_in_schema: "snappy"
+        compressed = {
+            chunk.path_in_schema
             for chunk in _trial(sample, coded, "snappy")
             if chunk.total_uncompressed_size >= _SNAPPY_GAIN * chunk.total_compressed_size
         }
-        return {"use_dictionary": coded, "compression": codecs or "none"}
-    return {"use_dictionary": coded, "compression": compression}
+        options["compression"] = dict.fromkeys(sorted(compressed), "snappy") or "none"
+    if compression in ("auto", "none", "snappy"):  # Other codecs are read a row group at a time.
+        options |= _page_sizes(chunks, compressed)
+    return options
+
+
+def _page_sizes(chunks: list[pq.ColumnChunkMetaData], compressed: set[str]) -> Encoding:
+    value_bytes = [
+        chunk.total_uncompressed_size / chunk.num_values
+        for chunk in chunks
+        if chunk.total_uncompressed_size > _LARGE_CHUNK_BYTES
+        and (
+            chunk.has_dictionary_page
+            or chunk.physical_type in ("BYTE_ARRAY", "BOOLEAN")
+            or chunk.path_in_schema in compressed
+        )
+    ]
+    if not value_bytes:
+        return {}
+    # pyarrow looks at a page's size only after each batch of values.
+    batch = min(math.ceil(_PAGE_BATCH_BYTES / max(value_bytes)), _MOST_BATCH_VALUES)
+    return {"data_page_size": _SMALL_PAGE_BYTES, "write_batch_size": batch}
 
 
 def _trial(
@@ -102,11 +139,13 @@ def _leaf_count(data_type: pa.DataType) -> int:
 
 
 class ParquetEncoder:
+    list_pages = staticmethod(directory.list_pages)
+
     def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: Encoding) -> None:
         self._schema = schema
         self._footers: list[pq.FileMetaData] = []
         self._writer = pq.ParquetWriter(
-            sink, schema, metadata_collector=self._footers, **_PARQUET_OPTIONS, **options
+            sink, schema, metadata_collector=self._footers, **_PARQUET_OPTIONS | options
         )
         # Left open, its finalizer would write a footer to a sink that has failed or is closed.
         self._writer.is_open = False
@@ -133,6 +172,8 @@ class ParquetEncoder:
 
 
 class ArrowEncoder:
+    list_pages = None
+
     def __init__(self, sink: pa.NativeFile, schema: pa.Schema, options: Encoding) -> None:
         self._sink = sink
         self._options = pa.ipc.IpcWriteOptions(allow_64bit=True, use_threads=False, **options)

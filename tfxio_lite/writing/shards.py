@@ -186,7 +186,13 @@ class _ShardFile:
             self._sink.close()
             with_nulls = sorted(self._with_nulls)
             shard = seal_file(
-                self._local.path, self._format, starts, schema, self._groups, with_nulls
+                self._local.path,
+                self._format,
+                starts,
+                schema,
+                self._groups,
+                with_nulls,
+                self._encoder.list_pages,
             )
         self._sync_thread.shutdown()
         if self._syncing is not None:

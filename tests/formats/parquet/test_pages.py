@@ -12,7 +12,8 @@ import tfxio_lite as tl
 from tests.formats.parquet import samples
 from tests.formats.parquet.samples import Chunk
 from tests.strategies import DTYPES, assert_same_value, random_array
-from tfxio_lite.formats.parquet.format import ParquetFormat, _SealedParquet
+from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.formats.parquet.sealed import SealedParquet
 from tfxio_lite.kernels.declaring import kernel_mode
 
 
@@ -27,7 +28,7 @@ def no_pyarrow(monkeypatch):
     def refuse(self, group, spans, *_):
         raise AssertionError(f"{list(spans)} were left to pyarrow")
 
-    monkeypatch.setattr(_SealedParquet, "_decode", refuse)
+    monkeypatch.setattr(SealedParquet, "_decode", refuse)
 
 
 def all_rows(folder):

@@ -1,30 +1,24 @@
 """Parquet: our datasets, their single shards, and anyone else's files."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from tfxio_lite.arrow.batches import as_batch, make_batch, with_schema
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
-from tfxio_lite.formats.columnar_files import FileReader, SealedShard, footer_of
-from tfxio_lite.formats.parquet.chunks import chunk_range, leaves_by_column
-from tfxio_lite.formats.parquet.foreign import ForeignParquet, open_reader, parse_footer
-from tfxio_lite.formats.parquet.pages import PageDecoder
-from tfxio_lite.formats.parquet.shapes import Shape, shape_of
-from tfxio_lite.kernels.declaring import worth_compiling
-from tfxio_lite.kernels.parquet.tables import PADDING, Stretch
+from tfxio_lite.formats.columnar_files import FileReader, footer_of
+from tfxio_lite.formats.parquet.foreign import ForeignParquet
+from tfxio_lite.formats.parquet.sealed import SealedParquet
+from tfxio_lite.sources.contract import Fragment, FragmentRows
+from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.storage.discovery import DataFile
-from tfxio_lite.storage.documents.parsing import damaged
-from tfxio_lite.storage.documents.seal import Footer, Seal
 
-# pyarrow gives a dictionary 32-bit offsets.
-_CODE_BYTES, _MAX_CODED_BYTES = 4, 1 << 30
-_KEPT_CHOICES = 8
+# Rows are taken from several row groups of a local shard at once, up to this size of them, since
+# much of the cost is that of starting.
+_BYTES_TAKEN_FROM = 32 << 20
 
 
 class ParquetFormat(ColumnarFormat):
@@ -41,141 +35,63 @@ class ParquetFormat(ColumnarFormat):
             )
         if footer.seal is None:
             return ForeignParquet(footer)
-        return _SealedParquet(footer, footer.seal)
+        return SealedParquet(footer, footer.seal)
 
+    def read_coded(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
+        index, number = fragment.locator
+        if self._is_direct(index, columns):
+            with self._reading(index) as (opened, reader):
+                if isinstance(reader, SealedParquet):
+                    return reader.read(opened, number, columns, keeps_codes=True)
+        return self.read(fragment, columns)
 
-class _Choice(NamedTuple):
-    """Some of a shard's columns, and how they are decoded.
+    def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
+        if len(rows) and self._is_direct(fragment.locator[0], columns):
+            return self._take_from_shard([(fragment, rows)], columns)
+        return super().take(fragment, rows, columns)
 
-    Attributes:
-        positions: of the columns among a row group's spans.
-        compiled: which of the columns `decoder` reads.
-    """
+    def take_all(
+        self, wanted: Sequence[FragmentRows], columns: Sequence[str]
+    ) -> list[pa.RecordBatch]:
+        shares: list[list[FragmentRows]] = []
+        index, room = -1, 0
+        for fragment, rows in wanted:
+            if fragment.locator[0] != index or fragment.num_bytes > room:
+                index = fragment.locator[0]
+                shares.append([])
+                # A store's requests are slow, so each row group gets a thread to make its own.
+                is_shared = self._files[index].location.is_local and self._is_direct(index, columns)
+                room = _BYTES_TAKEN_FROM if is_shared else -1
+            shares[-1].append((fragment, rows))
+            room -= fragment.num_bytes
 
-    schema: pa.Schema
-    positions: NDArray[np.int64]
-    compiled: list[int]
-    decoder: PageDecoder
+        def take(share: list[FragmentRows]) -> pa.RecordBatch:
+            if len(share) == 1:
+                return self.take(*share[0], columns)
+            return self._take_from_shard(share, columns)
 
+        return list(map_ahead(take, shares, None if len(shares) > 1 else 0))
 
-class _SealedParquet(SealedShard):
-    """Checks our own CRCs, which is several times faster than pyarrow's check of the pages'."""
-
-    def __init__(self, footer: Footer, sealed: Seal) -> None:
-        super().__init__(footer, sealed)
-        reader = parse_footer(footer)
-        self._metadata: pq.FileMetaData = reader.metadata
-        self._stored: pa.Schema = reader.schema_arrow
-        self._leaves = leaves_by_column(reader)
-        self._positions = {name: position for position, name in enumerate(self._leaves)}
-        self._strings = {field.name for field in self.schema if _holds_strings(field.type)}
-        self._choices: dict[tuple[str, ...], _Choice] = {}
-
-    def read(
-        self, opened: pa.NativeFile, group: int, columns: Sequence[str], keeps_codes: bool = False
-    ) -> pa.RecordBatch:
-        choice, (rows, num_bytes) = self._choice(columns), self.seal.row_groups[group]
-        spans = choice.positions + (1 + group * len(self._positions))
-        starts, ends = self.checked.span_edges[spans], self.checked.span_edges[spans + 1]
-        aligned = self._numbers_start(group, choice, columns, starts, ends)
-        start, data = self.checked.spans(opened, sorted(spans.tolist()), aligned, PADDING)
-
-        arrays: list[pa.Array | None] = [None] * len(columns)
-        if choice.compiled and worth_compiling(num_bytes * len(columns) // len(self._positions)):
-            stretches = np.zeros(len(choice.compiled), Stretch.dtype)
-            stretches["column"], stretches["end_row"] = np.arange(len(stretches)), rows
-            stretches["start"] = starts[choice.compiled] - start
-            stretches["end"] = ends[choice.compiled] - start
-            decoded = choice.decoder.decode(
-                data, stretches, rows, num_bytes, keeps_codes=keeps_codes
-            )
-            for place, array in zip(choice.compiled, decoded, strict=True):
-                arrays[place] = array
-        if declined := [place for place, array in enumerate(arrays) if array is None]:
-            remaining = {columns[place]: spans.item(place) for place in declined}
-            batch = self._decode(group, remaining, start, data)
-            for place, array in zip(declined, batch.columns, strict=True):
-                arrays[place] = array
-        return make_batch(arrays, choice.schema, rows)
-
-    def _choice(self, columns: Sequence[str]) -> _Choice:
-        key = tuple(columns)
-        if (choice := self._choices.get(key)) is None:
-            shapes = {place: s for place, name in enumerate(key) if (s := self._shape(name))}
-            choice = _Choice(
-                pa.schema(map(self.schema.field, key)),
-                np.array([self._positions[name] for name in key], np.int64),
-                list(shapes),
-                PageDecoder(list(shapes.values())),
-            )
-            if len(self._choices) >= _KEPT_CHOICES:
-                self._choices = {}
-            self._choices[key] = choice
-        return choice
-
-    def _shape(self, name: str) -> Shape | None:
-        leaf, *others = self._leaves[name]
-        if others:
-            return None
-        return shape_of(
-            self.schema.field(name).type,
-            self._stored.field(name),
-            self._metadata.schema.column(leaf),
-            self._metadata.row_group(0).column(leaf).compression,
+    def _is_direct(self, index: int, columns: Sequence[str]) -> bool:
+        """Whether a file is a shard of ours that holds these columns just as we return them."""
+        outline = self._outlines[index]
+        if not columns or not outline.is_sealed:
+            return False
+        self._chosen_schema(tuple(columns))  # Refuses an unknown name.
+        return self._partitions.keys().isdisjoint(columns) and (
+            outline.schema is self._stored_schema or outline.schema.equals(self._stored_schema)
         )
 
-    def _numbers_start(
-        self,
-        group: int,
-        choice: _Choice,
-        columns: Sequence[str],
-        starts: NDArray[np.int64],
-        ends: NDArray[np.int64],
-    ) -> int | None:
-        """Guess where the largest chunk's numbers start. Aligned there, they need no copy."""
-        largest = int((ends - starts).argmax())
-        if largest not in choice.compiled:
-            return None
-        width = choice.decoder.shapes[choice.compiled.index(largest)].stored_width
-        chunk = self._metadata.row_group(group).column(self._leaves[columns[largest]][0])
-        return ends.item(largest) - chunk.num_values * width
-
-    def _decode(
-        self, group: int, spans: dict[str, int], start: int, data: pa.Buffer
+    def _take_from_shard(
+        self, wanted: Sequence[FragmentRows], columns: Sequence[str]
     ) -> pa.RecordBatch:
-        chunk_of = self._metadata.row_group(group).column
-        chunks = {name: list(map(chunk_of, self._leaves[name])) for name in spans}
-        for name, span in spans.items():
-            self._require_in_span(name, span, chunks[name])
-        coded = [self._leaves[n][0] for n in spans if n in self._strings and _is_coded(*chunks[n])]
-        # The footer counts from the start of the file, so the buffer pretends to begin there.
-        # The check above keeps the decoder within the part that exists.
-        as_file = pa.foreign_buffer(data.address - start, start + data.size, base=data)
-        reader = open_reader(pa.BufferReader(as_file), self._metadata, read_dictionary=coded)
-        leaves = [leaf for name in spans for leaf in self._leaves[name]]
-        table = reader.read_row_group(group, leaves, use_threads=False)
-        schema = pa.schema(map(self.schema.field, spans))
-        return with_schema(as_batch(table).select(list(spans)), schema)
-
-    def _require_in_span(
-        self, name: str, span: int, chunks: Sequence[pq.ColumnChunkMetaData]
-    ) -> None:
-        low, high = self.seal.span(span)
-        for start, end in map(chunk_range, chunks):
-            if not low <= start <= end <= high:
-                raise damaged(self.location, f"its footer and its seal disagree on {name!r}")
-
-
-def _holds_strings(data_type: pa.DataType) -> bool:
-    while type(data_type) is pa.LargeListType:
-        data_type = data_type.value_type
-    return data_type in (pa.large_binary(), pa.large_string())
-
-
-def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
-    """Arrow's `take` looks strings up much faster than its Parquet reader does.
-
-    A chunk of more bytes than codes would need has outgrown its dictionary, and goes on plain.
-    """
-    most_bytes = min(_CODE_BYTES * chunk.num_values, _MAX_CODED_BYTES)
-    return chunk.has_dictionary_page and chunk.total_uncompressed_size <= most_bytes
+        rows = np.concatenate(
+            [fragment.first_row + own for fragment, own in wanted], dtype=np.int64
+        )
+        distinct, places = rows, None
+        if len(rows) > 1 and (rows[1:] == rows[:-1]).any():
+            distinct, places = np.unique(rows, return_inverse=True)
+        with self._reading(wanted[0][0].locator[0]) as (opened, reader):
+            batch = cast(SealedParquet, reader).take(opened, distinct, columns)
+        batch = batch.replace_schema_metadata(self.schema.metadata)
+        return batch if places is None else take_rows(batch, places)

@@ -1,0 +1,243 @@
+"""A Parquet shard of ours: read by the page kernels, and what they decline by pyarrow."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tfxio_lite.arrow.batches import as_batch, concat_batches, make_batch, retyped, with_schema
+from tfxio_lite.arrow.gather import take_rows
+from tfxio_lite.formats.columnar_files import SealedShard
+from tfxio_lite.formats.parquet.chunks import chunk_range, leaves_by_column
+from tfxio_lite.formats.parquet.directory import (
+    COLUMN,
+    END,
+    END_ROW,
+    FIRST_ROW,
+    START,
+    VALUES_START,
+    Directory,
+)
+from tfxio_lite.formats.parquet.foreign import open_reader, parse_footer
+from tfxio_lite.formats.parquet.pages import PageDecoder
+from tfxio_lite.formats.parquet.shapes import Shape, shape_of
+from tfxio_lite.kernels.declaring import worth_compiling
+from tfxio_lite.kernels.parquet.tables import NUMBERS, PADDING, Stretch
+from tfxio_lite.storage.documents import parsing
+from tfxio_lite.storage.documents.parsing import damaged
+from tfxio_lite.storage.documents.seal import Footer, Seal
+
+# pyarrow gives a dictionary 32-bit offsets.
+_CODE_BYTES, _MAX_CODED_BYTES = 4, 1 << 30
+_KEPT_CHOICES = 8
+
+
+# Fetching one value by itself costs about as much as decoding this many bytes of a row group.
+_BYTES_PER_TAKEN_CELL = 256
+
+
+class _Choice(NamedTuple):
+    """Some of a shard's columns, and how they are decoded.
+
+    Attributes:
+        positions: of the columns among a row group's spans.
+        compiled: which of the columns `decoder` reads.
+        places: for each of the shard's columns, its place among those, or -1.
+        holds_numbers: for each of those, whether its values have one width.
+    """
+
+    schema: pa.Schema
+    positions: NDArray[np.int64]
+    compiled: list[int]
+    places: NDArray[np.int64]
+    holds_numbers: NDArray[np.bool_]
+    decoder: PageDecoder
+
+
+class SealedParquet(SealedShard):
+    """Checks our own CRCs, which is several times faster than pyarrow's check of the pages'."""
+
+    def __init__(self, footer: Footer, sealed: Seal) -> None:
+        super().__init__(footer, sealed)
+        reader = parse_footer(footer)
+        self._metadata: pq.FileMetaData = reader.metadata
+        self._stored: pa.Schema = reader.schema_arrow
+        self._leaves = leaves_by_column(reader)
+        self._positions = {name: position for position, name in enumerate(self._leaves)}
+        self._strings = {field.name for field in self.schema if _holds_strings(field.type)}
+        self._choices: dict[tuple[str, ...], _Choice] = {}
+
+    def read(
+        self, opened: pa.NativeFile, group: int, columns: Sequence[str], keeps_codes: bool = False
+    ) -> pa.RecordBatch:
+        """With `keeps_codes`, strings that are stored with a dictionary may stay that way."""
+        choice, (rows, num_bytes) = self._choice(columns), self.seal.row_groups[group]
+        spans = choice.positions + (1 + group * len(self._positions))
+        starts, ends = self.checked.span_edges[spans], self.checked.span_edges[spans + 1]
+        aligned = self._numbers_start(group, choice, columns, starts, ends)
+        start, data = self.checked.spans(opened, sorted(spans.tolist()), aligned, PADDING)
+
+        arrays: list[pa.Array | None] = [None] * len(columns)
+        if choice.compiled and worth_compiling(num_bytes * len(columns) // len(self._positions)):
+            stretches = np.zeros(len(choice.compiled), Stretch.dtype)
+            stretches["column"], stretches["end_row"] = np.arange(len(stretches)), rows
+            stretches["start"] = starts[choice.compiled] - start
+            stretches["end"] = ends[choice.compiled] - start
+            decoded = choice.decoder.decode(
+                data, stretches, rows, num_bytes, keeps_codes=keeps_codes
+            )
+            for place, array in zip(choice.compiled, decoded, strict=True):
+                arrays[place] = array
+        if declined := [place for place, array in enumerate(arrays) if array is None]:
+            remaining = {columns[place]: spans.item(place) for place in declined}
+            batch = self._decode(group, remaining, start, data)
+            for place, array in zip(declined, batch.columns, strict=True):
+                arrays[place] = array
+        schema = retyped(choice.schema, arrays) if keeps_codes else choice.schema
+        return make_batch(arrays, schema, rows)
+
+    def take(
+        self, opened: pa.NativeFile, rows: NDArray[np.int64], columns: Sequence[str]
+    ) -> pa.RecordBatch:
+        """Return rows, counted from the shard's first. They rise, and do not repeat."""
+        choice = self._choice(columns)
+        arrays: list[pa.Array | None] = [None] * len(columns)
+        if choice.compiled and worth_compiling(self.seal.span_ends[-1]):
+            for place, array in zip(
+                choice.compiled, self._take_cells(opened, rows, choice), strict=False
+            ):
+                arrays[place] = array
+        if declined := [place for place, array in enumerate(arrays) if array is None]:
+            batch = self._take_from_groups(opened, rows, [columns[place] for place in declined])
+            for place, array in zip(declined, batch.columns, strict=True):
+                arrays[place] = array
+        return make_batch(arrays, choice.schema, len(rows))
+
+    @functools.cached_property
+    def _directory(self) -> Directory:
+        with parsing.parsing(self.location, "its seal"):
+            return Directory(self.seal)
+
+    def _take_cells(
+        self, opened: pa.NativeFile, rows: NDArray[np.int64], choice: _Choice
+    ) -> list[pa.Array | None]:
+        """Fetch and decode only what the rows need. Returns nothing if that is most of it all."""
+        groups = set(self._directory.groups_of(rows).tolist())
+        num_bytes = sum(self.seal.row_groups[group].num_bytes for group in groups)
+        if len(rows) > 1 and len(rows) * len(self._positions) * _BYTES_PER_TAKEN_CELL > num_bytes:
+            return []
+        parts = self._directory.parts_with(rows, choice.places)
+        starts, page_ends = parts[:, START], parts[:, END]
+        ends = np.where(choice.holds_numbers[parts[:, COLUMN]], parts[:, VALUES_START], page_ends)
+        fetch = functools.partial(self.checked.ranges, opened, padding=PADDING)
+        data, places = fetch(starts, ends)
+        stretches = np.empty(len(parts), Stretch.dtype)
+        stretches["column"] = parts[:, COLUMN]
+        stretches["start"], stretches["end"] = places, places + (ends - starts)
+        stretches["first_row"], stretches["end_row"] = parts[:, FIRST_ROW], parts[:, END_ROW]
+        stretches["left_out_start"], stretches["left_out_end"] = ends, page_ends
+        return choice.decoder.decode(
+            data, stretches, len(rows), num_bytes, wanted=rows, fetch=fetch
+        )
+
+    def _take_from_groups(
+        self, opened: pa.NativeFile, rows: NDArray[np.int64], columns: Sequence[str]
+    ) -> pa.RecordBatch:
+        starts = self._directory.group_starts
+        edges = rows.searchsorted(starts)
+        parts = [
+            take_rows(self.read(opened, g, columns), rows[edges[g] : edges[g + 1]] - starts[g])
+            for g in np.diff(edges).nonzero()[0].tolist()
+        ]
+        return concat_batches(parts, parts[0].schema)
+
+    def _choice(self, columns: Sequence[str]) -> _Choice:
+        key = tuple(columns)
+        if (choice := self._choices.get(key)) is None:
+            shapes = {place: s for place, name in enumerate(key) if (s := self._shape(name))}
+            positions = np.array([self._positions[name] for name in key], np.int64)
+            places = np.full(len(self._positions), -1)
+            places[positions[list(shapes)]] = range(len(shapes))
+            choice = _Choice(
+                pa.schema(map(self.schema.field, key)),
+                positions,
+                list(shapes),
+                places,
+                np.array([shape.kind == NUMBERS for shape in shapes.values()], bool),
+                PageDecoder(list(shapes.values())),
+            )
+            if len(self._choices) >= _KEPT_CHOICES:
+                self._choices = {}
+            self._choices[key] = choice
+        return choice
+
+    def _shape(self, name: str) -> Shape | None:
+        leaf, *others = self._leaves[name]
+        if others:
+            return None
+        return shape_of(
+            self.schema.field(name).type,
+            self._stored.field(name),
+            self._metadata.schema.column(leaf),
+            self._metadata.row_group(0).column(leaf).compression,
+        )
+
+    def _numbers_start(
+        self,
+        group: int,
+        choice: _Choice,
+        columns: Sequence[str],
+        starts: NDArray[np.int64],
+        ends: NDArray[np.int64],
+    ) -> int | None:
+        """Guess where the largest chunk's numbers start. Aligned there, they need no copy."""
+        largest = int((ends - starts).argmax())
+        if largest not in choice.compiled:
+            return None
+        width = choice.decoder.shapes[choice.compiled.index(largest)].stored_width
+        chunk = self._metadata.row_group(group).column(self._leaves[columns[largest]][0])
+        return ends.item(largest) - chunk.num_values * width
+
+    def _decode(
+        self, group: int, spans: dict[str, int], start: int, data: pa.Buffer
+    ) -> pa.RecordBatch:
+        chunk_of = self._metadata.row_group(group).column
+        chunks = {name: list(map(chunk_of, self._leaves[name])) for name in spans}
+        for name, span in spans.items():
+            self._require_in_span(name, span, chunks[name])
+        coded = [self._leaves[n][0] for n in spans if n in self._strings and _is_coded(*chunks[n])]
+        # The footer counts from the start of the file, so the buffer pretends to begin there.
+        # The check above keeps the decoder within the part that exists.
+        as_file = pa.foreign_buffer(data.address - start, start + data.size, base=data)
+        reader = open_reader(pa.BufferReader(as_file), self._metadata, read_dictionary=coded)
+        leaves = [leaf for name in spans for leaf in self._leaves[name]]
+        table = reader.read_row_group(group, leaves, use_threads=False)
+        schema = pa.schema(map(self.schema.field, spans))
+        return with_schema(as_batch(table).select(list(spans)), schema)
+
+    def _require_in_span(
+        self, name: str, span: int, chunks: Sequence[pq.ColumnChunkMetaData]
+    ) -> None:
+        low, high = self.seal.span(span)
+        for start, end in map(chunk_range, chunks):
+            if not low <= start <= end <= high:
+                raise damaged(self.location, f"its footer and its seal disagree on {name!r}")
+
+
+def _holds_strings(data_type: pa.DataType) -> bool:
+    while type(data_type) is pa.LargeListType:
+        data_type = data_type.value_type
+    return data_type in (pa.large_binary(), pa.large_string())
+
+
+def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Arrow's `take` looks strings up much faster than its Parquet reader does.
+
+    A chunk of more bytes than codes would need has outgrown its dictionary, and goes on plain.
+    """
+    most_bytes = min(_CODE_BYTES * chunk.num_values, _MAX_CODED_BYTES)
+    return chunk.has_dictionary_page and chunk.total_uncompressed_size <= most_bytes
