@@ -12,7 +12,8 @@ import pytest
 import tfxio_lite as tl
 from tests.writing.datasets import read_ids, read_table, shards_of, write_ids
 from tfxio_lite.errors import ArgumentError, CorruptionError, DataError, UnknownNameError
-from tfxio_lite.formats.parquet.format import ParquetFormat, _is_coded
+from tfxio_lite.formats.parquet.format import ParquetFormat
+from tfxio_lite.formats.parquet.sealed import _is_coded
 from tfxio_lite.storage.filesystems import Location
 
 

@@ -138,8 +138,7 @@ def test_rows_come_from_a_store_and_from_partitions(tmp_path, vectors):
     assert (
         tl.open_dataset("data", filesystem=elsewhere).take([299, 3, 4, 150]).to_pylist() == expected
     )
-    (tmp_path / "parted" / "day=1").mkdir(parents=True)
-    shutil.copy(shard_of(vectors), tmp_path / "parted" / "day=1")
+    shutil.copytree(vectors, tmp_path / "parted" / "day=1")
     taken = tl.open_dataset(tmp_path / "parted").take([299, 3, 4, 150])
     assert taken.drop_columns("day").to_pylist() == expected and taken["day"].null_count == 0
 

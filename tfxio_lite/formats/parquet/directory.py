@@ -81,6 +81,12 @@ class Directory:
         rows_before -= rows_before[span.searchsorted(span)]
         first_row = self.group_starts[group] + np.where(rows, rows_before, 0)
         end_row = np.where(rows, first_row + rows, self.group_starts[group + 1])
+        ends_span = np.append(span[1:] != span[:-1], True)
+        span_rows, group_rows = (rows_before + rows)[ends_span], np.diff(self.group_starts)
+        is_listed = np.isin(span[ends_span], listed["span"])
+        if not np.array_equal(span_rows, group_rows.repeat(columns) * is_listed):
+            raise ValueError("its pages do not add up to their row groups")
+
         start += edges[span]
         end = np.append(start[1:], edges[-1])
         values_start = np.where(values_start, edges[span] + values_start, end)
