@@ -28,17 +28,15 @@ _KIND_OF_TAG = {b"": Kind.NONE, b"\x0a": Kind.BYTES, b"\x12": Kind.FLOAT, b"\x1a
 
 
 def _message_classes() -> dict[str, type[Message]]:
-    Field = descriptor_pb2.FieldDescriptorProto
-
-    def field(name: str, number: int, of: str = "", label: str = "LABEL_OPTIONAL") -> Field:
+    def field(name: str, number: int, of: str = "", label: str = "LABEL_OPTIONAL") -> Message:
         kind = {"type": "TYPE_MESSAGE", "type_name": f".{of}"} if of else {"type": "TYPE_BYTES"}
-        return Field(name=name, number=number, label=label, **kind)
+        return descriptor_pb2.FieldDescriptorProto(name=name, number=number, label=label, **kind)
 
-    def many(name: str, number: int, of: str = "") -> Field:
+    def many(name: str, number: int, of: str = "") -> Message:
         return field(name, number, of, "LABEL_REPEATED")
 
     integers = many("items", 1)
-    integers.type, integers.options.packed = Field.TYPE_INT64, True
+    integers.type, integers.options.packed = integers.TYPE_INT64, True
     messages = {
         "Entry": [many("keys", 1), many("values", 2)],
         "Map": [many("entries", 1, "Entry")],
