@@ -21,7 +21,7 @@ _ALIGNMENT = 64
 # Copying this much takes less time than making a read-only array exportable.
 _SMALL_BYTES = 32 << 10
 # Below this many strings, going in and coming out, a Python object for each is cheaper than ops.
-_BULK_STRINGS_IN, _BULK_STRINGS_OUT = 1500, 500
+_BULK_STRINGS_IN, _BULK_STRINGS_OUT = 1500, 2000
 
 _UNREADABLE = (tf.errors.OpError, ValueError, BufferError)
 _from_dlpack = tf.experimental.dlpack.from_dlpack
