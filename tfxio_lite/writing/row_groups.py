@@ -82,25 +82,28 @@ class RowGrouper:
 
 def row_sizes(batch: pa.RecordBatch) -> np.ndarray:
     """Return about how many bytes each row takes in memory. A cell past the limit is refused."""
-    total = np.zeros(batch.num_rows, np.int64)
+    total, shared = np.zeros(batch.num_rows, np.int64), 0
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         sizes = _sizes(column)
-        if np.max(sizes, initial=0) > limits.MAX_CELL_BYTES:
+        if (sizes if isinstance(sizes, int) else sizes.max(initial=0)) > limits.MAX_CELL_BYTES:
             raise LimitError(
                 f"it takes {np.max(sizes):,} bytes, past the limit of {limits.MAX_CELL_BYTES:,} "
                 "for one cell. Split it over several rows.",
                 name,
                 int(np.argmax(sizes)),
             )
-        total += sizes
-    return total
+        if isinstance(sizes, int):
+            shared += sizes
+        else:
+            total += sizes
+    return total + shared
 
 
 def _sizes(array: pa.Array) -> np.ndarray | int:
     """Return the size of each item, or the one size that all have."""
     if isinstance(array, pa.DictionaryArray) and len(array.dictionary):
         indices = access.to_numpy(array.indices.fill_null(0), np.dtype(np.int32))
-        sizes = np.asarray(_sizes(array.dictionary))[indices]
+        sizes = np.broadcast_to(_sizes(array.dictionary), len(array.dictionary))[indices]
         return np.where(access.null_mask(array), _OFFSET_BYTES, sizes)
     array = access.plain_array(array)
     data_type = array.type
@@ -108,6 +111,8 @@ def _sizes(array: pa.Array) -> np.ndarray | int:
         offsets, values = access.list_parts(array)
         inner = _sizes(values)
         if isinstance(inner, int):
+            if len(array) and access.is_uniform(offsets, offsets.item(1)):
+                return offsets.item(1) * inner + _OFFSET_BYTES
             return (offsets[1:] - offsets[:-1]) * inner + _OFFSET_BYTES
         return np.diff(np.concatenate([[0], np.cumsum(inner)])[offsets]) + _OFFSET_BYTES
     if isinstance(data_type, pa.StructType):
