@@ -1,5 +1,6 @@
 """The order of examples, and the sort that gives it."""
 
+import contextlib
 import hashlib
 import random
 
@@ -131,3 +132,25 @@ def test_a_generator_may_refill_one_buffer():
 
     features = {"x": tfds.features.Tensor(shape=(1,), dtype=np.int64)}
     assert stored(prepared(Given({"train": refilling()}, features))) == [[x] for x in TRAIN_ORDER]
+
+
+def test_merged_batches_do_not_depend_on_which_thread_sorted(monkeypatch, tmp_path):
+    monkeypatch.setattr(sorting, "RUN_BYTES", 1)
+    monkeypatch.setattr(sorting, "_BLOCK_BYTES", 40_000)
+    monkeypatch.setattr(sorting, "_STEP_BYTES", 1)
+    cells, random_bytes = (
+        pa.array([[1]] * 500, pa.large_list(pa.int64())),
+        random.Random(0).randbytes,
+    )
+    orders = [pa.array([random_bytes(16) for _ in cells], pa.binary(16)) for _ in range(4)]
+    batches = [pa.record_batch([cells] * 40 + [each], [*map(str, range(41))]) for each in orders]
+
+    def lengths(is_behind):
+        with monkeypatch.context() as patch:
+            patch.setattr(sorting.Future, "done", lambda _: not is_behind)
+            with contextlib.closing(sorting.Sorter(batches[0].schema, str(tmp_path))) as sorter:
+                for batch in batches:
+                    sorter.add(batch)
+                return [*map(len, sorter.sorted())]
+
+    assert lengths(is_behind=True) == lengths(is_behind=False)

@@ -30,11 +30,12 @@ _FEW_COLUMNS = 8
 _FEW_ROWS = 256
 
 
-def sort_batches(parts: Sequence[pa.RecordBatch], beside_python: bool = False) -> pa.RecordBatch:
+def sort_batches(parts: Sequence[pa.RecordBatch], to_spill: bool = False) -> pa.RecordBatch:
     """Join batches, sorted by the last column. Equal rows keep their order.
 
-    Beside a thread that runs Python, each call into Arrow then waits 5 ms for the GIL. With many
-    columns, Arrow's two slower calls are then quicker than our several for each column.
+    Wide rows that are to spill go through Arrow, whose two calls wait least for the GIL beside a
+    generator. They do so in any thread, since Arrow's result is a little larger: its size decides
+    where merged batches end, and that decides which values the statistics sample.
     """
     schema = parts[0].schema
     order, rows = pa.concat_arrays([part.column(len(schema) - 1) for part in parts]), None
@@ -51,7 +52,7 @@ def sort_batches(parts: Sequence[pa.RecordBatch], beside_python: bool = False) -
     if len(schema) <= _FEW_COLUMNS and len(rows) >= _FEW_ROWS * len(parts):
         return take_from_parts(parts, rows)
     joined = concat_batches(parts, schema)
-    if beside_python and len(schema) > _FEW_COLUMNS:
+    if to_spill and len(schema) > _FEW_COLUMNS:
         return joined.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
     return take_rows(joined, rows)
 
@@ -115,7 +116,7 @@ class Sorter:
         held, self._held, self._held_bytes = self._held, [], 0
         is_behind = self._spilling is not None and not self._spilling.done()
         if is_behind:  # Rather than wait for the thread, take some of its work.
-            held = [sort_batches(held)]
+            held = [sort_batches(held, to_spill=True)]
         if self._spilling is not None:
             self._spilling.result()
         self._spilling = self._thread.submit(self._spill, held, is_sorted=is_behind)
@@ -142,7 +143,7 @@ class Sorter:
     def _spill(self, held: list[pa.RecordBatch], is_sorted: bool) -> None:
         with self._disk_errors():
             if not is_sorted:
-                held[:] = [sort_batches(held, beside_python=True)]
+                held[:] = [sort_batches(held, to_spill=True)]
             self._levels[0].append(self._spilled(held))
             held.clear()
             for depth, runs in enumerate(self._levels):
