@@ -90,7 +90,7 @@ def without_views(data_type: pa.DataType) -> pa.DataType:
     if is_list_like(data_type):
         return pa.large_list(without_views(data_type.value_type))
     if is_binary_like(data_type):
-        return pa.large_string() if _is_text(data_type) else pa.large_binary()
+        return pa.large_string() if is_text(data_type) else pa.large_binary()
     return data_type
 
 
@@ -122,9 +122,9 @@ def same_meaning(left: pa.DataType, right: pa.DataType) -> bool:
             for a, b in zip(left, right, strict=True)
         )
     if is_binary_like(left) and is_binary_like(right):
-        return _is_text(left) == _is_text(right)
+        return is_text(left) == is_text(right)
     return bool(left == right)
 
 
-def _is_text(data_type: pa.DataType) -> bool:
+def is_text(data_type: pa.DataType) -> bool:
     return data_type in (pa.string(), pa.large_string(), pa.string_view())

@@ -39,7 +39,7 @@ def unbatch(value: object) -> list[Any]:
     if not neutral.shape:
         raise ArgumentError("A scalar has no rows, so it cannot be unbatched.")
     wrap = backend(framework).wrap
-    rows = _Rows(wrap(row) for row in _rows(neutral))
+    rows = _Rows(wrap(row) for row in rows_of(neutral))
     rows.spec, rows.framework = _spec_with_true_dtype(neutral), framework
     return rows
 
@@ -78,7 +78,7 @@ def _spec_with_true_dtype(value: Value) -> Spec:
     return batch_specs([{"rows": value}]).specs[("rows",)]
 
 
-def _rows(value: Value) -> Iterable[Value]:
+def rows_of(value: Value) -> Iterable[Value]:
     if isinstance(value, SparseArray):
         offsets, coordinates, values = sorted_entries(value, _spec_with_true_dtype(value))
         return (

@@ -19,6 +19,7 @@ from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
 from tfxio_lite.datasets.download.config import DownloadConfig
 from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.errors import NotPreparedError, VersionError
+from tfxio_lite.datasets.features.meanings import meanings_of
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.stored import StoredInfo, find_info
 from tfxio_lite.datasets.info.versions import Version, pick_version
@@ -28,6 +29,7 @@ from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, un
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.typing import FileSystemLike, PathLike, PathText
+from tfxio_lite.views.described import described
 
 # TFDS lets a builder replace its storage.
 _UNCALLED_HOOKS = ("_download_and_prepare", "_as_dataset")
@@ -246,7 +248,8 @@ class DatasetBuilder(abc.ABC):
         """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them."""
 
         def open_one(each: SplitLike) -> TFXIO:
-            return OpenSource(self._select(each, ReadConfig()).source)
+            stored = self._select(each, ReadConfig()).source
+            return OpenSource(described(stored, meanings_of(self.info.features)))
 
         return self._for_each(split, open_one)
 

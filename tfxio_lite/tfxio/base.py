@@ -2,24 +2,46 @@
 
 import copy
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
+import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.errors import UnsupportedError
+from tfxio_lite.errors import UnsupportedError, whole_number
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take
+from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.tfxio import looking
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 from tfxio_lite.typing import PathLike
 
 if TYPE_CHECKING:
     import apache_beam as beam
+    import pandas as pd
     import tensorflow as tf
 
     from tfxio_lite.conversion import adapter
     from tfxio_lite.metadata import representations
+
+_Value = TypeVar("_Value")
+
+
+class _Assignable(Generic[_Value]):
+    """A property that gives way to an attribute of its name, which a user's subclass may set."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+
+    @overload
+    def __get__(self, instance: object, owner: type) -> _Value: ...
+
+    def __get__(self, instance: object, owner: type) -> Self | _Value:
+        return self if instance is None else self._compute(instance)
 
 
 class TFXIO:
@@ -119,6 +141,92 @@ class TFXIO:
     def take(self, indices: Iterable[int]) -> pa.RecordBatch:
         """Return these rows, in this order. Of our Parquet shards, little else is fetched."""
         return take(self._source, indices)
+
+    # Looking.
+
+    @_Assignable
+    def schema(self) -> pa.Schema:
+        """The Arrow schema of the stored columns, as `ArrowSchema` gives it."""
+        return self.ArrowSchema()
+
+    @_Assignable
+    def specs(self) -> Any:
+        """Each tensor's `DenseSpec`, `RaggedSpec` or `SparseSpec`, nested as in a batch."""
+        return nest((layout.path, layout.spec) for layout in self._source.layouts.values())
+
+    @_Assignable
+    def class_names(self) -> dict[str, list[str]]:
+        """For each tensor of labels whose names are known, those names, from label 0 on."""
+        return looking.class_names(self._source)
+
+    def head(self, n: int = 5) -> "TFXIO":
+        """Read the first `n` rows, or all if there are fewer, and return them as a source.
+
+        A large text file or a filter is read only as far as it takes to find them.
+
+        Raises:
+            ArgumentError: `n` is negative, or is no integer.
+        """
+        return self._view(looking.head(self._source, whole_number("n", n, 0)))
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return all rows as a DataFrame, with a column for each tensor.
+
+        A scalar is a scalar, any other cell is an array, and text is `str`. Integers with missing
+        values get one of pandas' nullable dtypes, so that none is rounded.
+
+        Raises:
+            MissingDependencyError: pandas is not installed.
+            DataError: a value does not fit its tensor, or text is not UTF-8.
+        """
+        return looking.to_pandas(self._source)
+
+    def __getitem__(self, index: int) -> Any:
+        """Return one example: each tensor's row as NumPy values, with `str` for text.
+
+        A missing value is None. A negative index counts from the end.
+
+        Raises:
+            OutOfRangeError: there is no such row. It is an `IndexError`.
+        """
+        return looking.examples_at(self._source, [index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """Return several examples with one read. PyTorch's DataLoader calls this for a batch."""
+        if self._has_own_items():
+            return [self[index] for index in indices]
+        return looking.examples_at(self._source, indices)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Yield each example in order, decoding each row group once."""
+        if self._has_own_items():
+            return map(self.__getitem__, range(len(self)))
+        return looking.each_example(self._source)
+
+    def _has_own_items(self) -> bool:
+        return type(self).__getitem__ is not TFXIO.__getitem__
+
+    @property
+    def _yields_stored_rows(self) -> bool:
+        """False for a user's subclass that iterates in its own way."""
+        return type(self).__iter__ is TFXIO.__iter__ and not self._has_own_items()
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> np.ndarray:
+        """To NumPy a source is one object, so that `rng.choice(sources)` reads no rows."""
+        if self._has_own_items():
+            return np.array(list(self))
+        held = np.empty((), object)
+        held[()] = self
+        return held
+
+    # Views.
+
+    def _view(self, source: Source) -> "TFXIO":
+        view = OpenSource(source)
+        view._telemetry_descriptors = self._telemetry_descriptors
+        return view
+
+    # Python's and Arrow's protocols.
 
     def __len__(self) -> int:
         return self._source.num_rows

@@ -59,8 +59,9 @@ def mix_sources(
 
 
 def _inputs(function: str, sources: Sequence[object]) -> list[Source]:
-    if len(sources) == 1 and isinstance(sources[0], Iterable) and not isinstance(sources[0], str):
-        sources = list(sources[0])
+    only = sources[0] if len(sources) == 1 else None
+    if isinstance(only, Iterable) and not isinstance(only, (str, TFXIO)):  # A source iterates too.
+        sources = list(only)
     if not sources:
         raise ArgumentError(f"{function} needs at least one source.")
     return [source_of(source) for source in sources]

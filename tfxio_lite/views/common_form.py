@@ -15,6 +15,7 @@ from tfxio_lite.arrow.types import (
 )
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.layout import Layout, Layouts
+from tfxio_lite.metadata.meanings import shared_meaning, with_meaning
 from tfxio_lite.sources.source import Source
 
 
@@ -34,12 +35,14 @@ def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
         for name, layout in first.layouts.items()
     }
     fields = [
-        field.with_nullable(True).with_type(
-            _common_type([source.schema.field(field.name).type for source in inputs])
-        )
-        for field in first.schema
+        _common_field([source.schema.field(name) for source in inputs]) for name in first.columns
     ]
     return pa.schema(fields), layouts
+
+
+def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
+    common = fields[0].with_nullable(True).with_type(_common_type([f.type for f in fields]))
+    return with_meaning(common, shared_meaning(fields))
 
 
 def in_common_form(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.metadata.meanings import meanings_in, with_meanings
 from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.agreement import Conformer, schema_difference
 from tfxio_lite.storage.columns import storable_schema
@@ -76,6 +77,8 @@ class WritePlan:
             return self.staging.shard_folder / name
 
         stored = self.stored or storable_schema(schema, self.options.file_format)
+        if not self.first_number:  # Declared specs do not say which bytes are text. The rows do.
+            stored = stored._replace(schema=with_meanings(stored.schema, meanings_in(schema)))
         return ShardWriter(stored, self.options, place)
 
     def write_shards(

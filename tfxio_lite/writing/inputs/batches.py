@@ -15,6 +15,7 @@ from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.examples.cells import snapshot
 from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.notebook import inferred_converter
+from tfxio_lite.conversion.values.text import TextWitness
 from tfxio_lite.errors import ArgumentError, DataError, Error
 from tfxio_lite.tensors.nesting import flatten, nest
 from tfxio_lite.tensors.strings import ByteStrings
@@ -81,15 +82,17 @@ def record_batches(
 ) -> Iterator[pa.RecordBatch | pa.Table]:
     """Convert dicts of tensors. Without a converter, the first few batches give the specs."""
     inferred_from = 0
+    text = TextWitness() if converter is None else TextWitness.of(converter.arrow_schema())
     if converter is None:
-        held = _look_ahead(items)
+        held = _look_ahead(items, text)
         schemas = [item.schema for item in held if isinstance(item, _ARROW_TYPES)]
         if held and len(schemas) == len(held):
             yield empty_batch(_first_known_types(schemas))
         elif dicts := [item for item in held if isinstance(item, Mapping)]:
             if isinstance(items, _DatasetRows):
                 check_for_examples(dicts)
-            converter, inferred_from = inferred_converter(*batch_specs(dicts)), len(dicts)
+            specs, text.scalars = batch_specs(dicts)
+            converter, inferred_from = inferred_converter(specs, text.scalars), len(dicts)
         items = itertools.chain(held, items)
         del held
     for number, item in enumerate(items):
@@ -101,6 +104,7 @@ def record_batches(
                 "give RecordBatches or Tables."
             )
         else:
+            text.see(item)
             try:
                 batch = converter.convert(item)
             except DataError as error:
@@ -110,10 +114,10 @@ def record_batches(
                 )
                 problem = error.problem + (advice if number >= inferred_from > 0 else "")
                 raise error.located(origin=f"batch {number}", problem=problem) from None
-            yield batch
+            yield text.marked(batch)
 
 
-def _look_ahead(items: Iterator[object]) -> list[object]:
+def _look_ahead(items: Iterator[object], text: TextWitness) -> list[object]:
     """Hold copies of the first batches, for as long as the next could tell more."""
     held: list[object] = []
     size = 0
@@ -123,6 +127,8 @@ def _look_ahead(items: Iterator[object]) -> list[object]:
                 copies = {path: _copied(tensor) for path, tensor in flatten(item).items()}
             except Error:  # The converter says what is wrong, and with which tensor.
                 return [*held, item]
+            text.watch(copies)
+            text.see(item)
             held.append(nest(copies.items()))
             size += sum(map(_size, copies.values()))
         elif isinstance(item, _ARROW_TYPES) and any(_is_untyped(f.type) for f in item.schema):

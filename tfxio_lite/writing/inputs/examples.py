@@ -1,5 +1,6 @@
 """A stream of examples to a stream of RecordBatches, in bounded memory."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tfxio_lite.conversion.examples.encoder import Example, snapshot_example
 from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference
 from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
+from tfxio_lite.conversion.values.text import TextWitness
 from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.tensors.nesting import name_of
 from tfxio_lite.tensors.specs import SparseSpec
@@ -47,6 +49,7 @@ class ExampleBatcher:
     ) -> None:
         self._describe, self._limits = describe, limits
         self._buffer = None if schema is None else ExampleBuffer(schema, **limits)
+        self._text = TextWitness() if schema is None else TextWitness.of(schema)
         self._inference = ExampleSpecInference()
         self._held: list[Example] = []
         self._held_bytes = self._rows_inferred = self._rows_given = 0
@@ -55,6 +58,8 @@ class ExampleBatcher:
         """Return the batches that this example completes."""
         if (buffer := self._buffer) is None:
             return self._end_inference() if self._hold(example) else ()
+        if self._text.pending:
+            self._text.see(example)
         try:
             if not buffer.add(example):
                 return ()
@@ -67,7 +72,7 @@ class ExampleBatcher:
         batches = self._end_inference() if self._held else []
         if self._buffer is not None and self._buffer.rows:
             try:
-                batches.append(self._buffer.take())
+                batches.append(self._text.marked(self._buffer.take()))
             except DataError as error:
                 raise self._refusal(error, self._buffer.refused) from None
             self._rows_given += batches[-1].num_rows
@@ -90,6 +95,9 @@ class ExampleBatcher:
             raise DataError("the examples have no features. Yield dicts that are not empty.")
         schema = inferred_converter(specs, varlen).arrow_schema()
         self._buffer = ExampleBuffer(schema, **self._limits)
+        self._text = TextWitness.of(schema, scalars=varlen)
+        for example in itertools.takewhile(lambda _: self._text.pending, self._held):
+            self._text.see(example)
         held, self._held, self._rows_inferred = self._held[::-1], [], len(self._held)
         batches: list[pa.RecordBatch] = []
         while held:  # Each example is freed as soon as it is copied.
@@ -119,6 +127,9 @@ def require_examples(examples: Iterable[object]) -> Iterable[object]:
         raise ArgumentError(
             "examples is one dict. Put one example in a list, or give columns to write_batches."
         )
+    # A source iterates, but its examples would not tell its specs.
+    if getattr(examples, "_yields_stored_rows", False) is True:
+        raise ArgumentError("examples must yield dicts. Give a source to write_batches.")
     if isinstance(examples, (pa.Table, pa.RecordBatch)) or hasattr(examples, "iterrows"):
         raise ArgumentError(f"Give a {type(examples).__name__} to write_batches.")
     is_iterable = isinstance(examples, Iterable) or hasattr(examples, "__getitem__")

@@ -1,0 +1,25 @@
+"""What features tell of their columns: which are text, and what their classes are called."""
+
+from tfxio_lite.datasets.features.connector import FeatureConnector
+from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Wrapper
+from tfxio_lite.datasets.features.labels import ClassLabel
+from tfxio_lite.datasets.features.tensors import Text
+from tfxio_lite.metadata.meanings import Meaning
+from tfxio_lite.tensors.nesting import KeyPath, name_of
+
+
+def meanings_of(
+    feature: FeatureConnector | None, path: KeyPath = (), is_optional: bool = False
+) -> dict[str, Meaning]:
+    """Return the meaning of each stored tensor that has one, by name."""
+    if isinstance(feature, FeaturesDict):
+        return {
+            name: meaning
+            for key, inner in feature.items()
+            for name, meaning in meanings_of(inner, (*path, key), is_optional).items()
+        }
+    if isinstance(feature, Wrapper):
+        return meanings_of(feature.feature, path, isinstance(feature, Optional))
+    names = feature._names if isinstance(feature, ClassLabel) else None
+    meaning = Meaning(isinstance(feature, Text), is_optional, tuple(names or ()))
+    return {} if meaning == Meaning() else {name_of(path): meaning}
