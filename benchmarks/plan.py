@@ -53,6 +53,8 @@ JOBS = {
     "shuffle": Job("reading.shuffle", (6, 5, 4, 4), most_batches=1600),
     "load": Job("loading.load", (1.3, 1, 1, 1)),
     "load-shuffled": Job("loading.load_shuffled", (5, 5, 5, 5)),
+    "take": Job("taking.take", (1.5, 1.5, 1.5, 1.5)),
+    "take-one": Job("taking.take_one", (1, 1, 1, 1)),
     "decode": Job("in_memory.decode", (4, 3, 3, 3), most_batches=400, most_rows=51_200),
     "decode-no-schema": Job(
         "in_memory.decode_without_schema", (4, 3, 3, 3), most_batches=400, most_rows=51_200

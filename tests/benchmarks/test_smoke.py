@@ -29,6 +29,8 @@ def test_results_are_printed_saved_and_published(tmp_path, capsys):
         "decode",
         "load",
         "load-shuffled",
+        "take",
+        "take-one",
         "decode-no-schema",
     ]
     assert main([*TINY, "--jobs", *jobs, "--workloads", "text", "--cache", str(tmp_path)]) == 0

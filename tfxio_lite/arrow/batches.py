@@ -17,6 +17,14 @@ def make_batch(columns: Sequence[pa.Array], schema: pa.Schema, rows: int) -> pa.
     return pa.RecordBatch.from_struct_array(no_fields).replace_schema_metadata(schema.metadata)
 
 
+def relabelled(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Give a batch a schema. If only the schema's own metadata differs, no column is touched."""
+    same = batch.replace_schema_metadata(schema.metadata)
+    if same.schema.equals(schema, check_metadata=True):
+        return same
+    return make_batch(batch.columns, schema, batch.num_rows)
+
+
 def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
     return make_batch([access.empty_array(field.type) for field in schema], schema, 0)
 
@@ -119,11 +127,3 @@ def size_of(data: pa.RecordBatch | pa.Table) -> int:
     except pa.ArrowTypeError:  # Older releases cannot measure string views, which Polars gives.
         fields = [field.with_type(without_views(field.type)) for field in data.schema]
         return data.cast(pa.schema(fields)).nbytes
-
-
-def retyped(schema: pa.Schema, columns: Sequence[pa.Array]) -> pa.Schema:
-    """Return a schema with the types that its columns have."""
-    for place, (data_type, column) in enumerate(zip(schema.types, columns, strict=True)):
-        if column.type != data_type:
-            schema = schema.set(place, schema.field(place).with_type(column.type))
-    return schema

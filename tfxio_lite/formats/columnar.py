@@ -14,7 +14,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
-from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.batches import make_batch, relabelled
 from tfxio_lite.arrow.pandas_index import described_index
 from tfxio_lite.arrow.types import plain_type, without_views
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
@@ -151,7 +151,7 @@ class ColumnarFormat(Format):
                         f"row group {number} has {batch.num_rows} rows, not {fragment.num_rows}",
                     )
                 if batch.schema.equals(schema):
-                    return make_batch(batch.columns, schema, batch.num_rows)
+                    return relabelled(batch, schema)
                 for name, array in zip(stored, batch.columns, strict=True):
                     field = schema.field(name)
                     arrays[name] = array if array.type == field.type else conformed(array, field)

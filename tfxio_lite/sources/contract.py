@@ -82,14 +82,6 @@ class Format(abc.ABC):
         Fragments are read in any order and by several threads at once. An error names the file.
         """
 
-    def read_coded(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        """Like `read`, but strings that are stored with a dictionary may stay that way.
-
-        They are then a `DictionaryArray` of int32 codes, whose entries may repeat, in the column's
-        lists. This is decided anew for each fragment.
-        """
-        return self.read(fragment, columns)
-
     def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
         """Return these rows of a fragment. They are in rising order, and may repeat.
 
@@ -176,14 +168,10 @@ class Format(abc.ABC):
 def all_rows(format: Format, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
     """Read a fragment, which must still have the rows that were counted."""
     batch = format.read(fragment, columns)
-    require_rows(batch, fragment)
-    return batch
-
-
-def require_rows(batch: pa.RecordBatch, fragment: Fragment) -> None:
     if batch.num_rows != fragment.num_rows:
         raise DataError(
             f"{batch.num_rows} rows were read where {fragment.num_rows} were counted. If the "
             "file has changed, open the dataset again.",
             origin=fragment.path,
         )
+    return batch

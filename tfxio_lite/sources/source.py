@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import retyped
+from tfxio_lite.arrow.batches import relabelled
 from tfxio_lite.arrow.types import with_wide_dictionaries
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layouts, select
 from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.progress import progress_bar
-from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Task, all_rows, require_rows
+from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Task, all_rows
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.tensors.values import splits_of
 
@@ -91,24 +91,6 @@ class Source:
         batch = all_rows(self.format, fragment, self.columns if columns is None else columns)
         return self._described(batch, columns)
 
-    def read_coded(self, fragment: Fragment) -> pa.RecordBatch:
-        """Like `read`, but strings may keep their dictionary, as in `Format.read_coded`."""
-        batch = self.format.read_coded(fragment, self.columns)
-        require_rows(batch, fragment)
-        if batch.schema.types == self._stored_types:
-            return self._described(batch, None)
-        arrays = [
-            array.cast(own) if array.type == stored != own else array
-            for array, stored, own in zip(
-                batch.columns, self._stored_types, self.schema.types, strict=True
-            )
-        ]
-        return pa.RecordBatch.from_arrays(arrays, schema=retyped(self.schema, arrays))
-
-    @functools.cached_property
-    def _stored_types(self) -> list[pa.DataType]:
-        return [self.format.schema.field(name).type for name in self.columns]
-
     def take_all(self, wanted: Sequence[FragmentRows]) -> list[pa.RecordBatch]:
         """Return some rows of each of some fragments, in batches of any size."""
         return [self._described(b, None) for b in self.format.take_all(wanted, self.columns)]
@@ -130,7 +112,7 @@ class Source:
     def _described(self, batch: pa.RecordBatch, columns: Sequence[str] | None) -> pa.RecordBatch:
         """Give a batch this source's types and metadata. Arrow casts the narrow dictionaries."""
         schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
-        return pa.RecordBatch.from_arrays(batch.columns, schema=schema) if len(schema) else batch
+        return relabelled(batch, schema) if len(schema) else batch
 
     def scan(
         self, progress: bool | None = False, title: str = "Reading"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import take_rows
+from tfxio_lite.arrow.gather import take_from_parts
 from tfxio_lite.errors import ArgumentError, OutOfRangeError
 from tfxio_lite.sources.source import Source
 
@@ -23,9 +23,9 @@ def take(source: Source, indices: Iterable[int]) -> pa.RecordBatch:
             for index in (edges[1:] > edges[:-1]).nonzero()[0].tolist()
         ]
     )
-    gathered = concat_batches(parts, source.schema)
-    is_in_order = len(rows) < 2 or np.array_equal(rows, ascending)
-    return gathered if is_in_order else take_rows(gathered, by_row.argsort())
+    if len(rows) < 2 or np.array_equal(rows, ascending):
+        return concat_batches(parts, source.schema)
+    return take_from_parts(parts, by_row.argsort())
 
 
 def _checked(indices: Iterable[int], size: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
+from tfxio_lite.kernels.parquet.fetching import Request, Run, plan_requests
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.seal import Seal, require_crc
 from tfxio_lite.storage.filesystems import Location
@@ -92,49 +93,31 @@ class CheckedBytes:
     def ranges(
         self, file: pa.NativeFile, starts: NDArray[np.int64], ends: NDArray[np.int64], padding: int
     ) -> tuple[pa.Buffer, NDArray[np.int64]]:
-        """Read and check the blocks, or else the spans, that hold ranges which do not overlap.
+        """Read and check the blocks, or else the spans, that hold these ranges.
 
         Returns a buffer with `padding` at its end, and where each range starts in it.
         """
-        positions, crcs = self._marks
-        order = starts.argsort(kind="stable")
-        firsts = positions.searchsorted(starts[order], side="right") - 1
-        lasts = positions.searchsorted(ends[order])
-        if firsts[0] < 0 or lasts.max() == len(positions):
+        count = len(starts)
+        runs, requests = np.empty(count, Run.dtype), np.empty(count, Request.dtype)
+        order, places = starts.argsort(kind="stable"), np.empty(count, np.int64)
+        run_count, request_count = plan_requests(
+            starts, ends, order, *self._marks, self._gap, runs, requests, places
+        )
+        if not run_count:
             raise damaged(self._location, "its pages lie outside its data")
-        # Ranges that share or touch a block become one run, which has one sum.
-        firsts, lasts = _joined(firsts, lasts, 0)
-        run_starts, run_ends = positions[firsts], positions[lasts]
-        request_starts, request_ends = _joined(run_starts, run_ends, self._gap)
-        sizes = request_ends - request_starts
-        place_ends = sizes.cumsum()
-        shifts = place_ends - request_ends
-
-        buffer = pa.allocate_buffer(place_ends.item(-1) + padding)
-        view, place = memoryview(buffer), 0
+        planned = requests[:request_count].tolist()
+        buffer = pa.allocate_buffer(planned[-1][-1] + padding)
+        view = memoryview(buffer)
         with self._location.errors("read"):
-            for start, place_end in zip(request_starts.tolist(), place_ends.tolist(), strict=True):
+            for start, place, place_end in planned:
                 self._read(file, start, view[place:place_end])
-                place = place_end
-        run_shifts = shifts[request_ends.searchsorted(run_ends)]
-        runs = run_starts, run_ends, run_shifts, crcs[firsts], crcs[lasts]
-        for start, end, shift, before, after in zip(*(each.tolist() for each in runs), strict=True):
-            if zlib_ng.crc32(view[start + shift : end + shift], before) != after:
+        for start, end, place, before, after in runs[:run_count].tolist():
+            if zlib_ng.crc32(view[place : place + end - start], before) != after:
                 problem = f"the checksum of bytes {start:,} to {end:,} does not match"
                 raise damaged(self._location, problem)
-        return buffer, starts + shifts[request_ends.searchsorted(ends)]
+        return buffer, places
 
     def _read(self, file: pa.NativeFile, start: int, target: memoryview) -> None:
         file.seek(start)
         if len(target) and file.readinto(target) != len(target):
             raise damaged(self._location, "it ends too early")
-
-
-def _joined(
-    starts: NDArray[np.int64], ends: NDArray[np.int64], gap: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Join rising ranges that are at most `gap` apart."""
-    is_edge = np.empty(len(starts) + 1, bool)
-    is_edge[0] = is_edge[-1] = True
-    np.greater(starts[1:] - ends[:-1], gap, out=is_edge[1:-1])
-    return starts[is_edge[:-1]], ends[is_edge[1:]]

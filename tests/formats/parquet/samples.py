@@ -146,9 +146,6 @@ def check_valid(seed):
     taken = chunk.decode(wanted=wanted)
     taken.validate(full=True)
     assert taken.equals(array.take(wanted)), seed
-    coded = chunk.decode(keeps_codes=True)
-    coded.validate(full=True)
-    assert coded.equals(array) or coded.to_pylist() == array.to_pylist(), seed
 
 
 def check_damaged(seed, attempts=20):

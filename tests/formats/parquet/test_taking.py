@@ -13,9 +13,8 @@ import pytest
 import tfxio_lite as tl
 from tests.formats.parquet import samples
 from tfxio_lite.errors import CorruptionError
-from tfxio_lite.formats.parquet import sealed
+from tfxio_lite.formats.parquet import directory, sealed
 from tfxio_lite.kernels.declaring import kernel_mode
-from tfxio_lite.sources.source import source_of
 from tfxio_lite.storage.checked_bytes import CheckedBytes
 from tfxio_lite.storage.documents import seal
 from tfxio_lite.storage.filesystems import resolve
@@ -59,6 +58,7 @@ def in_miniature(monkeypatch):
     monkeypatch.setattr(encoders, "_SMALL_PAGE_BYTES", 300)
     monkeypatch.setattr(encoders, "_PAGE_BATCH_BYTES", 300)
     monkeypatch.setattr(sealed, "_BYTES_PER_TAKEN_CELL", 0)
+    monkeypatch.setattr(directory, "_BYTES_PER_REQUEST", 20)
 
 
 def shard_of(folder):
@@ -198,14 +198,3 @@ def test_a_wrong_list_of_pages_gives_the_right_rows_or_an_error(tmp_path, in_min
 def test_a_seal_whose_new_keys_disagree_is_refused(changes, vectors):
     with pytest.raises(CorruptionError, match="seal"):
         tl.open_dataset(reseal(shard_of(vectors), **changes)).take([0])
-
-
-def test_strings_can_keep_their_dictionary(tmp_path):
-    words = [[f"word {i % 7}", None] if i % 5 else [] for i in range(500)]
-    table = pa.table({"words": words, "unique": list(map(str, range(500))), "n": range(500)})
-    tl.write_batches(tmp_path, [table])
-    source = source_of(tl.open_dataset(tmp_path))
-    coded = source.read_coded(source.fragments[0])
-    assert pa.types.is_dictionary(coded["words"].type.value_type)
-    assert coded.to_pylist() == table.to_pylist()
-    assert coded.drop_columns("words").equals(source.read(source.fragments[0], ["unique", "n"]))

@@ -9,9 +9,10 @@ A span that the seal does not list, as in older shards, is fetched whole.
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfxio_lite.kernels.parquet.tables import PLAIN
+from tfxio_lite.formats.parquet.pages import Positions, Table
+from tfxio_lite.kernels.parquet.fetching import Part, choose_parts
+from tfxio_lite.kernels.parquet.tables import PLAIN, Stretch
 from tfxio_lite.storage.documents.seal import PAGE, ListedPage, Seal
 from tfxio_lite.tensors.values import splits_of
 
@@ -26,9 +27,8 @@ _DATA = re.compile(
     rb"\x15\x06%b\x4c%b([\x11\x12])(?:\x1c\x00)?\x00\x00" % (_SIZES, _SKIPPED * 2 + _INTEGER * 4)
 )
 _FALSE = b"\x12"
-
-# A part is a listed page, or a span that is not listed. These are the columns of their table.
-COLUMN, FIRST_ROW, END_ROW, START, VALUES_START, END = range(6)
+# A request for one row's numbers costs about as much as fetching this many more bytes of a page.
+_BYTES_PER_REQUEST = 16 << 10
 
 
 def list_pages(span: memoryview, rows: int) -> list[ListedPage]:
@@ -58,7 +58,7 @@ def _magnitude(zigzag: bytes) -> int:
 
 
 class Directory:
-    """All parts of a shard, in the order of the file. Rows count from the shard's first.
+    """A shard's parts: its listed pages, and its other spans. Rows count from the shard's first.
 
     Attributes:
         group_starts: each row group's first row, and then the number of rows.
@@ -73,7 +73,9 @@ class Directory:
         records = np.concatenate([listed, np.zeros(len(whole), PAGE)])
         records["span"][len(listed) :] = whole
         records = records[np.argsort(records["span"], kind="stable")]
-        span, start, values_start, rows = (records[name].astype(np.int64) for name in PAGE.names)
+        span, start, values_start, rows = (
+            records[name].astype(np.int64) for name in ("span", *ListedPage._fields)
+        )
         group, column = np.divmod(span - 1, columns)
 
         # A part without rows of its own, such as a dictionary, serves its whole row group.
@@ -92,23 +94,32 @@ class Directory:
         values_start = np.where(values_start, edges[span] + values_start, end)
         if not ((start < values_start) & (values_start <= end) & (end <= edges[span + 1])).all():
             raise ValueError("its pages do not lie in their spans")
-        self._parts = np.stack([column, first_row, end_row, start, values_start, end], axis=1)
-        self._first_parts = group.searchsorted(np.arange(len(self.group_starts)))
 
-    def groups_of(self, rows: NDArray[np.int64]) -> NDArray[np.intp]:
-        return self.group_starts.searchsorted(rows, side="right") - 1
+        by_column = column.argsort(kind="stable")
+        self._parts = np.empty(len(span), Part.dtype)
+        for name, field in zip(
+            Part.__annotations__, (first_row, end_row, start, values_start, end), strict=True
+        ):
+            self._parts[name] = field[by_column]
+        groups = len(seal.row_groups)
+        keys = np.arange(columns)[:, None] * groups + np.arange(groups + 1)
+        self._first_parts = (column * groups + group)[by_column].searchsorted(keys)
 
-    def parts_with(self, rows: NDArray[np.int64], places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Return the parts that rising rows need, column by column.
+    def stretches(
+        self, rows: Positions, groups: range, positions: Positions, columns: Table
+    ) -> tuple[Table, Positions, Positions]:
+        """Return what rising rows of these groups need, and where the file has each stretch.
 
-        `places` gives each of the shard's columns a new number, or -1 to leave it out.
+        `positions` are those of the `columns` in the file.
         """
-        first, last = self.groups_of(rows[[0, -1]]).tolist()
-        parts = self._parts[self._first_parts[first] : self._first_parts[last + 1]]
-        columns = places.take(parts[:, COLUMN])
-        holds_one = rows.searchsorted(parts[:, FIRST_ROW]) < rows.searchsorted(parts[:, END_ROW])
-        chosen = (holds_one & (columns >= 0)).nonzero()[0]
-        chosen = chosen[columns[chosen].argsort(kind="stable")]
-        needed = parts.take(chosen, axis=0)
-        needed[:, COLUMN] = columns[chosen]
-        return needed
+        most = len(self._parts)
+        stretches, starts, ends = (
+            np.empty(most, Stretch.dtype),
+            np.empty(most, np.int64),
+            np.empty(most, np.int64),
+        )
+        count = choose_parts(
+            self._parts, self._first_parts, groups.start, groups.stop, rows, positions, columns,
+            _BYTES_PER_REQUEST, stretches, starts, ends,
+        )  # fmt: skip
+        return stretches[:count], starts[:count], ends[:count]

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.batches import relabelled
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.columnar import ColumnarFormat
@@ -18,7 +19,7 @@ from tfxio_lite.storage.discovery import DataFile
 
 # Rows are taken from several row groups of a local shard at once, up to this size of them, since
 # much of the cost is that of starting.
-_BYTES_TAKEN_FROM = 32 << 20
+_BYTES_TAKEN_FROM = 64 << 20
 
 
 class ParquetFormat(ColumnarFormat):
@@ -36,14 +37,6 @@ class ParquetFormat(ColumnarFormat):
         if footer.seal is None:
             return ForeignParquet(footer)
         return SealedParquet(footer, footer.seal)
-
-    def read_coded(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        index, number = fragment.locator
-        if self._is_direct(index, columns):
-            with self._reading(index) as (opened, reader):
-                if isinstance(reader, SealedParquet):
-                    return reader.read(opened, number, columns, keeps_codes=True)
-        return self.read(fragment, columns)
 
     def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
         if len(rows) and self._is_direct(fragment.locator[0], columns):
@@ -93,5 +86,5 @@ class ParquetFormat(ColumnarFormat):
             distinct, places = np.unique(rows, return_inverse=True)
         with self._reading(wanted[0][0].locator[0]) as (opened, reader):
             batch = cast(SealedParquet, reader).take(opened, distinct, columns)
-        batch = batch.replace_schema_metadata(self.schema.metadata)
+        batch = relabelled(batch, self._chosen_schema(tuple(columns)))
         return batch if places is None else take_rows(batch, places)

@@ -27,7 +27,7 @@ _ALL_ROWS, _NO_BYTES = np.empty(0, np.int64), np.empty(0, np.uint8)
 # A few bytes can claim a billion levels. No sound column is much larger in pages than in memory.
 _MOST_GROWTH, _SLACK_BYTES = 8, 1 << 16
 _MAX_INT32 = (1 << 31) - 1
-_CODE, _BYTE, _BOOL = pa.int32(), pa.uint8(), pa.bool_()
+_BYTE, _BOOL = pa.uint8(), pa.bool_()
 _from_buffers = pa.Array.from_buffers
 
 
@@ -37,11 +37,11 @@ class PageDecoder:
     def __init__(self, shapes: Sequence[Shape]) -> None:
         self.shapes = shapes
         self._first_nodes = np.cumsum([0, *(len(shape.types) for shape in shapes)]).tolist()
-        self._columns = np.zeros(len(shapes), tables.Column.dtype)
-        self._columns["depth"] = [len(shape.types) - 1 for shape in shapes]
-        self._columns["first_node"] = self._first_nodes[:-1]
+        self.columns = np.zeros(len(shapes), tables.Column.dtype)
+        self.columns["depth"] = [len(shape.types) - 1 for shape in shapes]
+        self.columns["first_node"] = self._first_nodes[:-1]
         for name in ("kind", "stored_width", "width", "is_snappy"):
-            self._columns[name] = [getattr(shape, name) for shape in shapes]
+            self.columns[name] = [getattr(shape, name) for shape in shapes]
         self._nodes = np.zeros(self._first_nodes[-1], tables.Node.dtype)
         for place, name in enumerate(("exists_from", "valid_from")):
             self._nodes[name] = [levels[place] for shape in shapes for levels in shape.levels]
@@ -56,7 +56,6 @@ class PageDecoder:
         *,
         wanted: Positions = _ALL_ROWS,
         fetch: Fetch | None = None,
-        keeps_codes: bool = False,
     ) -> list[pa.Array | None]:
         """Return each column, or None for one that the kernels decline.
 
@@ -67,7 +66,6 @@ class PageDecoder:
             num_bytes: what the row groups take in memory, by their seal.
             wanted: which rows, rising, if not all.
             fetch: gets the numbers that `stretches` leave out.
-            keeps_codes: whether strings that are stored with a dictionary stay that way.
         """
         source = np.frombuffer(data, np.uint8)
         limit = min(_MOST_GROWTH * num_bytes + _SLACK_BYTES, _MAX_INT32)
@@ -88,17 +86,17 @@ class PageDecoder:
         page_start = dictionary_bytes + PADDING
         inflated = np.empty(page_start + page_bytes + PADDING, np.uint8)
         read_values(
-            source, left_out, pages, pieces, nodes, structure, sizes, addresses, not keeps_codes,
+            source, left_out, pages, pieces, nodes, structure, sizes, addresses,
             columns, inflated, page_start, np.empty(CODES_AT_ONCE, np.uint32),
         )  # fmt: skip
-        return self._arrays(data, columns, nodes, buffers, limit, keeps_codes)
+        return self._arrays(data, columns, nodes, buffers, limit)
 
     def _read_headers(
         self, source: NDArray[np.uint8], stretches: Table, rows: int, limit: int
     ) -> tuple[Table, Table, Table, Table]:
         header, most = np.empty(HEADER_FIELDS, np.int64), self._usual_pages + 2 * len(stretches)
         while True:
-            columns, nodes = _copied(self._columns), _copied(self._nodes)
+            columns, nodes = _copied(self.columns), _copied(self._nodes)
             pages, room = np.empty(most, tables.Page.dtype), np.zeros(1, tables.Room.dtype)
             count = read_headers(
                 source, stretches, rows, limit, columns, nodes, pages, header, room
@@ -115,7 +113,6 @@ class PageDecoder:
         nodes: Table,
         buffers: list[pa.Buffer | None],
         limit: int,
-        keeps_codes: bool,
     ) -> list[pa.Array | None]:
         lengths, nulls = nodes["length"].tolist(), nodes["nulls"].tolist()
         list_sizes = nodes["list_size"].tolist()
@@ -133,9 +130,8 @@ class PageDecoder:
             elif shape.kind == tables.BOOLEANS:
                 array = _from_buffers(_BYTE, length, own, nulls[node], 0).cast(_BOOL)
             elif columns[number]["spelled_bytes"] < limit:
-                codes = _from_buffers(_CODE, length, own, nulls[node], 0)
-                stored = buffers[BUFFERS * node + 2 : BUFFERS * (node + 1)]
-                array = _strings(shape.types[-1], codes, stored, columns[number], keeps_codes)
+                own = buffers[BUFFERS * node : BUFFERS * (node + 1)]
+                array = _strings(shape.types[-1], length, nulls[node], own, columns[number])
             else:
                 continue
             while node > first:
@@ -146,8 +142,6 @@ class PageDecoder:
                 list_type = shape.types[node - first]
                 if type(list_type) is pa.ListType:
                     own[DATA] = pa.py_buffer(np.frombuffer(own[DATA], np.int64).astype(np.int32))
-                if keeps_codes and shape.kind == tables.STRINGS:
-                    list_type = _list_of(array.type, list_type)
                 array = _from_buffers(list_type, length, own, nulls[node], 0, [array])
             arrays[number] = array
         return arrays
@@ -178,32 +172,14 @@ def _allocate(sizes: Positions) -> tuple[list[pa.Buffer | None], Positions]:
 
 
 def _strings(
-    data_type: pa.DataType,
-    codes: pa.Array,
-    stored: list[pa.Buffer],
-    column: np.void,
-    keeps_codes: bool,
+    data_type: pa.DataType, count: int, nulls: int, buffers: list[pa.Buffer], column: np.void
 ) -> pa.Array:
-    """Return strings from their entries, whose offsets and text are `stored`."""
-    large, count = LARGE_STRINGS[data_type], len(codes)
-    array = _from_buffers(large, int(column["entries"]), [None, *stored], 0)
-    if column["is_coded"] and keeps_codes:
-        return pa.DictionaryArray.from_arrays(codes, array, safe=False)
+    validity, codes, offsets, text = buffers
     if column["is_coded"]:
-        validity, numbers = codes.buffers()
+        entries = np.frombuffer(offsets, np.int64), np.frombuffer(text, np.uint8)
         offsets = pa.allocate_buffer(8 * (count + 1))
         text = pa.allocate_buffer(int(column["spelled_bytes"]) + PADDING)
-        spell_out(
-            np.frombuffer(numbers, np.uint32, count),
-            np.frombuffer(stored[0], np.int64),
-            np.frombuffer(stored[1], np.uint8),
-            np.frombuffer(offsets, np.int64),
-            np.frombuffer(text, np.uint8),
-        )
-        array = _from_buffers(large, count, [validity, offsets, text], codes.null_count)
-    return array if large == data_type else array.cast(data_type)
-
-
-def _list_of(item_type: pa.DataType, like: pa.DataType) -> pa.DataType:
-    make = pa.list_ if type(like) is pa.ListType else pa.large_list
-    return make(like.value_field.with_type(item_type))
+        spelled = np.frombuffer(offsets, np.int64), np.frombuffer(text, np.uint8)
+        spell_out(np.frombuffer(codes, np.uint32, count), *entries, *spelled)
+    array = _from_buffers(LARGE_STRINGS[data_type], count, [validity, offsets, text], nulls)
+    return array if array.type == data_type else array.cast(data_type)

@@ -9,24 +9,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tfxio_lite.arrow.batches import as_batch, concat_batches, make_batch, retyped, with_schema
+from tfxio_lite.arrow.batches import as_batch, concat_batches, make_batch, with_schema
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.formats.columnar_files import SealedShard
 from tfxio_lite.formats.parquet.chunks import chunk_range, leaves_by_column
 from tfxio_lite.formats.parquet.directory import (
-    COLUMN,
-    END,
-    END_ROW,
-    FIRST_ROW,
-    START,
-    VALUES_START,
     Directory,
 )
 from tfxio_lite.formats.parquet.foreign import open_reader, parse_footer
-from tfxio_lite.formats.parquet.pages import PageDecoder
+from tfxio_lite.formats.parquet.pages import PageDecoder, Table
 from tfxio_lite.formats.parquet.shapes import Shape, shape_of
 from tfxio_lite.kernels.declaring import worth_compiling
-from tfxio_lite.kernels.parquet.tables import NUMBERS, PADDING, Stretch
+from tfxio_lite.kernels.parquet.tables import PADDING, Stretch
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.seal import Footer, Seal
@@ -40,22 +34,35 @@ _KEPT_CHOICES = 8
 _BYTES_PER_TAKEN_CELL = 256
 
 
+class _Plan(NamedTuple):
+    """Where a row group keeps some columns.
+
+    Attributes:
+        spans: of the columns, in their order.
+        aligned: the position in the file that should get an aligned address.
+        stretches: of the columns that the kernels read, counted from the first span's start.
+    """
+
+    spans: list[int]
+    aligned: int | None
+    stretches: Table
+
+
 class _Choice(NamedTuple):
     """Some of a shard's columns, and how they are decoded.
 
     Attributes:
         positions: of the columns among a row group's spans.
         compiled: which of the columns `decoder` reads.
-        places: for each of the shard's columns, its place among those, or -1.
-        holds_numbers: for each of those, whether its values have one width.
+        plans: of the row groups that have been read.
     """
 
     schema: pa.Schema
     positions: NDArray[np.int64]
     compiled: list[int]
-    places: NDArray[np.int64]
-    holds_numbers: NDArray[np.bool_]
+    compiled_positions: NDArray[np.int64]
     decoder: PageDecoder
+    plans: dict[int, _Plan]
 
 
 class SealedParquet(SealedShard):
@@ -71,34 +78,23 @@ class SealedParquet(SealedShard):
         self._strings = {field.name for field in self.schema if _holds_strings(field.type)}
         self._choices: dict[tuple[str, ...], _Choice] = {}
 
-    def read(
-        self, opened: pa.NativeFile, group: int, columns: Sequence[str], keeps_codes: bool = False
-    ) -> pa.RecordBatch:
-        """With `keeps_codes`, strings that are stored with a dictionary may stay that way."""
+    def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
         choice, (rows, num_bytes) = self._choice(columns), self.seal.row_groups[group]
-        spans = choice.positions + (1 + group * len(self._positions))
-        starts, ends = self.checked.span_edges[spans], self.checked.span_edges[spans + 1]
-        aligned = self._numbers_start(group, choice, columns, starts, ends)
-        start, data = self.checked.spans(opened, sorted(spans.tolist()), aligned, PADDING)
+        if (plan := choice.plans.get(group)) is None:
+            plan = choice.plans[group] = self._plan(group, choice)
+        start, data = self.checked.spans(opened, sorted(plan.spans), plan.aligned, PADDING)
 
         arrays: list[pa.Array | None] = [None] * len(columns)
         if choice.compiled and worth_compiling(num_bytes * len(columns) // len(self._positions)):
-            stretches = np.zeros(len(choice.compiled), Stretch.dtype)
-            stretches["column"], stretches["end_row"] = np.arange(len(stretches)), rows
-            stretches["start"] = starts[choice.compiled] - start
-            stretches["end"] = ends[choice.compiled] - start
-            decoded = choice.decoder.decode(
-                data, stretches, rows, num_bytes, keeps_codes=keeps_codes
-            )
+            decoded = choice.decoder.decode(data, plan.stretches, rows, num_bytes)
             for place, array in zip(choice.compiled, decoded, strict=True):
                 arrays[place] = array
         if declined := [place for place, array in enumerate(arrays) if array is None]:
-            remaining = {columns[place]: spans.item(place) for place in declined}
+            remaining = {columns[place]: plan.spans[place] for place in declined}
             batch = self._decode(group, remaining, start, data)
             for place, array in zip(declined, batch.columns, strict=True):
                 arrays[place] = array
-        schema = retyped(choice.schema, arrays) if keeps_codes else choice.schema
-        return make_batch(arrays, schema, rows)
+        return make_batch(arrays, choice.schema, rows)
 
     def take(
         self, opened: pa.NativeFile, rows: NDArray[np.int64], columns: Sequence[str]
@@ -126,20 +122,19 @@ class SealedParquet(SealedShard):
         self, opened: pa.NativeFile, rows: NDArray[np.int64], choice: _Choice
     ) -> list[pa.Array | None]:
         """Fetch and decode only what the rows need. Returns nothing if that is most of it all."""
-        groups = set(self._directory.groups_of(rows).tolist())
+        groups = set(self._directory.group_starts[1:].searchsorted(rows, side="right").tolist())
         num_bytes = sum(self.seal.row_groups[group].num_bytes for group in groups)
         if len(rows) > 1 and len(rows) * len(self._positions) * _BYTES_PER_TAKEN_CELL > num_bytes:
             return []
-        parts = self._directory.parts_with(rows, choice.places)
-        starts, page_ends = parts[:, START], parts[:, END]
-        ends = np.where(choice.holds_numbers[parts[:, COLUMN]], parts[:, VALUES_START], page_ends)
+        stretches, starts, ends = self._directory.stretches(
+            rows,
+            range(min(groups), max(groups) + 1),
+            choice.compiled_positions,
+            choice.decoder.columns,
+        )
         fetch = functools.partial(self.checked.ranges, opened, padding=PADDING)
         data, places = fetch(starts, ends)
-        stretches = np.empty(len(parts), Stretch.dtype)
-        stretches["column"] = parts[:, COLUMN]
-        stretches["start"], stretches["end"] = places, places + (ends - starts)
-        stretches["first_row"], stretches["end_row"] = parts[:, FIRST_ROW], parts[:, END_ROW]
-        stretches["left_out_start"], stretches["left_out_end"] = ends, page_ends
+        stretches["start"], stretches["end"] = places, places + stretches["end"]
         return choice.decoder.decode(
             data, stretches, len(rows), num_bytes, wanted=rows, fetch=fetch
         )
@@ -160,15 +155,13 @@ class SealedParquet(SealedShard):
         if (choice := self._choices.get(key)) is None:
             shapes = {place: s for place, name in enumerate(key) if (s := self._shape(name))}
             positions = np.array([self._positions[name] for name in key], np.int64)
-            places = np.full(len(self._positions), -1)
-            places[positions[list(shapes)]] = range(len(shapes))
             choice = _Choice(
                 pa.schema(map(self.schema.field, key)),
                 positions,
                 list(shapes),
-                places,
-                np.array([shape.kind == NUMBERS for shape in shapes.values()], bool),
+                positions[list(shapes)],
                 PageDecoder(list(shapes.values())),
+                {},
             )
             if len(self._choices) >= _KEPT_CHOICES:
                 self._choices = {}
@@ -186,21 +179,22 @@ class SealedParquet(SealedShard):
             self._metadata.row_group(0).column(leaf).compression,
         )
 
-    def _numbers_start(
-        self,
-        group: int,
-        choice: _Choice,
-        columns: Sequence[str],
-        starts: NDArray[np.int64],
-        ends: NDArray[np.int64],
-    ) -> int | None:
-        """Guess where the largest chunk's numbers start. Aligned there, they need no copy."""
-        largest = int((ends - starts).argmax())
-        if largest not in choice.compiled:
-            return None
-        width = choice.decoder.shapes[choice.compiled.index(largest)].stored_width
-        chunk = self._metadata.row_group(group).column(self._leaves[columns[largest]][0])
-        return ends.item(largest) - chunk.num_values * width
+    def _plan(self, group: int, choice: _Choice) -> _Plan:
+        spans = choice.positions + (1 + group * len(self._positions))
+        starts, ends = self.checked.span_edges[spans], self.checked.span_edges[spans + 1]
+        stretches = np.zeros(len(choice.compiled), Stretch.dtype)
+        stretches["column"] = np.arange(len(stretches))
+        stretches["start"] = starts[choice.compiled] - starts.min()
+        stretches["end"] = ends[choice.compiled] - starts.min()
+        stretches["end_row"] = self.seal.row_groups[group].rows
+        # Guess where the largest chunk's numbers start. Aligned there, they need no copy.
+        aligned, largest = None, int((ends - starts).argmax())
+        if largest in choice.compiled:
+            width = choice.decoder.shapes[choice.compiled.index(largest)].stored_width
+            (leaf,) = self._leaves[choice.schema.field(largest).name]
+            values = self._metadata.row_group(group).column(leaf).num_values
+            aligned = ends.item(largest) - values * width
+        return _Plan(spans.tolist(), aligned, stretches)
 
     def _decode(
         self, group: int, spans: dict[str, int], start: int, data: pa.Buffer

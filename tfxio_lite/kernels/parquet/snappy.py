@@ -40,9 +40,8 @@ def inflate(
             place += 1 + extra
             if length > end - place or length > target_end - to:
                 return False
-            if length <= PADDING:
-                copy_bytes(target, to, data, place, PADDING)
-            else:
+            copy_bytes(target, to, data, place, PADDING)  # One move, where most are short.
+            if length > PADDING:
                 copy_bytes(target, to, data, place, length)
             place += length
         else:

@@ -91,9 +91,8 @@ def _add_entries(
         if size > end - place:
             return -1
         if index >= 0:
-            if size <= PADDING:
-                copy_bytes(text, used, source, place, PADDING)
-            else:
+            copy_bytes(text, used, source, place, PADDING)  # One move, where most are short.
+            if size > PADDING:
                 copy_bytes(text, used, source, place, size)
             used += size
             store_i64(offsets, 8 * (entries + index + 1), used)
@@ -136,7 +135,6 @@ def read_values(
     structure: In[np.int64],
     sizes: InTable[np.int64],
     addresses: InTable[np.int64],
-    counts_spelling: bool,
     columns: Records[Column],
     inflated: Out[np.uint8],
     page_start: int,
@@ -266,7 +264,7 @@ def read_values(
                 store_i64(offsets, 8 * (entries + 1), load_i64(offsets, 8 * entries))
             validity = memory_at(addresses[leaf, VALIDITY], sizes[leaf, VALIDITY])
             _spread(target, width, validity, nodes[leaf], entries)
-        if kind == STRINGS and column.is_coded and counts_spelling:
+        if kind == STRINGS and column.is_coded:
             spelled = 0
             for index in range(nodes[leaf].length):
                 entry = 8 * load_u32(target, 4 * index)
@@ -289,9 +287,8 @@ def spell_out(
         entry = 8 * load_u32(codes, 4 * index)
         start = load_i64(entry_offsets, entry)
         size = load_i64(entry_offsets, entry + 8) - start
-        if size <= PADDING:
-            copy_bytes(text, used, entry_text, start, PADDING)
-        else:
+        copy_bytes(text, used, entry_text, start, PADDING)  # One move, where most are short.
+        if size > PADDING:
             copy_bytes(text, used, entry_text, start, size)
         used += size
         store_i64(offsets, 8 * index + 8, used)
