@@ -62,7 +62,7 @@ def test_rows_of_sliced_parts_are_gathered(mode, nulls):
     parts = [random_part(rng, 12), random_part(rng, 0), random_part(rng, 9, *nulls)]
     expected = [row for part in parts for row in part.to_pylist()]
     with kernel_mode(mode):
-        for rows in (rng.permutation(21), rng.integers(0, 21, 7), np.arange(0)):
+        for rows in (rng.permutation(21), rng.integers(0, 21, 40), np.arange(0)):
             taken = take_from_parts(parts, rows)
             taken.validate(full=True)
             assert taken.schema == parts[0].schema

@@ -93,11 +93,16 @@ def test_a_row_that_does_not_fit_is_named(cells, problem):
     assert caught.value.row == 22
 
 
-def test_repeated_strings_share_their_objects():
-    words = [b"%d" % (n % 7) for n in range(5000)]
-    (batch,) = tl.Loader(tl.open_dataset(pa.table({"w": words})), 5000, framework="numpy")
+@pytest.mark.parametrize("mode", ["always", "checked"])
+def test_repeated_strings_share_their_objects(mode):
+    rng = np.random.default_rng(0)
+    # These differ in one byte at any place, or only in how many zeros they end with.
+    known = [bytes(n) + tail for n in range(18) for tail in (b"", b"\xff", b"a")]
+    words = [known[n] for n in rng.integers(0, len(known), 5000)]
+    with kernel_mode(mode):
+        (batch,) = tl.Loader(tl.open_dataset(pa.table({"w": words})), 5000, framework="numpy")
     assert batch["w"].tolist() == words
-    assert len(set(map(id, batch["w"]))) == 7
+    assert len(set(map(id, batch["w"]))) < 1000
 
 
 def test_offsets_and_bounds_that_do_not_fit_are_refused():

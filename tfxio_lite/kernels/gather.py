@@ -13,7 +13,15 @@ shuffle has a run for each row, and reading in order has one for each part.
 import numpy as np
 
 from tfxio_lite.kernels.declaring import In, InTable, Out, OutTable, kernel, step
-from tfxio_lite.kernels.machine import copy_bytes, load_i64, load_u8, load_u32, memory_at, store_i64
+from tfxio_lite.kernels.machine import (
+    copy_bytes,
+    load_i64,
+    load_u8,
+    load_u32,
+    memory_at,
+    prefetch,
+    store_i64,
+)
 
 # A column's form, which follows from its type. A list without offsets has a fixed size. A string's
 # width is that of its offsets.
@@ -115,6 +123,9 @@ PART, FIRST, COUNT = range(3)
 # What `measure` finds of a column in the runs, and where `copy_rows` puts it.
 OUT_STATE, OUT_ROW_SIZE, OUT_ELEMENTS, OUT_BYTES = range(4)
 TO_OFFSETS, TO_ELEMENTS, TO_BYTES = range(3)
+# A shuffle's rows are far apart in memory. Asked for this many runs early, they come in time.
+_OFFSETS_AHEAD, _ROWS_AHEAD = 24, 8
+_LINES_AHEAD, _LINE_BYTES = 5, 64
 
 
 @step
@@ -128,6 +139,28 @@ def _row_start(own: In[np.int64], width: int, row: int) -> int:
 @step
 def _string_start(own: In[np.int64], width: int, element: int) -> int:
     return _offset(memory_at(own[ELEMENTS_AT], (own[ELEMENTS] + 1) * width), width, element)
+
+
+@step
+def _prefetch_offsets(
+    found: InTable[np.int64],
+    columns: int,
+    place: int,
+    width: int,
+    runs: InTable[np.int64],
+    run: int,
+) -> None:
+    later = min(run + _OFFSETS_AHEAD, runs.shape[1] - 1)
+    prefetch(found[runs[PART, later] * columns + place, OFFSETS_AT] + runs[FIRST, later] * width)
+
+
+@step
+def _prefetch_row(own: In[np.int64], offset_width: int, width: int, row: int) -> None:
+    """Asks for the start of a row. The processor sees by itself that the rest is wanted."""
+    address = own[ELEMENTS_AT] + _row_start(own, offset_width, row) * width
+    end = own[ELEMENTS_AT] + _row_start(own, offset_width, min(row + 1, own[ROWS])) * width
+    for line in range(_LINES_AHEAD):
+        prefetch(min(address + _LINE_BYTES * line, end - 1))
 
 
 @kernel
@@ -161,6 +194,7 @@ def measure(
         if state < DECLINED and (size < 0 or form[IS_TEXT]):
             elements = 0
             for run in range(runs.shape[1]):
+                _prefetch_offsets(found, columns, place, form[OFFSET_WIDTH], runs, run)
                 own, first = found[runs[PART, run] * columns + place], runs[FIRST, run]
                 start = _row_start(own, form[OFFSET_WIDTH], first)
                 stop = _row_start(own, form[OFFSET_WIDTH], first + runs[COUNT, run])
@@ -241,6 +275,10 @@ def copy_rows(
             store_i64(elements, 0, 0)
         row = element = byte = 0
         for run in range(runs.shape[1]):
+            _prefetch_offsets(found, columns, place, form[OFFSET_WIDTH], runs, run)
+            later = min(run + _ROWS_AHEAD, runs.shape[1] - 1)
+            ahead = found[runs[PART, later] * columns + place]
+            _prefetch_row(ahead, form[OFFSET_WIDTH], width, runs[FIRST, later])
             own = found[runs[PART, run] * columns + place]
             first, count = runs[FIRST, run], runs[COUNT, run]
             start = _row_start(own, form[OFFSET_WIDTH], first)

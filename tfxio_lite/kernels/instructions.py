@@ -71,6 +71,14 @@ class _Call:
         )
         return array._getvalue()
 
+    def prefetch(self) -> None:
+        address = self.builder.inttoptr(self.arguments[0], _I8.as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(
+            self.builder.module, signature, "llvm.prefetch.p0"
+        )
+        self.builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # Data, to read and keep.
+
     def has_crc32c(self) -> bool:
         _triple, _processor, features = self.context.codegen().magic_tuple()
         return "+crc32" in features.split(",")
@@ -95,6 +103,7 @@ _OPERATIONS: dict[str, tuple[str, types.Type, Callable[[_Call], ir.Value | None]
     "count_ones": ("i", types.int64, lambda call: call.builder.ctpop(call.arguments[0])),
     "high_bits": ("ri", types.int64, _Call.high_bits),
     "memory_at": ("ii", _BYTES, _Call.memory),
+    "prefetch": ("i", types.none, _Call.prefetch),
     "has_crc32c": ("", types.int64, lambda call: _I64(int(call.has_crc32c()))),
     "crc32c_word": ("ii", types.int64, _Call.crc32c),
 }

@@ -78,3 +78,8 @@ def has_crc32c() -> int:
 @_operation
 def crc32c_word(crc: int, word: int) -> int:
     """Feeds eight bytes into a CRC-32C. Use it only if `has_crc32c()`."""
+
+
+@_operation
+def prefetch(address: int) -> None:
+    """Asks for the memory at `address` to be cached. It is a hint, so any address is safe."""

@@ -15,6 +15,7 @@ from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.loader.flat_cutters import FlatCutter, flat_cutter
 from tfxio_lite.loader.padding import Pad, Padder
 from tfxio_lite.loader.stream import RowStream
+from tfxio_lite.loader.string_objects import with_objects
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath, name_of
@@ -89,7 +90,7 @@ class BlockDecoder:
             except DataError as error:
                 raise stream.located(error, rows.start + (error.row or 0)) from None
         pieces = [*itertools.chain.from_iterable(found)]
-        return [*map(Piece.with_objects, pieces)] if as_numpy else pieces
+        return [*map(with_objects, pieces)] if as_numpy else pieces
 
     def batches(self, pieces: Sequence[Piece]) -> Iterator[tuple[Value, ...]]:
         """Yield the tensors of each of the block's batches, as views of its pieces."""

@@ -35,11 +35,6 @@ class Piece(NamedTuple):
             self if isinstance(self.array, ByteStrings) else self._replace(array=self.array.copy())
         )
 
-    def with_objects(self) -> "Piece":
-        if not isinstance(self.array, ByteStrings):
-            return self
-        return self._replace(array=self.array.to_shared_objects())
-
 
 def each_batch(pieces: Sequence[Piece]) -> list[Iterator[Dense]]:
     """Return each piece's batches. No Python code runs for a batch of a plain NumPy array."""

@@ -12,8 +12,6 @@ from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.tensors.dtypes import STRING
 
 _TEXT_TYPES = (bytes, str, bytearray)
-# This many strings show whether the others repeat, at a small part of the cost of all.
-_SAMPLE_STRINGS = 1024
 
 
 class ByteStrings:
@@ -100,18 +98,6 @@ class ByteStrings:
         if "pandas" in sys.modules:  # Otherwise Arrow's faster `to_numpy` would import it.
             return self.array.to_numpy(zero_copy_only=False).reshape(self.shape)
         return np.fromiter(self.array.to_pylist(), object, self.size).reshape(self.shape)
-
-    def to_shared_objects(self) -> np.ndarray:
-        """The same, with one object for all equal strings if they often repeat, as words do.
-
-        Arrow finds the repeats without the GIL, and making an object needs it.
-        """
-        sample = self.array[:_SAMPLE_STRINGS]
-        if self.size < 4 * _SAMPLE_STRINGS or len(sample.unique()) > len(sample) * 3 // 4:
-            return self.to_objects()
-        coded = self.array.dictionary_encode()
-        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, self.size)
-        return ByteStrings(coded.dictionary).to_objects().take(codes).reshape(self.shape)
 
 
 def _is_text(item: object) -> bool:
