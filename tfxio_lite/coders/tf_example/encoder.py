@@ -1,7 +1,6 @@
 """RecordBatches to serialized tf.Examples and SequenceExamples, a column at a time."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +28,7 @@ from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.inference import element_dtype
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.dtypes import STRING
+from tfxio_lite.typing import TfmdSchema
 
 
 class RecordBatchToExamplesEncoder:
@@ -51,7 +51,7 @@ class RecordBatchToExamplesEncoder:
     [15, 11]
     """
 
-    def __init__(self, schema: Any = None, *, round_floats: bool = False) -> None:
+    def __init__(self, schema: TfmdSchema | None = None, *, round_floats: bool = False) -> None:
         self._ragged = declared_features(schema)
         self._round_floats = round_floats
 

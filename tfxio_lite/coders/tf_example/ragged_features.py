@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.metadata.tfmd_schema import checked_schema
 from tfxio_lite.tensors.specs import RaggedSpec
+from tfxio_lite.typing import TfmdSchema
 
 # The name of a feature of row lengths, or a uniform length.
 Partition = str | int
@@ -71,7 +72,7 @@ class Level(NamedTuple):
         return lengths
 
 
-def declared_features(schema: Any) -> dict[str, RaggedFeature]:
+def declared_features(schema: TfmdSchema | None) -> dict[str, RaggedFeature]:
     """Return a TFMD Schema's ragged tensors. Of groups that share a name, the first counts."""
     features: dict[str, RaggedFeature] = {}
     groups = {} if schema is None else checked_schema(schema).tensor_representation_group
@@ -91,14 +92,14 @@ def declared_features(schema: Any) -> dict[str, RaggedFeature]:
 def implied_features(schema: pa.Schema) -> dict[str, RaggedFeature]:
     """Give each inner list of `x` a feature of lengths: `x$row_lengths0`, and so on."""
     flattened_shapes = {
-        layout.values: layout.spec.inner_shape
+        layout.values: cast(tuple[int, ...], layout.spec.inner_shape)
         for layout in stamped_layouts(schema)
         if isinstance(layout.spec, RaggedSpec) and not (layout.inner_lists or layout.partitions)
     }
     features = {}
     for field in schema:
         sizes = list_levels(field.type)[0][1:]
-        partitions: list[Any] = [
+        partitions: list[Partition] = [
             f"{field.name}$row_lengths{sizes[:level].count(None)}" if size is None else size
             for level, size in enumerate(sizes)
         ]
