@@ -2,8 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.tfxio import looking
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
-from tfxio_lite.typing import PathLike
+from tfxio_lite.typing import PathLike, Scalar, Specs
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -220,6 +220,103 @@ class TFXIO:
         return held
 
     # Views.
+
+    def map(
+        self,
+        fn: Callable[[Any], Mapping[str, Any]],
+        *,
+        drop: Iterable[str] = (),
+        per_example: bool = False,
+        type_specs: Specs | None = None,
+        fingerprint: str | None = None,
+    ) -> "TFXIO":
+        """Return these rows, with the dict that `fn` returns merged into each.
+
+        `fn` runs whenever its columns are read, so it must give the same result each time.
+
+        Args:
+            fn: takes a dict of NumPy batches, of any number of rows, and returns batched tensors
+                or lists with an item for each row.
+            drop: tensors or columns to leave out, of this source or of the result.
+            per_example: `fn` takes a dict of one row's Python values, and returns another.
+            type_specs: the batched specs of all that `fn` adds or changes. Without them, it is
+                called now on the first rows, to infer them.
+            fingerprint: stands for `fn` in saved states, in place of a digest of its code and of
+                the values that it refers to.
+
+        Raises:
+            DataError: now or on reading, if `fn` fails, changes the number of rows, or returns
+                what does not fit the specs. It names the function and the row.
+            UnknownNameError: if `drop` names nothing.
+
+        >>> import pyarrow as pa, tfxio_lite as tl
+        >>> source = tl.open_dataset(pa.table({"text": ["a b", "c"]}))
+        >>> counted = source.map(lambda row: {"words": len(row["text"].split())}, per_example=True)
+        >>> next(iter(tl.Loader(counted, 2, framework="numpy")))["words"]
+        array([2, 1])
+        """
+        from tfxio_lite.views.mapping.view import mapped
+
+        return self._view(
+            mapped(
+                self._source,
+                fn,
+                drop=drop,
+                per_example=per_example,
+                type_specs=type_specs,
+                fingerprint=fingerprint,
+            )
+        )
+
+    def pack(
+        self,
+        columns: str | Iterable[str],
+        length: int,
+        *,
+        pad: Scalar | Mapping[str, Scalar] = None,
+        eos: Scalar | Mapping[str, Scalar] = None,
+        whole: bool = False,
+        overflow: Literal["error", "truncate", "drop"] = "error",
+        progress: bool | None = None,
+    ) -> "TFXIO":
+        """Return the documents of these tensors in dense rows. Other tensors are left out.
+
+        Two int32 tensors are added. `segment_ids` numbers each row's documents from 1, and is 0
+        for padding. `positions` counts from 0 in each segment. Counting the rows takes one pass.
+
+        Args:
+            columns: a tensor with a list of tokens in each row, or several with equal lengths.
+            length: that of every packed row.
+            pad: the first tensor's padding, or a dict with any tensor's. The default is zero.
+            eos: a token that is added to each document of the first tensor, or a dict with any
+                tensor's. The other tensors get their padding there.
+            whole: keep each document in one row. By default they are joined, and cut anywhere.
+            overflow: with `whole`, what becomes of a document that is longer than a row.
+            progress: whether the pass shows a bar. None shows one if it can be seen.
+
+        Raises:
+            ArgumentError: if a tensor holds no flat lists, or `pad` or `eos` does not fit it.
+            DataError: on counting, for unequal lengths or an overflow. It names the row.
+
+        >>> import pyarrow as pa, tfxio_lite as tl
+        >>> source = tl.open_dataset(pa.table({"ids": [[5, 6], [7, 8, 9]]}))
+        >>> source.pack("ids", 4).Project(["ids", "segment_ids"]).take([0, 1]).to_pydict()
+        {'ids': [[5, 6, 7, 8], [9, 0, 0, 0]], 'segment_ids': [[1, 1, 2, 2], [1, 0, 0, 0]]}
+        """
+        from tfxio_lite.views.packing.view import packed
+
+        return self._view(
+            packed(
+                self._source,
+                columns,
+                length,
+                pad=pad,
+                eos=eos,
+                whole=whole,
+                overflow=overflow,
+                progress=progress,
+            )
+        )
 
     def _view(self, source: Source) -> "TFXIO":
         view = OpenSource(source)

@@ -1,0 +1,1 @@
+"""Documents of varying length, packed into dense rows."""
