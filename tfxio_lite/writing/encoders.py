@@ -82,10 +82,11 @@ def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -
         return {"compression": None if compression in ("auto", "none") else compression}
     # Only a dictionary page keeps the order of a column's categories.
     coded = [field.name for field in sample.schema if isinstance(field.type, pa.DictionaryType)]
-    plain, tried = _trial(sample, False, "none"), _trial(sample, True, "none")
+    codec = "snappy" if compression == "auto" else "none"  # A trial tells both of its sizes.
+    plain, tried = _trial(sample, False, codec), _trial(sample, True, codec)
     for before, after in zip(plain, tried, strict=True):
         gain = _STRING_DICTIONARY_GAIN if before.physical_type == "BYTE_ARRAY" else _DICTIONARY_GAIN
-        if before.total_compressed_size >= gain * after.total_compressed_size:
+        if before.total_uncompressed_size >= gain * after.total_uncompressed_size:
             coded.append(before.path_in_schema)
     chunks = [
         after if before.path_in_schema in coded else before
@@ -96,7 +97,7 @@ def choose_options(sample: pa.RecordBatch, file_format: str, compression: str) -
     if compression == "auto":
         compressed = {
             chunk.path_in_schema
-            for chunk in _trial(sample, coded, "snappy")
+            for chunk in chunks
             if chunk.total_uncompressed_size >= _SNAPPY_GAIN * chunk.total_compressed_size
         }
         options["compression"] = dict.fromkeys(sorted(compressed), "snappy") or "none"
@@ -124,7 +125,7 @@ def _page_sizes(chunks: list[pq.ColumnChunkMetaData], compressed: set[str]) -> E
 
 
 def _trial(
-    batch: pa.RecordBatch, use_dictionary: bool | list[str], compression: str
+    batch: pa.RecordBatch, use_dictionary: bool, compression: str
 ) -> list[pq.ColumnChunkMetaData]:
     options: Encoding = {"use_dictionary": use_dictionary, "compression": compression}
     encoder = ParquetEncoder(pa.MockOutputStream(), batch.schema, options)

@@ -137,12 +137,15 @@ class PageDecoder:
             while node > first:
                 node -= 1
                 length, own = lengths[node], buffers[BUFFERS * node : BUFFERS * node + 2]
-                if own[DATA] is None:
-                    own[DATA] = uniform_offset_buffer(length, list_sizes[node])
+                validity, offsets = own
+                if offsets is None:
+                    offsets = uniform_offset_buffer(length, list_sizes[node])
                 list_type = shape.types[node - first]
                 if type(list_type) is pa.ListType:
-                    own[DATA] = pa.py_buffer(np.frombuffer(own[DATA], np.int64).astype(np.int32))
-                array = _from_buffers(list_type, length, own, nulls[node], 0, [array])
+                    offsets = pa.py_buffer(np.frombuffer(offsets, np.int64).astype(np.int32))
+                array = _from_buffers(
+                    list_type, length, [validity, offsets], nulls[node], 0, [array]
+                )
             arrays[number] = array
         return arrays
 
