@@ -134,8 +134,8 @@ class _Arrays:
         self._name, self._dtype = layout.name, layout.spec.dtype
         self._open_axes = int(layout.kind == "ragged")
         self._fixed = cast(tuple[int, ...], layout.spec.shape[1 + self._open_axes :])
-        self._ends, self._usual_size = [0], 0
-        self.keep(0)
+        self._ends, self._view = [0], np.empty(0, self._dtype).data
+        self._end = self._size = self._usual_size = 0
 
     def add(self, example: Example) -> None:
         cell = example[self._name]
