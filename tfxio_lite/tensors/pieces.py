@@ -5,7 +5,7 @@ piece, which is far cheaper than converting each batch on its own.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def each_batch(pieces: Sequence[Piece]) -> list[Iterator[Dense]]:
         if id(bounds) not in slices:
             edges = bounds.tolist()
             slices[id(bounds)] = [*map(slice, edges, edges[1:])]
-        parts = map(array.__getitem__, slices[id(bounds)])
+        parts = cast("Iterator[Dense]", map(array.__getitem__, slices[id(bounds)]))
         batches.append(parts if shapes is None else map(_reshaped, parts, shapes.tolist()))
     return batches
 
