@@ -10,12 +10,17 @@ from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 import tfxio_lite as tl
 from benchmarks import memory, workloads
 from benchmarks.contest import Result, seconds_of
 from benchmarks.jobs.builders import Builder
 from benchmarks.jobs.growth_cases import CASES
 from benchmarks.values import WrongValuesError
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.kernels.declaring import kernel_mode
 
 FACTOR = 10
@@ -139,6 +144,9 @@ def _write(
         target = folder / "rows"
         tensors = map(workloads.to_tensorflow, batches())
         write = partial(tl.write_batches, str(target), tensors, workloads.type_specs(workload))
+    with kernel_mode("always"):  # Numba's import takes the same time at any size.
+        row = np.zeros(1, np.int64)
+        take_rows(pa.record_batch({"x": access.from_numpy(row, pa.int64())}), row)
     resting = memory.reset_peak()
     seconds = seconds_of(write)
     rows = len(tl.open_dataset([str(path) for path in sorted(target.rglob("*.parquet"))]))
