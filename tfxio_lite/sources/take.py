@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import concat_batches
-from tfxio_lite.arrow.gather import take_from_parts
+from tfxio_lite.arrow.gather import take_from_parts, take_rows
 from tfxio_lite.errors import ArgumentError, OutOfRangeError
 from tfxio_lite.sources.source import Source
 
@@ -26,6 +26,20 @@ def take(source: Source, indices: Iterable[int]) -> pa.RecordBatch:
     if len(rows) < 2 or np.array_equal(rows, ascending):
         return concat_batches(parts, source.schema)
     return take_from_parts(parts, by_row.argsort())
+
+
+def first_rows(source: Source, rows: int) -> pa.RecordBatch:
+    """Return at most so many rows. Where counting takes a pass, they are read without it."""
+    format = source.format
+    if format.is_cheap_to_count or not format.reads_before_counting:
+        return take(source, np.arange(min(rows, source.num_rows)))
+    tasks = (part for task in format.tasks() for part in format.subdivide(task))
+    batches = (batch for task in tasks for batch in source.read_task(task))
+    parts: list[pa.RecordBatch] = []
+    while rows and (batch := next(batches, None)) is not None:
+        parts.append(take_rows(batch, np.arange(min(rows, len(batch)))))
+        rows -= len(parts[-1])
+    return concat_batches(parts, source.schema)
 
 
 def _checked(indices: Iterable[int], size: int) -> np.ndarray:

@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches, empty_batch
-from tfxio_lite.arrow.gather import take_rows
+from tfxio_lite.arrow.batches import empty_batch
 from tfxio_lite.conversion.values.columns import ValueColumn, value_columns
 from tfxio_lite.conversion.values.examples import numpy_cells, numpy_examples
 from tfxio_lite.errors import ArgumentError, DataError, OutOfRangeError, import_optional
 from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.metadata.meanings import meaning_of
 from tfxio_lite.sources.source import Source
-from tfxio_lite.sources.take import take
+from tfxio_lite.sources.take import first_rows, take
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,18 +69,8 @@ def each_example(source: Source) -> Iterator[Any]:
 
 
 def head(source: Source, rows: int) -> Source:
-    """Return the first rows, in memory. Where counting takes a pass, they are read without it."""
-    format = source.format
-    if format.is_cheap_to_count or not format.reads_before_counting:
-        first = take(source, np.arange(min(rows, source.num_rows)))
-    else:
-        tasks = (part for task in format.tasks() for part in format.subdivide(task))
-        batches = (batch for task in tasks for batch in source.read_task(task))
-        parts: list[pa.RecordBatch] = []
-        while rows and (batch := next(batches, None)) is not None:
-            parts.append(take_rows(batch, np.arange(min(rows, len(batch)))))
-            rows -= len(parts[-1])
-        first = concat_batches(parts, source.schema)
+    """Return the first rows, in memory."""
+    first = first_rows(source, rows)
     return dataclasses.replace(source, format=MemoryFormat(pa.Table.from_batches([first])))
 
 

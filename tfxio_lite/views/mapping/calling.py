@@ -22,7 +22,6 @@ from tfxio_lite.conversion.examples.spec_inference import (
 from tfxio_lite.conversion.values.columns import ValueColumn, value_columns
 from tfxio_lite.conversion.values.examples import python_cells
 from tfxio_lite.errors import DataError, SpecMismatchError
-from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.views.mapping.function import Function
@@ -85,12 +84,12 @@ class Caller(abc.ABC):
 class BatchCaller(Caller):
     def __init__(self, source: Source, function: Function, ignored: Collection[str]) -> None:
         super().__init__(source, function, ignored)
-        self._layouts: dict[Key, list[Layout]] = {}
+        self._codecs: dict[Key, list[Codec]] = {}
         for layout in source.layouts.values():
-            self._layouts.setdefault(layout.path[0], []).append(layout)
+            self._codecs.setdefault(layout.path[0], []).append(codec_for(layout))
         self.columns = {
-            key: {column for layout in layouts for column in layout.columns}
-            for key, layouts in self._layouts.items()
+            key: {column for codec in codecs for column in codec.layout.columns}
+            for key, codecs in self._codecs.items()
         }
 
     def __call__(self, batch: pa.RecordBatch, expected: Iterable[Key] = ()) -> Result:
@@ -114,11 +113,10 @@ class BatchCaller(Caller):
         return Result(values, untouched, set(self._ignored.intersection(returned)))
 
     def _input(self, batch: pa.RecordBatch) -> LazyBatch:
-        return LazyBatch(self._layouts, functools.partial(self._value, batch))
+        return LazyBatch(self._codecs, functools.partial(self._value, batch))
 
     def _value(self, batch: pa.RecordBatch, key: Key) -> object:
-        layouts = self._layouts[key]
-        tensors = {x.path[1:]: wrap(decode_tensor(codec_for(x), batch)) for x in layouts}
+        tensors = {x.layout.path[1:]: wrap(decode_tensor(x, batch)) for x in self._codecs[key]}
         return tensors[()] if () in tensors else nest(tensors.items())
 
     def _is_untouched(
@@ -183,8 +181,8 @@ class ExampleCaller(Caller):
         given = {key: self._cells(batch, key) for key in self._values}
         results = []
         with self._function.turn():
-            for row, cells in enumerate(zip(*given.values(), strict=True)):
-                results.append(self._call(dict(zip(given, cells, strict=True)), row))
+            for row, example in enumerate(self.as_dicts(given)):
+                results.append(self._call(example, row))
         returned = dict.fromkeys(key for result in results for key in result)
         expected = [key for key in expected if key in given]
         values, untouched = {}, set()
@@ -201,7 +199,7 @@ class ExampleCaller(Caller):
                 values[key] = [_snapshot({key: cell}, row)[key] for row, cell in enumerate(cells)]
         return Result(values, untouched, set(self._ignored.intersection(returned)))
 
-    def _call(self, example: dict[Key, Any], row: int) -> dict[Key, Any]:
+    def _call(self, example: dict[Any, Any], row: int) -> dict[Key, Any]:
         given = dict(example)
         try:
             returned = self._function.call(example)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.batches import concat_batches, empty_batch, make_batch
+from tfxio_lite.arrow.batches import concat_batches, make_batch
 from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.conversion.codecs.protocol import codec_for
 from tfxio_lite.conversion.examples.spec_inference import Inferred
@@ -20,7 +20,7 @@ from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.meanings import Meaning, meaning_of, with_meaning
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.sources.source import Source
-from tfxio_lite.sources.take import take
+from tfxio_lite.sources.take import first_rows
 from tfxio_lite.tensors.dtypes import STRING
 from tfxio_lite.tensors.specs import SparseSpec
 from tfxio_lite.typing import Specs
@@ -29,9 +29,9 @@ from tfxio_lite.views.mapping.function import Function
 from tfxio_lite.views.mapping.lazy_batch import Key
 
 # One call's rows. More would only cost memory; with fewer, the cost of each call shows.
-_CALL_ROWS = 4096
+_CALL_ROWS = 8192
 # Specs come from this many rows, or from the larger number where those do not tell them.
-_FIRST_ROWS = (100, _CALL_ROWS)
+_FIRST_ROWS = (100, 4096)
 
 
 class FunctionColumns:
@@ -86,7 +86,7 @@ class FunctionColumns:
         """Return the new keys and their columns."""
         if not isinstance(specs, Mapping):
             raise ArgumentError(f"type_specs must be a dict of specs, not {specs!r:.60}.")
-        self.met_ignored = set(specs).intersection(ignored)
+        self.met_ignored: set[Key] = set(specs).intersection(ignored)
         wanted = {key: spec for key, spec in specs.items() if key not in ignored}
         # As in a write, a sparse tensor of rank 2 is varlen. Not so where the source's is generic.
         layouts = self._source.layouts.values()
@@ -97,7 +97,7 @@ class FunctionColumns:
     def _learn(self) -> tuple[list[Key], pa.Schema]:
         """Return the new keys and their columns, from what the function makes of the first rows."""
         usual, most = _FIRST_ROWS
-        batch = _first_rows(self._source, usual)
+        batch = first_rows(self._source, usual)
         if not batch.num_rows and isinstance(self._caller, ExampleCaller):
             raise ArgumentError(
                 f"The source has no rows to infer the specs of {self._function.name} from. Pass "
@@ -110,7 +110,7 @@ class FunctionColumns:
             except SpecMismatchError:  # Perhaps these rows gave only None or empty lists.
                 if batch.num_rows < usual:
                     raise
-                result = self._caller(batch := _first_rows(self._source, most))
+                result = self._caller(batch := first_rows(self._source, most))
                 inferred = self._infer(result)
             self._converter = inferred_converter(*inferred)
             schema = self._described(result, inferred, batch)
@@ -161,8 +161,9 @@ class FunctionColumns:
         """A `DataError` gives its row in the batch."""
         parts = []
         for start in range(0, batch.num_rows, _CALL_ROWS):
+            rows = batch.slice(start, _CALL_ROWS) if batch.num_rows > _CALL_ROWS else batch
             try:
-                parts.append(self._columns_of(batch.slice(start, _CALL_ROWS)))
+                parts.append(self._columns_of(rows))
             except DataError as error:
                 raise error.located(row=start + (error.row or 0)) from error.__cause__
         return concat_batches(parts, self.schema)
@@ -232,21 +233,6 @@ class FunctionColumns:
             raise error.located(problem=f"{start} {error.problem}{remedy}") from None
         except ArgumentError as error:
             raise SpecMismatchError(f"{start} {error}", row=0) from None
-
-
-def _first_rows(source: Source, count: int) -> pa.RecordBatch:
-    """Return at most so many rows, without a pass to count them where that can be avoided."""
-    format = source.format
-    if format.is_cheap_to_count or not format.reads_before_counting:
-        return take(source, range(min(count, source.num_rows)))
-    parts = []
-    for task in (part for whole in format.tasks() for part in format.subdivide(whole)):
-        for batch in source.read_task(task):
-            parts.append(batch.slice(0, count))
-            count -= parts[-1].num_rows
-            if not count:
-                return concat_batches(parts, source.schema)
-    return concat_batches(parts, source.schema) if parts else empty_batch(source.schema)
 
 
 def _as_type(lists: pa.Array, data_type: pa.DataType) -> pa.Array:

@@ -55,7 +55,7 @@ def mapped(
         for name, data in source.declared.items()
         if layouts.get(name) is source.layouts.get(name)
     }
-    return Source(view, tuple(columns), layouts, declared)
+    return Source(view, view.columns, layouts, declared)
 
 
 def _merged(source: Source, made: FunctionColumns) -> tuple[list[str], Layouts]:
@@ -104,7 +104,7 @@ class Map(View):
         self._made, self._own = made, frozenset(made.schema.names)
         fields = [(made if name in self._own else parent).schema.field(name) for name in columns]
         super().__init__([parent], pa.schema(fields, parent.schema.metadata))
-        self.recipe = recipe
+        self.recipe, self.columns = recipe, tuple(columns)
 
     def parent_columns(self, columns: Sequence[str]) -> Sequence[str]:
         return columns if self._own.isdisjoint(columns) else self.parents[0].columns
@@ -113,8 +113,10 @@ class Map(View):
         if self._own.isdisjoint(columns):
             return batch
         made = self._made(batch)
-        arrays = [(made if name in self._own else batch).column(name) for name in columns]
-        return make_batch(arrays, self.schema_of(columns), batch.num_rows)
+        arrays = dict(zip(self.parents[0].columns, batch.columns, strict=True))
+        arrays |= zip(made.schema.names, made.columns, strict=True)
+        schema = self.schema if columns == self.columns else self.schema_of(columns)
+        return make_batch([arrays[name] for name in columns], schema, batch.num_rows)
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
