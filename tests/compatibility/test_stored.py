@@ -50,7 +50,7 @@ def test_a_stored_loader_state_goes_on_in_the_same_order(name):
     stored = json.loads((STORED / "loader_states.json").read_text())[name]
     source = tl.open_dataset(STORED / "rows")
     if name == "mixed":
-        source = tl.mix_sources([source, source], [1, 2], seed=3)
+        source = tl.mix_sources([source, source], [1, 2], seed=3, stop="first_exhausted")
     loader = tl.Loader(source, 12, num_epochs=2, framework="numpy", **LOADERS[name])
     loader.load_state_dict(stored["state"])
     assert [row for batch in loader for row in batch["id"].tolist()] == stored["remaining_ids"]

@@ -55,7 +55,7 @@ OPENERS = {
     "defaults": lambda folder: foreign(folder, columns=["x", "n"], defaults={"x": 7}),
     "table": lambda folder: tl.open_dataset(PLAIN),
     "concat": lambda folder: tl.concat_sources(foreign(folder), tl.open_dataset(PLAIN)),
-    "mix": lambda folder: tl.mix_sources([written(folder)] * 2, [1, 2]),
+    "mix": lambda folder: tl.mix_sources([written(folder)] * 2, [1, 2], stop="first_exhausted"),
 }
 
 

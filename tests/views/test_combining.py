@@ -85,11 +85,13 @@ def test_combined_sources_shard_and_resume_without_duplicates(combine, shuffle):
 
 def test_a_mixture_keeps_its_weights_and_each_inputs_order():
     a, b = source_with([100] * 7), source_with([250] * 4, first_id=10_000)
-    rows = np.array(flat(ids(loader(tl.mix_sources([a, b], [0.7, 0.3], seed=1), 64))))
+    rows = np.array(
+        flat(ids(loader(tl.mix_sources([a, b], [0.7, 0.3], seed=1, stop="first_exhausted"), 64)))
+    )
     assert rows[rows < 10_000].tolist() == list(range(700))
     assert rows[rows >= 10_000].tolist() == list(range(10_000, 10_300))
     assert all(0.55 < share < 0.85 for share in (rows < 10_000).reshape(10, 100).mean(axis=1))
-    other_seed = tl.mix_sources([a, b], [0.7, 0.3], seed=2)
+    other_seed = tl.mix_sources([a, b], [0.7, 0.3], seed=2, stop="first_exhausted")
     assert flat(ids(loader(other_seed, 64))) != rows.tolist()
     with pytest.raises(ValueError, match="other data"):
         loader(other_seed, 64).load_state_dict(loader(tl.mix_sources([a, b]), 64).state_dict())

@@ -33,9 +33,10 @@ class QueryError(ArgumentError, RuntimeError):
     """A query is not valid. tfx-bsl raised a RuntimeError for this."""
 
 
-def connect() -> "DuckDBPyConnection":
+def connect(threads: int | None = None) -> "DuckDBPyConnection":
     """Return a connection that reaches no file, network or extension, and cannot be made to."""
-    connection = import_optional("duckdb", REQUIREMENT).connect(":memory:", config=_SETTINGS)
+    settings = _SETTINGS if threads is None else _SETTINGS | {"threads": threads}
+    connection = import_optional("duckdb", REQUIREMENT).connect(":memory:", config=settings)
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
     return connection
 

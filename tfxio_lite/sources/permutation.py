@@ -17,6 +17,11 @@ def random_words(count: int, *key: int | str) -> np.ndarray:
     words = np.arange(1, count + 1, dtype=np.uint64)
     words *= np.uint64(0x9E3779B97F4A7C15)
     words += np.uint64(int.from_bytes(digest, "little"))
+    return scramble(words)
+
+
+def scramble(words: np.ndarray) -> np.ndarray:
+    """Apply SplitMix64's last step in place, so that each bit of a word moves all the others."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)

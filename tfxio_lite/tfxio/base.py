@@ -9,17 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.errors import UnsupportedError, whole_number
+from tfxio_lite.loader.order import checked_seed
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take
 from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.tfxio import looking
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
-from tfxio_lite.typing import PathLike, Scalar, Specs
+from tfxio_lite.typing import DTypeLike, PathLike, Scalar, Specs
+from tfxio_lite.views.cast import cast
+from tfxio_lite.views.filter import filtered
+from tfxio_lite.views.rename import renamed
+from tfxio_lite.views.slice import sliced
+from tfxio_lite.views.split import split
 
 if TYPE_CHECKING:
     import apache_beam as beam
     import pandas as pd
+    import pyarrow.compute as pc
     import tensorflow as tf
 
     from tfxio_lite.conversion import adapter
@@ -181,14 +188,17 @@ class TFXIO:
         """
         return looking.to_pandas(self._source)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
         """Return one example: each tensor's row as NumPy values, with `str` for text.
 
-        A missing value is None. A negative index counts from the end.
+        A missing value is None. A negative index counts from the end. A slice, which may have a
+        step and negative bounds, gives a view of those rows.
 
         Raises:
             OutOfRangeError: there is no such row. It is an `IndexError`.
         """
+        if isinstance(index, slice):
+            return self._view(sliced(self._source, index.start, index.stop, index.step))
         return looking.examples_at(self._source, [index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
@@ -322,6 +332,85 @@ class TFXIO:
         view = OpenSource(source)
         view._telemetry_descriptors = self._telemetry_descriptors
         return view
+
+    def filter(self, predicate: "pc.Expression | str", *, progress: bool | None = None) -> "TFXIO":
+        """Return a view of the rows that meet a condition. Where it gives null, a row is dropped.
+
+        The first use that needs a count reads the predicate's columns, once. Beam needs no count.
+
+        >>> import pyarrow as pa, pyarrow.compute as pc, tfxio_lite as tl
+        >>> source = tl.open_dataset(pa.table({"x": [1, None, 3]}))
+        >>> len(source.filter(pc.field("x") > 1))
+        1
+
+        Args:
+            predicate: a pyarrow expression, or SQL text such as "label = 1 AND age > 30", which
+                needs `tfxio-lite[sql]`. A scalar is a scalar, and text matches stored bytes.
+            progress: whether that pass shows a bar. By default, on a terminal or in a notebook.
+
+        Raises:
+            ArgumentError: it is not a condition on one row's values.
+            UnknownNameError: it names a column that the source does not have.
+            DataError: later, where it fails on a value. The error names the row.
+        """
+        return self._view(filtered(self._source, predicate, progress))
+
+    def split(
+        self,
+        fractions: Mapping[str, float],
+        by: str | Sequence[str] | None = None,
+        seed: int = 0,
+        *,
+        progress: bool | None = None,
+    ) -> dict[str, "TFXIO"]:
+        """Return a view for each name. Every row is in exactly one, and rows keep their order.
+
+        >>> import pyarrow as pa, tfxio_lite as tl
+        >>> parts = tl.open_dataset(pa.table({"x": range(10)})).split({"train": 0.8, "valid": 0.2})
+        >>> len(parts["train"]), len(parts["valid"])
+        (8, 2)
+
+        Args:
+            fractions: each part's share. They sum to 1, and their order matters.
+            by: one or more scalar tensors. A row's part then follows from their values and the
+                seed alone, so it never changes, and the sizes are only near the fractions. Without
+                it rows are drawn at random: the sizes are exact, but an append moves rows.
+            seed: another gives another split.
+            progress: whether the pass over the keys shows a bar, as in `filter`.
+
+        Raises:
+            ArgumentError: the fractions do not sum to 1, or a key is no scalar.
+            DataError: later, where a key is null or NaN. The error names the row.
+        """
+        parts = split(self._source, fractions, by, checked_seed("seed", seed), progress)
+        return {name: self._view(part) for name, part in parts.items()}
+
+    def rename(self, names: Mapping[str, str]) -> "TFXIO":
+        """Return a view with new names for some tensors, nested dicts or columns.
+
+        Args:
+            names: from old names to new ones. They apply at once, so two names can be swapped.
+
+        Raises:
+            UnknownNameError: an old name does not exist.
+            ArgumentError: two tensors or columns would have one name.
+        """
+        return self._view(renamed(self._source, names))
+
+    def cast(self, dtypes: Mapping[str, DTypeLike]) -> "TFXIO":
+        """Return a view with other dtypes for some tensors. Their kinds, shapes and nulls stay.
+
+        Args:
+            dtypes: for each tensor's name, a dtype such as "int32". "text" makes bytes `str` in
+                examples and data frames, and "bytes" undoes that. Integers cast to and from their
+                digits.
+
+        Raises:
+            UnknownNameError: there is no such tensor.
+            ArgumentError: no exact cast leads to that dtype.
+            DataError: later, where a value would be rounded, cut or changed. It names the row.
+        """
+        return self._view(cast(self._source, dtypes))
 
     # Python's and Arrow's protocols.
 

@@ -1,7 +1,7 @@
 """Sources made of other sources."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.loader.order import checked_seed
@@ -10,6 +10,13 @@ from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.views.concat import Concat
 from tfxio_lite.views.mix import Mix
 from tfxio_lite.views.zip import Zip
+
+
+class _Default(str):
+    """An argument's value, where the caller did not choose it."""
+
+
+_DEFAULT_STOP: Any = _Default("first_exhausted")
 
 
 def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
@@ -41,21 +48,30 @@ def mix_sources(
     weights: Sequence[float] | None = None,
     seed: int = 0,
     *,
-    stop: Literal["first_exhausted", "all_exhausted"] = "first_exhausted",
+    stop: Literal["first_exhausted", "all_exhausted", "repeat"] = _DEFAULT_STOP,
 ) -> TFXIO:
     """Return the sources' rows, interleaved at random in the proportion of `weights`.
 
-    No row is repeated. By default the mixture ends when one source runs out, so the weights hold
-    throughout, and the others' later rows are left out. With "all_exhausted" the others go on.
-
     >>> import pyarrow as pa, tfxio_lite as tl
-    >>> a, b = (tl.open_dataset(pa.table({"x": [value] * 6})) for value in "ab")
-    >>> len(mix_sources([a, b], [3, 1])), len(mix_sources([a, b], [3, 1], stop="all_exhausted"))
-    (8, 12)
+    >>> a, b = (tl.open_dataset(pa.table({"x": range(rows)})) for rows in (6, 4))
+    >>> [len(mix_sources([a, b], stop=s)) for s in ("first_exhausted", "all_exhausted", "repeat")]
+    [8, 10, 12]
+
+    Args:
+        weights: a number for each source. By default they are equal.
+        seed: chooses how the rows are interleaved.
+        stop: "first_exhausted" ends when one source runs out, and leaves out the others' later
+            rows. Unless you pass it yourself, a warning says when that is most of a source. With
+            "all_exhausted" the others go on. "repeat" starts a source again whenever it runs out,
+            until all rows of all have been used, so the weights hold throughout.
+
+    Raises:
+        ArgumentError: the sources' tensors differ, the weights are not valid, or a source that
+            is to be repeated is empty.
     """
-    return _opened(
-        Mix(_inputs("mix_sources", [sources]), weights, checked_seed("seed", seed), stop)
-    )
+    inputs, warns = _inputs("mix_sources", [sources]), stop is _DEFAULT_STOP
+    chosen = "first_exhausted" if warns else stop
+    return _opened(Mix(inputs, weights, checked_seed("seed", seed), chosen, warns))
 
 
 def _inputs(function: str, sources: Sequence[object]) -> list[Source]:

@@ -2,8 +2,8 @@
 
 By default a view gives each parent's rows in turn, unchanged. A subclass says what differs:
 
-    other columns, row for row    `parent_columns` and `convert`        retyped.py, concat.py
-    a run of the rows             `fragments`, made by `part_of`        slice.py
+    other columns, row for row    `parent_columns` and `convert`        cast.py, concat.py
+    a range of the rows           `fragments`, made by `part_of`        slice.py
     the rows that pass a test     derive from `Filter`                  long_rows.py
     rows from many fragments      derive from `Recut`                   zip.py, mix.py
 """
@@ -16,6 +16,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
 from tfxio_lite.sources.contract import Format, Fragment, Task
 from tfxio_lite.sources.source import Source, placed
@@ -27,7 +28,7 @@ class Origin(NamedTuple):
     """The locator of a view's fragment: some rows of one fragment of one parent.
 
     Attributes:
-        kept: a run of those rows, or a bit for each of them, from `np.packbits`.
+        kept: a range of those rows, or a bit for each of them, from `np.packbits`.
     """
 
     parent: int
@@ -36,8 +37,8 @@ class Origin(NamedTuple):
 
     def rows(self) -> np.ndarray:
         if isinstance(self.kept, range):
-            return np.arange(self.kept.start, self.kept.stop)
-        return np.flatnonzero(np.unpackbits(np.frombuffer(self.kept, np.uint8)))
+            return np.arange(self.kept.start, self.kept.stop, self.kept.step)
+        return np.flatnonzero(np.unpackbits(np.frombuffer(self.kept, np.uint8)).view(bool))
 
 
 class _ParentTask(NamedTuple):
@@ -46,7 +47,7 @@ class _ParentTask(NamedTuple):
 
 
 def part_of(parent: int, whole: Fragment, rows: range) -> Fragment:
-    """Return a view's fragment that holds a run of the rows of a parent's."""
+    """Return a view's fragment that holds a range of the rows of a parent's."""
     size = whole.num_bytes * len(rows) // whole.num_rows
     origin = Origin(parent, whole, rows)
     return Fragment(whole.path, whole.first_row + rows.start, len(rows), size, origin)
@@ -137,7 +138,7 @@ class View(Format):
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         position, whole, kept = fragment.locator
-        if not isinstance(kept, range):
+        if not isinstance(kept, range) or kept.step != 1:
             return self.take(fragment, np.arange(fragment.num_rows), columns)
         batch = self.parents[position].read(whole, self.parent_columns(columns))
         return self._converted(batch.slice(kept.start, len(kept)), columns, fragment.locator, kept)
@@ -145,7 +146,12 @@ class View(Format):
     def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
         origin = fragment.locator
         parent, rows = self.parents[origin.parent], origin.rows()[rows]
-        batch = parent.take(origin.whole, rows, self.parent_columns(columns))
+        needed = self.parent_columns(columns)
+        if isinstance(origin.kept, range) and origin.kept.step < 0:  # A parent takes rising rows.
+            rising = parent.take(origin.whole, rows[::-1].copy(), needed)
+            batch = take_rows(rising, np.arange(len(rows) - 1, -1, -1))
+        else:
+            batch = parent.take(origin.whole, rows, needed)
         return self._converted(batch, columns, origin, rows)
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:

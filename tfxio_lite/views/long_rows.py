@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.metadata.layout import Layout, Layouts, as_ragged
+from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.source import Source
 from tfxio_lite.views.filter import Filter
 
@@ -41,6 +42,11 @@ class WithoutLongRows(Filter):
     def fingerprint(self) -> str:
         text = f"{self.parents[0].format.fingerprint} {sorted(self._limits.items())}"
         return hashlib.sha256(text.encode()).hexdigest()
+
+    def kept_fragments(self) -> Sequence[Fragment]:
+        """Each keeps its parent's size in bytes, since saved states hold those sizes."""
+        kept = super().kept_fragments()
+        return [part._replace(num_bytes=part.locator.whole.num_bytes) for part in kept]
 
     def keeps(self, batch: pa.RecordBatch) -> np.ndarray:
         return ~_is_long(self.parents[0].layouts, self._limits, batch)

@@ -35,7 +35,7 @@ class Zip(Recut):
         )
         super().__init__(parents, schema, call_text(self.kind, parents))
         self.layouts = by_name(
-            _moved(layout, (position, *layout.path), f"{position}/{{}}".format)
+            moved(layout, (position, *layout.path), f"{position}/{{}}".format)
             for position, source in enumerate(parents)
             for layout in source.layouts.values()
         )
@@ -83,7 +83,7 @@ class Unzipper:
             own = [i for i, name in enumerate(schema.names) if name.startswith(f"{position}/")]
             fields = [schema.field(i).with_name(_origin(schema.field(i).name)[1]) for i in own]
             described = [
-                _moved(layout, layout.path[1:], lambda column: _origin(column)[1])
+                moved(layout, layout.path[1:], lambda column: _origin(column)[1])
                 for layout in layouts
                 if layout.path[0] == position
             ]
@@ -107,7 +107,8 @@ def _origin(column: str) -> tuple[int, str]:
     return int(position), name
 
 
-def _moved(layout: Layout, path: KeyPath, rename: Callable[[str], str]) -> Layout:
+def moved(layout: Layout, path: KeyPath, rename: Callable[[str], str]) -> Layout:
+    """Return the layout with another path, and other names for its columns."""
     is_top_level = len(layout.values) == 1
     return dataclasses.replace(
         layout,

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.types import is_binary_like, list_levels
 from tfxio_lite.conversion.values.columns import as_strings
 from tfxio_lite.errors import DataError
 from tfxio_lite.limits import MAX_NESTING
@@ -34,11 +35,11 @@ class TextWitness:
     @classmethod
     def of(cls, schema: pa.Schema, scalars: Iterable[KeyPath] = ()) -> Self:
         """Watch the string tensors of a converter's schema."""
-        return cls((x.path for x in stamped_layouts(schema) if x.spec.dtype == STRING), scalars)
+        strings = pa.schema(f for f in schema if is_binary_like(list_levels(f.type)[1]))
+        return cls((layout.path for layout in stamped_layouts(strings)), scalars)
 
     def watch(self, paths: Iterable[KeyPath]) -> None:
-        if self._schema is None:
-            self.pending.update(path for path in paths if path not in self._is_str)
+        self.pending.update(path for path in paths if path not in self._is_str)
 
     def see(self, tensors: object) -> None:
         for path in list(self.pending):
@@ -51,8 +52,10 @@ class TextWitness:
 
     def marked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return a converter's batch with its meanings. The first one settles them for all."""
+        self.pending.clear()
+        if not (self.scalars or any(self._is_str.values())):
+            return batch
         if self._schema is None:
-            self.pending.clear()
             meanings = {
                 layout.values[0]: Meaning(
                     self._is_str.get(layout.path, False) and _is_utf8(batch[layout.values[0]]),
@@ -61,8 +64,6 @@ class TextWitness:
                 for layout in stamped_layouts(batch.schema)
             }
             self._schema = with_meanings(batch.schema, meanings)
-        if not batch.num_columns:
-            return batch
         return pa.RecordBatch.from_arrays(batch.columns, schema=self._schema)
 
 
