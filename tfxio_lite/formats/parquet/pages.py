@@ -42,9 +42,11 @@ class PageDecoder:
         self.columns["first_node"] = self._first_nodes[:-1]
         for name in ("kind", "stored_width", "width", "is_snappy"):
             self.columns[name] = [getattr(shape, name) for shape in shapes]
-        self._nodes = np.zeros(self._first_nodes[-1], tables.Node.dtype)
+        nodes = np.zeros(self._first_nodes[-1], tables.Node.dtype)
         for place, name in enumerate(("exists_from", "valid_from")):
-            self._nodes[name] = [levels[place] for shape in shapes for levels in shape.levels]
+            nodes[name] = [levels[place] for shape in shapes for levels in shape.levels]
+        # Each call fills in a copy. NumPy would copy records field by field, so bytes are kept.
+        self._column_bytes, self._node_bytes = self.columns.tobytes(), nodes.tobytes()
         self._usual_pages = 2 * len(shapes)
 
     def decode(
@@ -96,7 +98,8 @@ class PageDecoder:
     ) -> tuple[Table, Table, Table, Table]:
         header, most = np.empty(HEADER_FIELDS, np.int64), self._usual_pages + 2 * len(stretches)
         while True:
-            columns, nodes = _copied(self.columns), _copied(self._nodes)
+            columns = np.frombuffer(bytearray(self._column_bytes), tables.Column.dtype)
+            nodes = np.frombuffer(bytearray(self._node_bytes), tables.Node.dtype)
             pages, room = np.empty(most, tables.Page.dtype), np.zeros(1, tables.Room.dtype)
             count = read_headers(
                 source, stretches, rows, limit, columns, nodes, pages, header, room
@@ -148,11 +151,6 @@ class PageDecoder:
                 )
             arrays[number] = array
         return arrays
-
-
-def _copied(table: Table) -> Table:
-    """NumPy would copy records field by field."""
-    return np.frombuffer(bytearray(table.data.cast("B")), table.dtype)
 
 
 def _fetch_pieces(pieces: Table, fetch: Fetch) -> NDArray[np.uint8]:
