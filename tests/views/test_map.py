@@ -171,6 +171,18 @@ def test_sparse_and_nested_tensors(tmp_path):
     }
 
 
+@pytest.mark.parametrize("holder", [pa.array, lambda rows: np.array(rows, object)])
+def test_other_holders_of_lists(holder):
+    mapped = source_with([3, 1]).map(lambda b: {"y": holder([[7] * n for n in b["id"].tolist()])})
+    assert values_of(mapped)["y"] == [[7] * n for n in range(4)]
+
+
+def test_a_dict_replaces_a_whole_struct():
+    source = tl.open_dataset(pa.table({"user": [{"age": 3, "city": "x"}]}))
+    mapped = source.map(lambda row: {"user": {"age": row["user"]["age"] + 1}}, per_example=True)
+    assert mapped[0] == {"user": {"age": 4}}
+
+
 def test_zipped_sources_are_keyed_by_position():
     zipped = tl.zip_sources(source_with([3]), source_with([3], first_id=10))
     mapped = zipped.map(lambda batch: {"sum": batch[0]["id"] + batch[1]["id"]}, drop=["0", "1"])
@@ -286,6 +298,7 @@ def test_an_error_names_the_function_and_the_row(per_example, bad):
         (lambda b: {"id": b["id"][b["id"] < 150] + 0}, "file1.* returned 30 rows for the 80"),
         (lambda b: None, "returned None. Return a dict"),
         (lambda b: {"y": 1}, "tensor 'y'.*<lambda>.* scalar"),
+        (lambda b: {"y": iter(b["id"])}, "tensor 'y'.*<lambda>.* not a tensor"),
         (lambda b: {"y": b["nope"]}, "KeyError.*the batch has id"),
         (lambda b: {"y": np.zeros((len(b["id"]),) * 2)}, "tensor 'y'.*<lambda>.*type_specs"),
         (lambda b: {"y": b["id"]} if b["id"][0] == 0 else {}, "file1, tensor 'y'.*missing"),

@@ -57,6 +57,11 @@ def pack(source, length, has_eos, **settings):
     return source.pack(["tokens", "labels"], length, pad={"labels": -100}, eos=eos, **settings)
 
 
+def require_same_rows_by_index(packed, rows):
+    chosen = np.random.default_rng(0).integers(0, len(rows), 9) if rows else []
+    assert packed.take(chosen).to_pylist() == [rows[row] for row in chosen]
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_joined_rows_are_the_models(seed):
     documents, sizes, length, has_eos = random_case(seed)
@@ -68,6 +73,7 @@ def test_joined_rows_are_the_models(seed):
     packed = pack(source_of(documents, sizes), length, has_eos)
     assert len(packed) == len(expected)
     assert in_order(packed).to_pylist() == expected
+    require_same_rows_by_index(packed, expected)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -85,6 +91,7 @@ def test_whole_documents_each_lie_in_one_row(seed):
         assert segments and row == model_row(segments, length)
         found += segments
     assert sorted(found) == sorted(expected)
+    require_same_rows_by_index(packed, in_order(packed).to_pylist())
 
 
 @pytest.mark.parametrize("fragment_rows", [10, 4000])
@@ -119,7 +126,7 @@ class TestWhole(SourceContract):
         return pack(source_of(documents_of([3, 0, 4, 2, 2, 1, 3]), [2, 2, 3]), 4, False, whole=True)
 
 
-def test_it_is_lazy_and_reads_little_of_the_next_fragment():
+def test_it_is_lazy_and_asks_only_for_the_documents_that_it_needs():
     parent, seen = source_of(documents_of([3] * 300), [100] * 3), []
 
     def copy(batch):
@@ -133,6 +140,8 @@ def test_it_is_lazy_and_reads_little_of_the_next_fragment():
     assert len(packed) == 129 and sum(seen) == 300
     in_order(packed)
     assert sum(seen) < 610
+    seen.clear()
+    assert packed[50]["ids"].tolist() == [*range(351, 358)] and seen == [3]
 
 
 def test_specs_and_each_tensors_own_eos():
@@ -171,7 +180,7 @@ def test_lengths_that_change_after_counting_are_refused(whole):
     packed = mapped.pack("ids", 4, whole=whole)
     assert len(packed) == 3
     size[0] = 3
-    with pytest.raises(DataError, match="changed since they were counted"):
+    with pytest.raises(DataError, match="row 0: its length has changed"):
         in_order(packed)
 
 

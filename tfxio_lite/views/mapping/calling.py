@@ -106,7 +106,8 @@ class BatchCaller(Caller):
                 if value is UNREAD or self._is_untouched(value, key, given, batch):
                     untouched.add(key)
                 else:  # The copy is made before the function can refill its buffers.
-                    values[key] = _copied(value, key)
+                    with self._function.about_result():
+                        values[key] = _copied(value, key)
         for key in expected:
             if key not in values and key in self.columns:
                 values[key] = self._value(batch, key)
@@ -196,7 +197,7 @@ class ExampleCaller(Caller):
             if key not in expected and self._is_untouched(cells, key, given[key], batch):
                 untouched.add(key)
             else:
-                values[key] = [_snapshot({key: cell}, row)[key] for row, cell in enumerate(cells)]
+                values[key] = [self._snapshot({key: x}, row)[key] for row, x in enumerate(cells)]
         return Result(values, untouched, set(self._ignored.intersection(returned)))
 
     def _call(self, example: dict[Any, Any], row: int) -> dict[Key, Any]:
@@ -211,7 +212,14 @@ class ExampleCaller(Caller):
             for key, cell in result.items()
             if cell is not given.get(key, UNREAD) and key not in self._ignored
         }
-        return result | _snapshot(new, row)
+        return result | self._snapshot(new, row)
+
+    def _snapshot(self, cells: Mapping[Any, object], row: int) -> dict[Any, Any]:
+        try:
+            return snapshot_example(cells)
+        except DataError as error:
+            with self._function.about_result():
+                raise error.located(row=row) from None
 
     def _is_untouched(
         self, cells: list[Any], key: Key, given: list[Any], batch: pa.RecordBatch
@@ -250,23 +258,19 @@ def encode_value(codec: Codec, value: Any) -> list[pa.Array]:
     return codec.encode(value)
 
 
-def _snapshot(cells: Mapping[Any, object], row: int) -> dict[Any, Any]:
-    try:
-        return snapshot_example(cells)
-    except DataError as error:
-        raise error.located(row=row) from None
-
-
 def _copied(value: Any, key: Key) -> object:
     if isinstance(value, Mapping):
         return {name: _copied(item, f"{key}/{name}") for name, item in value.items()}
-    is_objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
-    if is_objects and not IMMUTABLE_TYPES.issuperset(map(type, value)):
-        value = list(value)  # NumPy's way to hold rows of different lengths.
     try:
-        return snapshot(value) if type(value) in (list, tuple, range) else unwrap(value)
+        if type(value) in (list, tuple, range):
+            return snapshot(value)
+        tensor: Any = unwrap(value)
+        is_objects = isinstance(tensor, np.ndarray) and tensor.dtype == object and tensor.ndim == 1
+        if is_objects and not IMMUTABLE_TYPES.issuperset(map(type, tensor)):
+            return snapshot(list(tensor))  # NumPy's way to hold rows of different lengths.
+        return tensor
     except DataError as error:
-        raise error.located(tensor=str(key)) from None
+        raise error.located(tensor=str(key), row=0) from None
 
 
 def _same(value: Any, other: Any) -> bool:

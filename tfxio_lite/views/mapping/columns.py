@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ class FunctionColumns:
         return list(result.values), schema
 
     def _infer(self, result: Result) -> Inferred:
-        with self._about_result():
+        with self._function.about_result():
             specs, varlen = self._caller.infer(result.values)
         for layout in self._source.layouts.values():
             spec = specs.get(layout.path)
@@ -136,7 +136,7 @@ class FunctionColumns:
         """Check the first result, and return its schema, which says what is text or a scalar."""
         if not result.values:
             return pa.schema([])
-        with self._about_result():
+        with self._function.about_result():
             made = self._encode(result.values)
         self._require_rows(made.num_rows, batch)
         are_cells = [path for path in inferred.varlen if isinstance(result.values[path[0]], list)]
@@ -175,7 +175,7 @@ class FunctionColumns:
     def _columns_of(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         values = self._caller(batch, self.replaced).values
         columns: dict[str, pa.Array] = {}
-        with self._about_result():
+        with self._function.about_result():
             if stray := [key for key in values if key not in (*self._keys, *self._handed_back)]:
                 raise SpecMismatchError("it has no spec. Declare it in type_specs.", str(stray[0]))
             for key in self._handed_back:
@@ -194,7 +194,12 @@ class FunctionColumns:
         missing = [key for key in self._keys if key not in values]
         if missing and isinstance(self._caller, BatchCaller):
             raise SpecMismatchError("it is missing. Return it for every batch.", str(missing[0]))
-        return {key: values[key] if key in values else [None] * rows for key in self._keys}
+        declared = {key: values[key] if key in values else [None] * rows for key in self._keys}
+        for key, value in declared.items():
+            layout = self.layouts.get(str(key))
+            if layout and layout.kind == "ragged" and isinstance(value, np.ndarray) and value.ndim:
+                declared[key] = list(value)  # This batch's rows happen to have one length.
+        return declared
 
     def _in_own_type(self, key: Key, value: object) -> dict[str, pa.Array]:
         layout, schema = self._source.layouts.get(str(key)), self._source.schema
@@ -222,17 +227,6 @@ class FunctionColumns:
                 "filter, and join or cut them with pack.",
                 row=0,
             )
-
-    @contextlib.contextmanager
-    def _about_result(self) -> Iterator[None]:
-        start = f"in the result of the function {self._function.name},"
-        try:
-            yield
-        except DataError as error:
-            remedy = "" if "type_specs" in error.problem else " Specs can be set with type_specs."
-            raise error.located(problem=f"{start} {error.problem}{remedy}") from None
-        except ArgumentError as error:
-            raise SpecMismatchError(f"{start} {error}", row=0) from None
 
 
 def _as_type(lists: pa.Array, data_type: pa.DataType) -> pa.Array:

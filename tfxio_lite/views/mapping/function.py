@@ -1,19 +1,19 @@
 """A user's function: its name in messages, its turn among threads, and how it is pickled."""
 
+import contextlib
 import os
 import pickle
 import sys
 import threading
 import types
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.views.mapping.identity import innermost
 
 # By process, because a forked child would wait for ever on a lock that a thread here had taken.
-_Locks = dict[int, AbstractContextManager[bool]]
+_Locks = dict[int, contextlib.AbstractContextManager[bool]]
 _shared_locks: _Locks = {}
 
 
@@ -24,7 +24,7 @@ class Function:
         self.call, self.name = call, _name_of(innermost(call))
         self._locks: _Locks = {}
 
-    def turn(self) -> AbstractContextManager[bool]:
+    def turn(self) -> contextlib.AbstractContextManager[bool]:
         """Return the lock to hold while calling. Few users' functions are safe for threads.
 
         A Hugging Face tokenizer keeps each call's truncation in the object, so two functions that
@@ -36,6 +36,18 @@ class Function:
     def failure(self, error: Exception, row: int, where: str = "") -> DataError:
         problem = f"the function {self.name} raised {type(error).__name__}{where}: {error}"
         return DataError(problem, row=row)
+
+    @contextlib.contextmanager
+    def about_result(self) -> Iterator[None]:
+        """Name the function in the errors of a block that converts what it returned."""
+        start = f"in the result of the function {self.name},"
+        try:
+            yield
+        except DataError as error:
+            remedy = "" if "type_specs" in error.problem else " Specs can be set with type_specs."
+            raise error.located(problem=f"{start} {error.problem}{remedy}") from None
+        except ArgumentError as error:
+            raise SpecMismatchError(f"{start} {error}", row=0) from None
 
     def __getstate__(self) -> tuple[str, bytes]:
         """`pickle` sends a function's name, which no other process can find for a lambda."""

@@ -61,12 +61,13 @@ def mapped(
 def _merged(source: Source, made: FunctionColumns) -> tuple[list[str], Layouts]:
     """Return the columns and tensors. A new one stands where the one that it replaces stood."""
     new_columns = [column for layout in made.layouts.values() for column in layout.columns]
+    taken = {*new_columns, *map(str, made.replaced)}  # A struct's key is its column's name.
     replaced = [
         name
         for name, layout in source.layouts.items()
-        if layout.path[0] in made.replaced or not set(layout.columns).isdisjoint(new_columns)
+        if layout.path[0] in made.replaced or not taken.isdisjoint(layout.columns)
     ]
-    kept_columns, kept = _without(replaced, [], list(source.columns), source.layouts)
+    kept_columns, kept = _without(replaced, taken, list(source.columns), source.layouts)
     columns = dict.fromkeys([*source.columns, *new_columns])
     layouts = {**source.layouts, **made.layouts}
     return (
@@ -84,7 +85,7 @@ def _tensors_of(name: str, layouts: Layouts) -> list[str]:
 
 
 def _without(
-    tensors: Sequence[str], also: Sequence[str], columns: list[str], layouts: Layouts
+    tensors: Sequence[str], also: Iterable[str], columns: list[str], layouts: Layouts
 ) -> tuple[list[str], Layouts]:
     """Leave out these tensors. Their columns and those in `also` go, unless others need them."""
     kept = {name: layout for name, layout in layouts.items() if name not in tensors}

@@ -33,6 +33,11 @@ class Segments(NamedTuple):
     def num_rows(self) -> int:
         return int(self.rows[-1]) + 1 if len(self.rows) else 0
 
+    def in_rows(self, rows: np.ndarray) -> "Segments":
+        """Keep these rows, which are distinct and rising, and number them from 0."""
+        kept = Segments(*(array[np.isin(self.rows, rows)] for array in self))
+        return kept._replace(rows=rows.searchsorted(kept.rows))
+
 
 def joined(sizes: np.ndarray, length: int, skipped: int, most_rows: int) -> Segments:
     """Join the documents and cut them into rows, after their first `skipped` tokens."""

@@ -1,25 +1,26 @@
 """A source's documents in dense rows of one length.
 
-One pass over the documents counts the rows. It keeps a few numbers for each fragment, so each read
-works out its own segments again.
+One pass over the documents counts the rows. It keeps only their sizes, mostly in two bytes each,
+from which each read works out its own segments.
 """
 
 import abc
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import concat_batches, make_batch
+from tfxio_lite.arrow.batches import concat_batches, empty_batch, make_batch
+from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.conversion.codecs.protocol import codec_for
 from tfxio_lite.errors import ArgumentError, DataError, LimitError, unknown_name, whole_number
 from tfxio_lite.limits import MAX_CELL_BYTES
 from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.meanings import Meaning, meaning_of, with_meanings
 from tfxio_lite.sources.contract import Fragment
-from tfxio_lite.sources.ranges import spans_between
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.specs import DenseSpec
 from tfxio_lite.tensors.values import Dense, splits_of
@@ -34,6 +35,8 @@ _MAX_LENGTH = MAX_CELL_BYTES // 8
 # Whole documents are fitted in groups of at least this many rows. A group's last row may be nearly
 # empty, which then wastes under 1%.
 _GROUP_ROWS = 128
+# From this share of a fragment's rows on, reading it whole is quicker than fetching each row.
+_NEARLY_ALL = 0.9
 
 
 def packed(
@@ -81,13 +84,11 @@ class _Documents(NamedTuple):
     """The locator of a fragment: the parent's rows that it is packed from.
 
     Attributes:
-        total: the sum of their sizes.
         skipped: how many tokens of the first one lie in earlier fragments.
     """
 
     start: int
     stop: int
-    total: int
     skipped: int = 0
 
 
@@ -138,13 +139,24 @@ class Pack(Recut):
         return self.is_counted
 
     @functools.cached_property
-    def fragments(self) -> Sequence[Fragment]:
-        def sizes_of(batch: pa.RecordBatch) -> np.ndarray:
-            return self._sizes(aligned(self._tensors, batch)[0].row_splits)
+    def _counted_sizes(self) -> np.ndarray:
+        """The size of each of the parent's documents."""
 
-        sizes = self.parents[0].map_batches(sizes_of, self._progress, "Packing")
+        def sizes_of(batch: pa.RecordBatch) -> np.ndarray:
+            sizes = self._sizes(aligned(self._tensors, batch)[0].row_splits)
+            return sizes.astype(np.min_scalar_type(sizes.max()))
+
+        parts = self.parents[0].map_batches(sizes_of, self._progress, "Packing")
+        return np.concatenate([np.empty(0, np.uint8), *parts])
+
+    def _sizes_between(self, start: int, stop: int) -> np.ndarray:
+        return self._counted_sizes[start:stop].astype(np.int64)
+
+    @functools.cached_property
+    def fragments(self) -> Sequence[Fragment]:
+        bounds = itertools.pairwise(self.parents[0].row_starts.tolist())
         fragments, first_row = [], 0
-        for documents, rows in self._groups(sizes):
+        for documents, rows in self._groups(itertools.starmap(self._sizes_between, bounds)):
             size = rows * self._row_bytes
             fragments.append(Fragment(self.description, first_row, rows, size, documents))
             first_row += rows
@@ -152,40 +164,61 @@ class Pack(Recut):
         return fragments
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        first, *others = self._tensors
-        tensors = [first, *(tensor for tensor in others if tensor.layout.name in columns)]
-        located: _Documents = fragment.locator
-        batch = self._parent_rows(located, tensors)
-        try:
-            documents = aligned(tensors, batch)
-            sizes = self._sizes(splits := documents[0].row_splits)
-        except DataError as error:
-            raise self.parents[0].located(error, located.start + (error.row or 0)) from None
-        grid = segments.Grid(self._segments(sizes, fragment), self._length)
-        if sizes.sum() != located.total or grid.segments.num_rows != fragment.num_rows:
-            raise DataError(
-                "the documents' lengths have changed since they were counted. A mapped function "
-                "must give the same result each time; or write its result, and pack that.",
-                origin=self.description,
-            )
-        indices = packed_indices(grid, splits, sizes, self._has_eos)
-        flat: dict[str, Dense] = {"segment_ids": grid.segment_ids, "positions": grid.positions}
-        for tensor, own in zip(tensors, documents, strict=True):
-            flat[tensor.layout.name] = tensor.packed(own.values, indices)
-        shape = (fragment.num_rows, self._length)
-        arrays = [codec_for(self.layouts[n]).encode(flat[n].reshape(shape))[0] for n in columns]
-        return make_batch(arrays, self.schema_of(columns), fragment.num_rows)
+        return self.take(fragment, np.arange(fragment.num_rows), columns)
 
-    def _parent_rows(self, documents: _Documents, tensors: Sequence[Tokens]) -> pa.RecordBatch:
+    def take(self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str]) -> pa.RecordBatch:
+        """Only the documents of these rows are asked of the parent, which may have to tokenise."""
+        start, stop, _ = fragment.locator
+        distinct = np.unique(rows)
+        chosen = self._segments(self._sizes_between(start, stop), fragment).in_rows(distinct)
+        documents, places = np.unique(chosen.documents, return_inverse=True)
+        if not len(documents):
+            return empty_batch(self.schema_of(columns))
+        grid = segments.Grid(chosen._replace(documents=places), self._length)
+        flat: dict[str, Dense] = {"segment_ids": grid.segment_ids, "positions": grid.positions}
+        if tensors := [tensor for tensor in self._tensors if tensor.layout.name in columns]:
+            flat |= self._tokens(tensors, start + documents, grid)
+        shape = (len(distinct), self._length)
+        arrays = [codec_for(self.layouts[n]).encode(flat[n].reshape(shape))[0] for n in columns]
+        batch = make_batch(arrays, self.schema_of(columns), len(distinct))
+        return (
+            batch if len(rows) == len(distinct) else take_rows(batch, distinct.searchsorted(rows))
+        )
+
+    def _tokens(
+        self, tensors: Sequence[Tokens], documents: np.ndarray, grid: segments.Grid
+    ) -> dict[str, Dense]:
+        """Return each tensor's tokens at each place of the grid, from these rows of the parent."""
+        batch = self._parent_rows(documents, tensors)
+        try:
+            found = aligned(tensors, batch)
+            sizes = self._sizes(splits := found[0].row_splits)
+            if (differs := sizes != self._counted_sizes[documents]).any():
+                raise DataError(
+                    "its length has changed since it was counted. A mapped function must give "
+                    "the same result each time; or write its result, and pack that.",
+                    tensors[0].layout.name,
+                    int(differs.argmax()),
+                )
+        except DataError as error:
+            raise self.parents[0].located(error, int(documents[error.row or 0])) from None
+        indices = packed_indices(grid, splits, sizes, self._has_eos)
+        return {
+            tensor.layout.name: tensor.packed(own.values, indices)
+            for tensor, own in zip(tensors, found, strict=True)
+        }
+
+    def _parent_rows(self, rows: np.ndarray, tensors: Sequence[Tokens]) -> pa.RecordBatch:
         (parent,) = self.parents
         columns = list(dict.fromkeys(name for each in tensors for name in each.layout.columns))
-        parts = []
-        for index, start, stop in spans_between(parent.row_starts, documents.start, documents.stop):
+        edges, parts = rows.searchsorted(parent.row_starts), []
+        for index in np.flatnonzero(np.diff(edges)).tolist():
             whole = parent.fragments[index]
-            if 2 * (stop - start) > whole.num_rows:
-                parts.append(parent.read(whole, columns).slice(start, stop - start))
-            else:  # The end of a last row is not worth tokenising a whole fragment for.
-                parts.append(parent.take(whole, np.arange(start, stop), columns))
+            wanted = rows[edges[index] : edges[index + 1]] - parent.row_starts[index]
+            if len(wanted) >= _NEARLY_ALL * whole.num_rows:
+                parts.append(take_rows(parent.read(whole, columns), wanted))
+            else:
+                parts.append(parent.take(whole, wanted, columns))
         return concat_batches(parts, parts[0].schema)
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
@@ -208,13 +241,12 @@ class Joined(Pack):
             if next_cut < edges[-1]:
                 holder = int(np.searchsorted(edges, next_cut, side="right")) - 1
                 stop = holder + int(edges[holder] < next_cut)
-                total = int(edges[stop]) - start_token
-                located = _Documents(start, documents + stop, total, cut - start_token)
+                located = _Documents(start, documents + stop, cut - start_token)
                 yield located, (next_cut - cut) // length
                 cut, start, start_token = next_cut, documents + holder, int(edges[holder])
             tokens, documents = int(edges[-1]), documents + len(part)
         if tokens:
-            located = _Documents(start, documents, tokens - start_token, cut - start_token)
+            located = _Documents(start, documents, cut - start_token)
             yield located, -(-(tokens - cut) // length)
 
     def _segments(self, sizes: np.ndarray, fragment: Fragment) -> segments.Segments:
@@ -242,7 +274,7 @@ class Whole(Pack):
     def _groups(self, sizes: Iterable[np.ndarray]) -> Iterator[tuple[_Documents, int]]:
         start = 0
         for group in _joined_until(sizes, _GROUP_ROWS * self._length):
-            located = _Documents(start, start + len(group), int(group.sum()))
+            located = _Documents(start, start + len(group))
             yield located, segments.whole(group, self._length).num_rows
             start += len(group)
 
