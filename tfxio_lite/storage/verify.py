@@ -15,7 +15,7 @@ from tfxio_lite.storage.filesystems import Location
 T = TypeVar("T")
 
 _THREADS = 4
-_BLOCK_BYTES = 8 << 20  # Each block is one request to an object store.
+_CHUNK_BYTES = 8 << 20  # Each chunk is one request to an object store.
 
 
 def verify_dataset(location: Location) -> Summary:
@@ -65,7 +65,7 @@ def _verify_listed(location: Location, file_format: str, shard: Shard) -> None:
         sealed = seal.read_listed_footer(file, location, file_format, shard).seal
         running = RunningCrc(sealed.block_bytes if sealed else 0)
         file.seek(0)
-        running.add_next(file, shard.size, _BLOCK_BYTES)
+        running.add_next(file, shard.size, _CHUNK_BYTES)
         if running.crc != shard.crc32:
             raise damaged(location, "its checksum does not match")
         if sealed:
@@ -90,7 +90,7 @@ def _verify_alone(location: Location) -> Summary:
         running = RunningCrc(footer.seal.block_bytes)
         for index, end in enumerate(footer.seal.span_ends):
             before = running.crc, running.position
-            running.add_next(file, end - running.position, _BLOCK_BYTES)
+            running.add_next(file, end - running.position, _CHUNK_BYTES)
             seal.require_crc(location, footer.seal, index, running.crc_since(*before))
         _require_blocks(location, footer.seal, running)
     return Summary(sum(group.rows for group in footer.seal.row_groups), 1, footer.file_size)

@@ -31,7 +31,7 @@ PAUSES = (0.25, 1, 4, 10)
 _LONGEST_PAUSE_SECONDS = 600
 _TIMEOUT_SECONDS = 60
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-_BLOCK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 18
 _GZIP_MAGIC = b"\x1f\x8b"
 # `_Retry` sees a request up to its headers. These come later, or from FTP, and start it anew.
 _BROKEN_TRANSFER = (
@@ -77,7 +77,7 @@ class _Inflated(io.RawIOBase):
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         while not self._stream.eof:
-            packed = self._stream.unconsumed_tail or self._body.read(_BLOCK_BYTES)
+            packed = self._stream.unconsumed_tail or self._body.read(_CHUNK_BYTES)
             if data := self._stream.decompress(packed, len(buffer)):
                 buffer[: len(data)] = data
                 return len(data)
@@ -143,7 +143,7 @@ def _attempt(
         with _answer(session, address, verify) as response:
             name = _name_of(response)
             body = _decoded(response, is_gzip or name.lower().endswith((".gz", ".tgz")))
-            start = body.read(_BLOCK_BYTES)
+            start = body.read(_CHUNK_BYTES)
             is_attached = response.headers.get("Content-Disposition", "").startswith("attachment")
             if pages.is_page(start, response.headers.get("Content-Type", "")) and not is_attached:
                 confirmed = pages.confirmed_url(start, response.url)
@@ -215,7 +215,7 @@ def _decoded(response: requests.Response, is_gzip: bool) -> IO[bytes] | gzip.Gzi
 
 def _save(
     response: requests.Response,
-    block: bytes,
+    chunk: bytes,
     body: IO[bytes] | gzip.GzipFile,
     target: Path,
     name: str,
@@ -224,13 +224,13 @@ def _save(
     title = f"Downloading {addresses.safe_name(name)}"
     bar = progress_bar(progress.wanted(), title, int(length) if length.isdecimal() else None)
     with bar if bar is not None else contextlib.nullcontext(), target.open("wb") as sink:
-        while block:
-            sink.write(block)
+        while chunk:
+            sink.write(chunk)
             if bar is not None:
                 bar.unit = "B"
                 bar.update(response.raw.tell() - bar.n)
             stopping.check()
-            block = body.read(_BLOCK_BYTES)
+            chunk = body.read(_CHUNK_BYTES)
 
 
 def _failure(url: str, error: BaseException) -> DownloadError:

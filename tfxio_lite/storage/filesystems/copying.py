@@ -13,7 +13,7 @@ from tfxio_lite.storage.filesystems import quirks
 if TYPE_CHECKING:
     from tfxio_lite.storage.filesystems.location import Location
 
-_BLOCK_BYTES = 8 << 20
+_CHUNK_BYTES = 8 << 20
 # Within one account a copy is nearly always done when its request returns.
 _BACKGROUND_SECONDS = 600
 
@@ -21,7 +21,7 @@ _BACKGROUND_SECONDS = 600
 def copy(source: "Location", target: "Location") -> None:
     if source.filesystem != target.filesystem:
         with source.open_input() as reader, target.errors("write"), target.open_output() as writer:
-            shutil.copyfileobj(reader, writer, _BLOCK_BYTES)
+            shutil.copyfileobj(reader, writer, _CHUNK_BYTES)
         return
     if (info := source.info()).type == pafs.FileType.NotFound:
         raise NotFoundError(f"Cannot copy {source}: it does not exist.")
@@ -41,7 +41,7 @@ def _stream_whole_or_nothing(source: "Location", target: "Location") -> None:
         # pyarrow's stream cannot be aborted, and publishes what it has when it is collected. So it
         # gets a reference that only success takes back.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))
-        shutil.copyfileobj(reader, writer, _BLOCK_BYTES)
+        shutil.copyfileobj(reader, writer, _CHUNK_BYTES)
         writer.close()
         ctypes.pythonapi.Py_DecRef(ctypes.py_object(writer))
 

@@ -20,7 +20,7 @@ from tfxio_lite.typing import JsonObject
 
 _TYPES = {"file": pafs.FileType.File, "directory": pafs.FileType.Directory}
 _TIME_KEYS = ("mtime", "LastModified", "last_modified")
-_BLOCK_BYTES = 8 << 20
+_CHUNK_BYTES = 8 << 20
 
 
 class ExactHandler(pafs.FSSpecHandler):
@@ -81,7 +81,7 @@ class ExactHandler(pafs.FSSpecHandler):
                 self.fs.cp_file(src, dest)
             except NotImplementedError:
                 with self.open(src) as source, self.fs.open(dest, "wb") as sink:
-                    shutil.copyfileobj(source, sink, _BLOCK_BYTES)
+                    shutil.copyfileobj(source, sink, _CHUNK_BYTES)
 
     def open(self, path: str) -> BinaryIO:
         """Return fsspec's own file, for reading."""

@@ -21,7 +21,7 @@ from tfxio_lite.storage.filesystems.durability import make_durable_folder, sync
 from tfxio_lite.storage.filesystems.locks import LocalLock, claimed
 from tfxio_lite.storage.filesystems.outcome import Outcome, interrupt_deferred
 
-_BLOCK_BYTES = 8 << 20
+_CHUNK_BYTES = 8 << 20
 
 
 @contextlib.contextmanager
@@ -106,8 +106,8 @@ def _has_arrived(
 def _digest(file: Location) -> bytes:
     digest = hashlib.sha256()
     with file.open_input() as opened, file.errors("read"):
-        while block := opened.read(_BLOCK_BYTES):
-            digest.update(block)
+        while chunk := opened.read(_CHUNK_BYTES):
+            digest.update(chunk)
     return digest.digest()
 
 
