@@ -43,10 +43,21 @@ def test_every_dependency_is_pinned_within_its_range(python):
         assert pins[canonicalize_name(wanted.name)] in wanted.specifier
 
 
+def nodes_that_run(node):
+    """As `ast.walk`, without what only a type checker reads."""
+    yield node
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) in (
+        "TYPE_CHECKING",
+        "typing.TYPE_CHECKING",
+    )
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield from nodes_that_run(child)
+
+
 def test_every_imported_package_is_declared():
     imported = set()
     for path in ROOT.glob("tfxio_lite/**/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in nodes_that_run(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported.update(alias.name.split(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:

@@ -1,5 +1,6 @@
 """What all kernels share: when they are used, their checks, and their life in many processes."""
 
+import functools
 import importlib
 import os
 import pickle
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 import pytest
 
@@ -15,6 +17,7 @@ import tfxio_lite
 from tests.kernels import samples
 from tfxio_lite.kernels import compiling, declaring
 from tfxio_lite.kernels.declaring import kernel, kernel_mode, worth_compiling
+from tfxio_lite.kernels.tfrecord import checksum_records, masked
 
 DATA = np.frombuffer(bytes(range(200, 216)), np.uint8)
 
@@ -79,6 +82,56 @@ def test_the_cache_serves_until_a_step_or_a_constant_of_another_file_changes(tmp
     assert result_and_whether_compiled(2, "+") == (12, False)
     assert result_and_whether_compiled(2, "*") == (20, True)
     assert result_and_whether_compiled(3, "*") == (30, True)
+
+
+def checksum(data):
+    """By a kernel that is compiled or loaded anew."""
+    found = np.zeros(1, np.uint32)
+    assert kernel(checksum_records.function)(data, np.array([len(data)]), 0, 0, found)
+    return found[0]
+
+
+def drop_the_internals(monkeypatch):
+    monkeypatch.delattr("tfxio_lite.kernels.numba_internals")
+    monkeypatch.delitem(sys.modules, "tfxio_lite.kernels.numba_internals")
+    monkeypatch.delattr("numba.core.registry.CPUDispatcher")
+
+
+def drop_an_option(monkeypatch):
+    internals = sys.modules["tfxio_lite.kernels.numba_internals"]
+    asking_for_more = functools.partial(internals.lean_dispatcher, _gone=True)
+    monkeypatch.setattr(internals, "lean_dispatcher", asking_for_more)
+
+
+LATER_NUMBAS = {
+    "import": drop_the_internals,
+    "saving": lambda patch: patch.delattr("numba.core.compiler.CompileResult._reduce"),
+    "loading": lambda patch: patch.delattr("numba.core.compiler.CompileResult._rebuild"),
+    "processor": lambda patch: patch.delattr("numba.core.codegen.CPUCodegen.magic_tuple"),
+    "option": drop_an_option,
+}
+
+
+@pytest.mark.parametrize("lost", LATER_NUMBAS)
+def test_a_numba_without_a_private_name_gives_the_same_results(lost, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    compiling._warn_once.cache_clear()
+    importlib.import_module("tfxio_lite.kernels.numba_internals")
+    if lost == "loading":
+        checksum(DATA)
+    assert not caplog.records
+    LATER_NUMBAS[lost](monkeypatch)
+    assert checksum(DATA) == masked(google_crc32c.value(DATA.tobytes()))
+    (warning,) = caplog.messages
+    assert "install an older Numba" in warning
+
+
+def test_code_that_numbas_environment_changed_is_kept_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    for checks in (None, 1):
+        monkeypatch.setattr("numba.config.BOUNDSCHECK", checks)
+        assert kernel(samples.pick.function)(np.arange(3), 2) == 2
+    assert len(list(tmp_path.glob("tfxio_lite/*"))) == 2
 
 
 MANY_WAYS = """

@@ -1,13 +1,16 @@
 """Turns a kernel's Python into machine code with Numba, or loads what an earlier process made.
 
 Numba's own cache does not serve: it misses edits to steps and constants in other files, ignores
-bounds checks, loads from folders that others can write, and fails where it cannot write.
+bounds checks, loads from folders that others can write, and fails where it cannot write. Ours needs
+Numba's private names, so where those have changed, a kernel is compiled by the public ones alone.
 """
 
 import functools
 import inspect
+import logging
 import marshal
 import pickle
+import pkgutil
 import sys
 import typing
 from collections.abc import Callable, Iterator
@@ -15,15 +18,24 @@ from types import FunctionType, ModuleType
 
 import numba
 import numpy as np
-from numba.core import serialize
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
 
 from tfxio_lite.kernels import cache, instructions
 from tfxio_lite.kernels.declaring import Record
 
+if typing.TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+
 _SCALARS = {int: numba.int64, bool: numba.boolean, float: numba.float64}
+# What Numba raises once a private name, option or argument is gone. Its own errors are of none.
+_INTERNALS_CHANGED = (AttributeError, ImportError, KeyError, TypeError, ValueError)
+_Signature = tuple[numba.types.Type, ...]
+
+
+class _Way(typing.NamedTuple):
+    """Whether the code has bounds checks, and whether it is made by `numba_internals`."""
+
+    checked: bool
+    lean: bool
 
 
 def compile_kernel(function: Callable[..., object], checked: bool) -> Callable[..., object]:
@@ -31,53 +43,85 @@ def compile_kernel(function: Callable[..., object], checked: bool) -> Callable[.
     signature = _signature(function)
     if signature is None:
         raise TypeError(f"Each argument of the kernel {function.__name__} needs a kernel's type.")
-    with global_compiler_lock:
-        dispatcher = _dispatcher(function, checked, nogil=True)
-        context = dispatcher.targetctx
-        setting = (sys.version, numba.__version__, context.codegen().magic_tuple(), checked)
-        name = f"{function.__module__}.{function.__name__}"
-        entry = cache.Entry(name, repr(setting), [_own_source(), *_ingredients(function)])
-        if (stored := entry.load()) is not None:
-            context.refresh()
-            dispatcher.add_overload(CompileResult._rebuild(context, *pickle.loads(stored)))  # noqa: S301
-        else:
-            _link(dispatcher, checked)
-            dispatcher.compile(signature)
-            result = dispatcher.overloads[signature]
-            if not result.library.has_dynamic_globals:  # Those are addresses in this process.
-                entry.save(serialize.dumps(result._reduce()))
+    ingredients = [_own_source(), *_ingredients(function)]
+    try:
+        return _load_or_compile(function, signature, checked, ingredients)
+    except _INTERNALS_CHANGED as error:
+        compiled = _compile(function, signature, _Way(checked, lean=False))
+        _warn_once(repr(error))
+        return compiled
+
+
+def _load_or_compile(
+    function: Callable[..., object], signature: _Signature, checked: bool, ingredients: list[bytes]
+) -> "Dispatcher":
+    from tfxio_lite.kernels import numba_internals
+
+    way = _Way(checked, lean=True)
+    dispatcher = _dispatcher(function, way)
+    # Numba's environment variables can turn optimization off, and bounds checks on or off.
+    options = checked, numba.config.OPT, numba.config.BOUNDSCHECK
+    setting = sys.version, numba.__version__, numba_internals.processor(dispatcher), options
+    entry = cache.Entry(f"{function.__module__}.{function.__name__}", repr(setting), ingredients)
+    if (code := entry.load()) is not None:
+        numba_internals.restore(dispatcher, code)
         dispatcher.disable_compile()
+        return dispatcher
+    dispatcher = _compile(function, signature, way)
+    if (code := numba_internals.machine_code(dispatcher)) is not None:
+        entry.save(code)
     return dispatcher
 
 
-def _dispatcher(function: Callable[..., object], checked: bool, **options: bool) -> CPUDispatcher:
-    """Wraps a copy of `function` with globals of its own, for `_link` to change."""
-    copy = FunctionType(function.__code__, dict(function.__globals__), function.__name__)
-    options.update(boundscheck=checked, no_cfunc_wrapper=True, _nrt=False)
-    # Not by `numba.njit`, which NUMBA_DISABLE_JIT turns off: operations have no Python form.
-    return CPUDispatcher(copy, targetoptions={"nopython": True, "error_model": "numpy", **options})
-
-
-def _link(dispatcher: CPUDispatcher, checked: bool) -> None:
-    for name, value in _globals_of(dispatcher.py_func):
-        if hasattr(value, "is_step") or hasattr(value, "is_operation"):
-            dispatcher.py_func.__globals__[name] = _compiled_part(value, checked)
-
-
 @functools.cache
-def _compiled_part(function: FunctionType, checked: bool) -> object:
-    if hasattr(function, "is_operation"):
-        return instructions.instruction(function.__name__, checked)
-    dispatcher = _dispatcher(function, checked, no_cpython_wrapper=True, forceinline=True)
-    _link(dispatcher, checked)
+def _warn_once(cause: str) -> None:
+    logging.getLogger("tfxio_lite").warning(
+        "Numba %s differs from those that tfxio_lite knows (%s). Results are the same, but each "
+        "process compiles its own, slower loops. Upgrade tfxio-lite, or install an older Numba.",
+        numba.__version__,
+        cause,
+    )
+
+
+def _compile(
+    function: Callable[..., object], signature: _Signature | None, way: _Way
+) -> "Dispatcher":
+    dispatcher = _dispatcher(function, way)
+    _link(dispatcher, way)
     # Without a signature, Numba compiles a step again for each constant that it is given.
-    if (signature := _signature(function)) is not None:
+    if signature is not None:
         dispatcher.compile(signature)
         dispatcher.disable_compile()
     return dispatcher
 
 
-def _signature(function: Callable[..., object]) -> tuple[numba.types.Type, ...] | None:
+def _dispatcher(function: Callable[..., object], way: _Way) -> "Dispatcher":
+    """Wraps a copy of `function` with globals of its own, for `_link` to change."""
+    copy = FunctionType(function.__code__, dict(function.__globals__), function.__name__)
+    is_step = hasattr(function, "is_step")
+    options = {"nopython": True, "error_model": "numpy", "boundscheck": way.checked}
+    options["forceinline" if is_step else "nogil"] = True
+    if not way.lean:
+        return numba.jit(**options)(copy)
+    from tfxio_lite.kernels import numba_internals
+
+    return numba_internals.lean_dispatcher(copy, is_step, **options)
+
+
+def _link(dispatcher: "Dispatcher", way: _Way) -> None:
+    for name, value in _globals_of(dispatcher.py_func):
+        if hasattr(value, "is_step") or hasattr(value, "is_operation"):
+            dispatcher.py_func.__globals__[name] = _compiled_part(value, way)
+
+
+@functools.cache
+def _compiled_part(function: FunctionType, way: _Way) -> object:
+    if hasattr(function, "is_operation"):
+        return instructions.instruction(function.__name__, way.checked)
+    return _compile(function, _signature(function), way)
+
+
+def _signature(function: Callable[..., object]) -> _Signature | None:
     parameters = inspect.signature(function, eval_str=True).parameters.values()
     found = tuple(_numba_type(parameter.annotation) for parameter in parameters)
     return None if None in found else found
@@ -124,5 +168,5 @@ def _ingredients(function: Callable[..., object]) -> Iterator[bytes]:
 
 @functools.cache
 def _own_source() -> bytes:
-    modules = sys.modules[__name__], instructions
-    return b"".join(module.__loader__.get_data(module.__file__) for module in modules)  # type: ignore[union-attr]
+    names = "compiling.py", "instructions.py", "numba_internals.py"
+    return b"".join(pkgutil.get_data("tfxio_lite.kernels", name) or b"" for name in names)

@@ -1,13 +1,18 @@
 """The LLVM code of `machine`'s operations."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing import Signature
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _BYTES = types.Array(types.uint8, 1, "C")
@@ -80,7 +85,10 @@ class _Call:
         self.builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # Data, to read and keep.
 
     def has_crc32c(self) -> bool:
-        _triple, _processor, features = self.context.codegen().magic_tuple()
+        try:
+            _triple, _processor, features = self.context.codegen().magic_tuple()
+        except (AttributeError, ValueError):  # The name is private. A table gives the same sums.
+            return False
         return "+crc32" in features.split(",")
 
     def crc32c(self) -> ir.Value:
