@@ -54,14 +54,21 @@ def nodes_that_run(node):
         yield from nodes_that_run(child)
 
 
+def packages_needed_by(path):
+    """What a file imports, less what it first asks the user to install (pandas, for a frame)."""
+    imported, asked_for = set(), set()
+    for node in nodes_that_run(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            imported.update(alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            imported.add(node.module.split(".")[0])
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "import_optional":
+            asked_for.add(getattr(node.args[0], "value", None))
+    return imported - asked_for
+
+
 def test_every_imported_package_is_declared():
-    imported = set()
-    for path in ROOT.glob("tfxio_lite/**/*.py"):
-        for node in nodes_that_run(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                imported.update(alias.name.split(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module.split(".")[0])
+    imported = set().union(*map(packages_needed_by, ROOT.glob("tfxio_lite/**/*.py")))
     declared = {canonicalize_name(r.name) for r in requirements(*users_extras(), "frameworks")}
     distributions = {"PIL": "pillow", "google": "protobuf"}
     outside = imported - sys.stdlib_module_names - {"tfxio_lite"}
