@@ -51,19 +51,23 @@ def test_dataloader_processes_give_the_loaders_own_batches(tmp_path):
     tl.write_batches(tmp_path, [{"id": np.arange(100)}], rows_per_shard=8)
     batches = loader(tl.open_dataset(tmp_path), 6, shuffle=True, shard=(1, 2), framework="torch")
     expected = ids(batches)
+    batches.set_epoch(1)
+    later = ids(batches)
+    batches.set_epoch(0)
     batches.seek(2)
     processes = torch.utils.data.DataLoader(
-        batches, batch_size=None, num_workers=2, multiprocessing_context="spawn", timeout=200
+        batches,
+        batch_size=None,
+        num_workers=2,
+        multiprocessing_context="spawn",
+        timeout=200,
+        persistent_workers=True,
     )
     assert ids(processes) == expected[2:]
+    assert ids(processes) == expected
+    batches.set_epoch(1)
+    assert ids(processes) == later != expected
     assert len(flat(expected)) == 50
-
-
-def test_a_dataset_that_wraps_a_loader_does_its_own_splitting(monkeypatch):
-    torch = pytest.importorskip("torch", reason="torch is not installed")
-    process = type("WorkerInfo", (), {"id": 1, "num_workers": 2, "dataset": object()})
-    monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda: process)
-    assert ids(loader(source_with([8]), 2, shard=(1, 2))) == [[4, 5], [6, 7]]
 
 
 def test_a_loader_made_before_torch_is_imported_is_iterable_to_it(monkeypatch):
@@ -77,7 +81,7 @@ def test_a_loader_made_before_torch_is_imported_is_iterable_to_it(monkeypatch):
 @pytest.mark.parametrize("received", [1, 3])
 def test_a_dataloader_process_resumes_from_its_own_state_in_its_own_turn(received, monkeypatch):
     batches = loader(source_with([7]), 1)
-    process = types.SimpleNamespace(id=1, num_workers=2, dataset=batches)
+    process = types.SimpleNamespace(id=1, num_workers=2, seed=1, dataset=batches)
     torch_data = types.SimpleNamespace(get_worker_info=lambda: process)
     monkeypatch.setitem(sys.modules, "torch.utils.data", torch_data)
     head = ids(itertools.islice(batches, received))

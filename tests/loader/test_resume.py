@@ -47,9 +47,11 @@ def test_every_position_resumes_exactly(shuffle, options):
         assert ids(resumed) == whole[consumed:]
 
 
-def test_past_the_end_nothing_remains_and_the_next_pass_starts_again():
+def test_at_the_end_nothing_remains_and_the_next_pass_starts_again():
     batches = loader(source_with([5]), 2)
-    batches.seek(99)
+    with pytest.raises(ValueError, match=r"seek\(4\) is past the end.* 3 batches.*set_epoch"):
+        batches.seek(4)
+    batches.seek(3)
     assert ids(batches) == []
     assert ids(batches) == [[0, 1], [2, 3], [4]]
 

@@ -1,12 +1,11 @@
 """PyTorch's DataLoader, served without importing PyTorch."""
 
 import inspect
-import os
 import sys
 import warnings
 from typing import NamedTuple
 
-from tfxio_lite.errors import ArgumentError, UnsupportedError
+from tfxio_lite.errors import ArgumentError
 
 _SPLIT_REMEDY = (
     "Pass split_workers=True to the Loader, so that each process gets its own batches, or "
@@ -109,29 +108,3 @@ def _caller_asks_for_process() -> bool:
     while frame is not None and "get_worker_info" not in frame.f_code.co_names:
         frame = frame.f_back
     return frame is not None
-
-
-def require_usable_tensorflow() -> None:
-    """Refuse to run ops in a process where they would wait for ever."""
-    if _forked_after_tensorflow and this_process() is not None:
-        raise UnsupportedError(
-            "This DataLoader process needs TensorFlow, but was forked after TensorFlow had run, "
-            'which makes it hang. Pass multiprocessing_context="spawn" to the DataLoader.'
-        )
-
-
-def _note_fork() -> None:
-    """A child inherits TensorFlow's thread pools without their threads."""
-    global _forked_after_tensorflow
-    if "tensorflow" in sys.modules:
-        # No public name tells whether the pools exist. Without these, assume that they do.
-        try:
-            context = sys.modules["tensorflow.python.eager.context"].context_safe()
-            _forked_after_tensorflow = context is not None and context._initialized
-        except (KeyError, AttributeError):
-            _forked_after_tensorflow = True
-
-
-_forked_after_tensorflow = False
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)

@@ -110,7 +110,7 @@ class Cursor:
         if get_spawning_popen() is None:  # An ordinary copy, which is independent.
             return {"_start": self.next_start}
         self.share()
-        return vars(self) | {"_start": self.next_start}
+        return vars(self)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         Cursor.__init__(self)

@@ -1,8 +1,8 @@
 """The training loader."""
 
+import copy
 import dataclasses
 import functools
-import itertools
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,18 @@ import pyarrow as pa
 
 from tfxio_lite.backends import torch_workers
 from tfxio_lite.backends.frameworks import backend
+from tfxio_lite.backends.tensorflow_forks import require_threads
 from tfxio_lite.errors import ArgumentError, UnsupportedError, unknown_name, whole_number
 from tfxio_lite.loader import state as saved
 from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.cursor import Cursor
 from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
 from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset
+from tfxio_lite.loader.turns import in_turn
 from tfxio_lite.metadata.layout import as_ragged
 from tfxio_lite.sources.source import HasSource, Source, source_of
 from tfxio_lite.tensors.nesting import nest
@@ -52,6 +55,9 @@ class Loader(torch_workers.IterableForTorch):
         bucket_by: put rows of similar length in this ragged tensor into the same batch.
         shuffle_buffer_size: the fewest rows that are mixed at once. Usually far more are.
         num_threads: how many threads read ahead. 0 reads in the caller's. It changes no batch.
+        split_workers: whether the processes of a PyTorch DataLoader take turns at the batches.
+            By default they do if it is given this loader, or a `ChainDataset` of loaders. Inside
+            a dataset of your own, pass True, or False if that divides the work itself.
 
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> source = tl.open_dataset(pa.table({"x": range(5)}))
@@ -74,6 +80,7 @@ class Loader(torch_workers.IterableForTorch):
         bucket_by: str | None = None,
         shuffle_buffer_size: int = 10_000,
         num_threads: int | None = None,
+        split_workers: bool | None = None,
     ) -> None:
         self._order = Order(
             whole_number("batch_size", batch_size),
@@ -103,7 +110,8 @@ class Loader(torch_workers.IterableForTorch):
         if limits := self._limits("drop"):
             without = WithoutLongRows(self._whole, limits)
             self._source = dataclasses.replace(self._whole, format=without)
-        self._next_start = self._position = Position()
+        self._split_workers = None if split_workers is None else bool(split_workers)
+        self._cursor, self._position = Cursor(), Position()
         self._latest_iterator = 0
 
     def __len__(self) -> int:
@@ -112,6 +120,12 @@ class Loader(torch_workers.IterableForTorch):
         if batches is None:
             raise _EndlessError("An endless loader has no length. Use batches_per_epoch.")
         return batches
+
+    def __copy__(self) -> "Loader":
+        """Return a loader that moves on its own."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _cursor=copy.copy(self._cursor))
+        return other
 
     def __bool__(self) -> bool:
         return True
@@ -143,16 +157,21 @@ class Loader(torch_workers.IterableForTorch):
         return nest(zip(decoder.paths, specs, strict=True))
 
     def __iter__(self) -> Iterator[Any]:
-        start = self._position = self._next_start
-        self._next_start = Position(start.first_epoch, start.first_epoch)
+        turn = torch_workers.turn_of(
+            self,
+            self._split_workers,
+            is_copy=self._cursor.is_copy,
+            is_sharded=self._order.workers > 1,
+        )
+        start = self._position = self._cursor.begin()
         self._latest_iterator += 1
-        return self._batches(start, self._latest_iterator, *torch_workers.turn_of(self))
+        return self._batches(start, self._latest_iterator, turn)
 
     def _batches(
-        self, start: Position, iterator: int, turn: int, processes: int
+        self, start: Position, iterator: int, turn: torch_workers.Turn
     ) -> Generator[object, None, None]:
         """A DataLoader's process counts whole rounds, so that it keeps its turn on resuming."""
-        reading = self._pass(start)
+        reading = in_turn(self._pass(start), turn)
         batches: Generator[object, None, None]
         finished: Iterator[object]
         if self._framework == "arrow":
@@ -161,16 +180,26 @@ class Loader(torch_workers.IterableForTorch):
         else:
             finished = batches = reading.tensors(self._decoder(), self._framework, self._threads)
         try:
-            for rounds, batch in enumerate(itertools.islice(finished, turn, None, processes), 1):
+            for rounds, batch in enumerate(finished, 1):
                 if iterator == self._latest_iterator:
-                    consumed = reading.plan.skipped + rounds * processes
+                    consumed = reading.plan.skipped + rounds * turn.processes
                     self._position = self._after(consumed, reading.plan)
                 yield batch
         finally:
             batches.close()
 
     def state_dict(self) -> JsonObject:
-        """Return, as JSON values, the place after the last batch that the caller received."""
+        """Return, as JSON values, the place after the last batch that the caller received.
+
+        Raises:
+            UnsupportedError: if a DataLoader's processes have been reading the batches.
+        """
+        if self._cursor.is_read_elsewhere:
+            raise UnsupportedError(
+                "A DataLoader's processes read ahead in copies of this loader, so it cannot know "
+                "which batches you have received. Use torchdata's StatefulDataLoader and save its "
+                "state_dict(), or save your count of steps and resume with loader.seek(steps)."
+            )
         return saved.to_state(self._position, saved.data_identity(self._source), self._settings())
 
     def load_state_dict(self, state: Mapping[str, object]) -> None:
@@ -180,14 +209,25 @@ class Loader(torch_workers.IterableForTorch):
         self._move_to(saved.from_state(state, data, self._settings(), steps))
 
     def seek(self, batches: int) -> None:
-        """Make the next pass go on after this many batches, such as a count of training steps."""
-        plan = self._pass(self._next_start).plan
-        self._move_to(self._after(whole_number("batches", batches, 0), plan))
+        """Make the next pass go on after this many batches, such as a count of training steps.
+
+        Raises:
+            ArgumentError: if a whole pass has fewer.
+        """
+        batches = whole_number("batches", batches, 0)
+        steps = self._order.global_steps(self._source.num_rows)
+        if self._num_epochs is not None and batches > steps * self._num_epochs:
+            raise ArgumentError(
+                f"seek({batches}) is past the end of a pass, which has {steps * self._num_epochs} "
+                f"batches with num_epochs={self._num_epochs}. Raise num_epochs, or call "
+                "set_epoch(steps // batches_per_epoch) and seek(steps % batches_per_epoch)."
+            )
+        self._move_to(self._after(batches, self._pass(self._cursor.next_start).plan))
 
     def set_epoch(self, epoch: int) -> None:
         """Make passes begin at this epoch. A loaded place in such a pass is kept."""
         epoch = whole_number("epoch", epoch, 0)
-        if epoch != self._next_start.first_epoch:
+        if epoch != self._cursor.next_start.first_epoch or self._cursor.is_read_elsewhere:
             self._move_to(Position(epoch, epoch))
 
     def as_tf_dataset(self, *, reshuffle_each_iteration: bool = False) -> "tf.data.Dataset":
@@ -202,7 +242,8 @@ class Loader(torch_workers.IterableForTorch):
     def _tf_dataset(
         self, reshuffle_each_iteration: bool, asks_for_share: bool
     ) -> "tf.data.Dataset":
-        reading = self._pass(self._next_start)
+        require_threads("tf.data")
+        reading = self._pass(self._cursor.next_start)
         if reshuffle_each_iteration and reading.plan.skipped:
             raise ArgumentError(
                 "A resumed pass is shorter than later ones, so it cannot reshuffle each iteration. "
@@ -242,7 +283,8 @@ class Loader(torch_workers.IterableForTorch):
         return source_html("Loader", self._whole, settings)
 
     def _move_to(self, position: Position) -> None:
-        self._next_start = self._position = position
+        self._cursor.move_to(position)
+        self._position = position
         self._latest_iterator += 1
 
     def _after(self, consumed: int, plan: Plan) -> Position:

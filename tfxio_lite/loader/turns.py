@@ -41,7 +41,9 @@ class _TurnPass(Pass):
         return _OwnRowStream(self) if self.sort_keys is None else super().open()
 
     def _blocks(self) -> Iterable[range]:
-        own = itertools.islice(itertools.count(), self.turn.first, self.plan.blocks, self.turn.processes)
+        own = itertools.islice(
+            itertools.count(), self.turn.first, self.plan.blocks, self.turn.processes
+        )
         return map(self.plan.block, own)
 
     def owns(self, epoch: int, positions: np.ndarray) -> np.ndarray:
@@ -151,7 +153,10 @@ class _OwnRowStream(RowStream):
         return self._window_rows(self._windows, epoch, window)[first:last]
 
     def _arrange(self, windows: Windows, epoch: int, window: int) -> np.ndarray:
-        spans, row_starts = windows.spans(windows.fragment_order(epoch), window), self._source.row_starts
+        spans, row_starts = (
+            windows.spans(windows.fragment_order(epoch), window),
+            self._source.row_starts,
+        )
         rows = [np.arange(start, stop) + row_starts[fragment] for fragment, start, stop in spans]
         return np.concatenate(rows)[windows.arrange(epoch, window, None)]
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfxio_lite.arrow.access import from_numpy, large_list
 from tfxio_lite.backends.tensorflow_backend import unwrap_strings
+from tfxio_lite.backends.tensorflow_forks import has_lost_threads
 from tfxio_lite.backends.tensorflow_internals import eagerly
 from tfxio_lite.coders.tf_example.entries import FEATURES, infer_kinds, null_cells, rewritten
 from tfxio_lite.coders.tf_example.features import COLUMN_TYPES, Kind, Kinds
@@ -74,6 +75,8 @@ class FeatureParser:
         return columns
 
     def _in_pool(self, records: Sequence[bytes]) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+        if has_lost_threads():
+            return self._in_this_thread(records)
         parsed = tf.raw_ops.ParseExampleV2(
             serialized=tf.constant(records, tf.string),
             names=self._no_keys,

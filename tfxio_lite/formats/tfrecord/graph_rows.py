@@ -11,6 +11,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tfxio_lite.arrow import access
+from tfxio_lite.backends.tensorflow_forks import require_threads
 from tfxio_lite.backends.tensorflow_internals import eagerly
 from tfxio_lite.coders.graph_decoder import LoadedDecoder, load_decoder
 from tfxio_lite.coders.record_decoder import Decoded, Paths, RecordDecoder
@@ -59,6 +60,7 @@ class GraphRows(RecordDecoder):
         return selected
 
     def decode(self, records: Sequence[bytes], first_record: int = 0) -> Decoded:
+        require_threads("A saved decoder")
         batch, indices = eagerly(self._run, records), None
         if self._index_name is not None:
             place = batch.schema.get_field_index(self._index_name)
@@ -102,5 +104,6 @@ class GraphRows(RecordDecoder):
 
 @functools.lru_cache(maxsize=8)
 def _load(path: str, key: uuid.UUID) -> tuple[LoadedDecoder, TensorsToRecordBatchConverter]:
+    require_threads("A saved decoder")
     decoder = eagerly(load_decoder, path)
     return decoder, TensorsToRecordBatchConverter(decoder.output_type_specs())
