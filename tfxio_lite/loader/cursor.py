@@ -8,8 +8,10 @@ notes there that it has begun, which uses up a place from `seek` or `load_state_
 import os
 import sys
 import weakref
-from collections.abc import MutableSequence
-from typing import cast
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.heap import BufferWrapper
+
+import numpy as np
 
 from tfxio_lite.backends.torch_workers import Process, this_process
 from tfxio_lite.loader.state import Position
@@ -28,10 +30,15 @@ class Cursor:
         self._start = Position()
         self._move = 1
         self._owner = os.getpid()
-        self._shared: MutableSequence[int] | None = None
+        self._memory: BufferWrapper | None = None
         # In a DataLoader's process: whether it has begun a pass, and has chosen the next's start.
         self._has_begun = self._moved_here = False
         _CURSORS.add(self)
+
+    @property
+    def _shared(self) -> np.ndarray | None:
+        memory = self._memory
+        return None if memory is None else np.frombuffer(memory.create_memoryview(), np.int64)
 
     @property
     def is_copy(self) -> bool:
@@ -65,14 +72,14 @@ class Cursor:
         self.move_to(_rewound(start))
         return start
 
-    def _begin_copy(self, process: Process, shared: MutableSequence[int]) -> Position:
+    def _begin_copy(self, process: Process, shared: np.ndarray) -> Position:
         # A new copy is up to date, and a move since then is meant for a later loop. A wrapper,
         # though, may first reach its loader many loops after it was copied.
         may_be_stale = self._has_begun or process.is_wrapper
         if may_be_stale and shared[_MOVE] != self._move:
-            self._move = shared[_MOVE]
+            self._move = int(shared[_MOVE])
             if not self._moved_here:
-                self._start = Position(*shared[_POSITION])
+                self._start = Position(*shared[_POSITION].tolist())
         own = _BEGUN_BY + process.number % _MAX_PROCESSES
         if shared[_BEGUN] < self._move:
             shared[_BEGUN_IN_LOOP], shared[_BEGUN] = process.loop, self._move
@@ -88,16 +95,17 @@ class Cursor:
         if "torch.utils.data" not in sys.modules or self.is_copy:
             return
         self._own()
-        if self._shared is None:
-            from multiprocessing.sharedctypes import RawArray
-
-            self._shared = cast(MutableSequence[int], RawArray("q", _BEGUN_BY + _MAX_PROCESSES))
+        if self._memory is None:
+            # A RawArray cannot be pickled by a pickler that is older than it, as spawn's is.
+            size = 8 * (_BEGUN_BY + _MAX_PROCESSES)
+            self._memory = BufferWrapper(size)
+            self._memory.create_memoryview()[:] = bytes(size)
             self._post()
 
     def _own(self) -> None:
         """Any other child process, such as a rank of a training job, goes its own way."""
         if self._owner != os.getpid():
-            self._owner, self._shared = os.getpid(), None
+            self._owner, self._memory = os.getpid(), None
 
     def _post(self) -> None:
         if self._shared is not None:
@@ -105,8 +113,6 @@ class Cursor:
             self._shared[_MOVE] = self._move
 
     def __getstate__(self) -> dict[str, object]:
-        from multiprocessing.context import get_spawning_popen
-
         if get_spawning_popen() is None:  # An ordinary copy, which is independent.
             return {"_start": self.next_start}
         self.share()
