@@ -62,6 +62,7 @@ JOBS = {
     "build": Job("building.build", (8, 4, 4, 2.5)),
     "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400, most_rows=51_200),
     "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400, most_rows=51_200),
+    "views": Job("views.views", (0.8, 0.8, 0.8, 0.8)),
     "beam": Job("beam_source.beam_source", (1, 1, 1, 1)),
     # Nearly all of its time goes to starting workers.
     "workers": Job("beam_source.workers", only=("tokens",)),

@@ -7,7 +7,7 @@ from benchmarks.plan import JOB_NAMES, JOBS, MOST_GIL_SHARE, USUAL_BATCH_SIZE
 
 Record = dict[str, str]
 
-_MAIN_JOBS = [name for name, job in JOBS.items() if job.targets and name != "beam"]
+_MAIN_JOBS = [name for name, job in JOBS.items() if job.targets and name not in ("beam", "views")]
 _COLUMNS_NOTE = (
     "A ratio is our throughput over the peer's: the median of alternating rounds, with the lowest "
     "and highest as its spread. Pairs read ours / peer. Peak is the resident memory that one round "
@@ -16,6 +16,8 @@ _COLUMNS_NOTE = (
 _NOTES = {
     "The peers in build": "Where a peer was timed on fewer rows, its time and size are scaled up, "
     "with its fixed cost counted once. Its peak memory is that of the shorter run.",
+    "Views against the plain loader": "Rows read each second, whether a filter keeps them or not. "
+    "The pass that finds them is not timed.",
     "Two Beam workers against one": "From the first batch to the last, without their start-up.",
     "The limit, the first batch and the GIL": "The limit is reading the same bytes on all cores "
     "and checking their CRCs. The GIL's share is the time for which it is held, over our CPU time.",
@@ -45,7 +47,7 @@ def headline(results: Result) -> list[Result]:
 
 
 def label(row: Result) -> str:
-    has_variants = row["job"] in ("build", "startup")
+    has_variants = row["job"] in ("build", "startup", "views")
     return f"{row['job']} ({row['ours']['name']})" if has_variants else row["job"]
 
 
@@ -88,6 +90,7 @@ def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
         ),
         ("The peers in build", _build_peers([row for row in usual if row["job"] == "build"])),
         ("Other batch sizes", map(_comparison, others)),
+        ("Views against the plain loader", map(_view, _of(results, "views"))),
         ("BeamSource", map(_comparison, _of(results, "beam"))),
         ("Two Beam workers against one", map(_workers, _of(results, "workers"))),
         ("Ten times the rows", map(_growth, results["growth"])),
@@ -132,6 +135,15 @@ def _build_peers(rows: Sequence[Result]) -> Iterator[Record]:
                 "1,000 rows/s": _number(peer["rows_per_second"], 1e3),
                 "Disk MB": _number(peer["disk_bytes"], 1e6),
             }
+
+
+def _view(row: Result) -> Record:
+    return {
+        "View": row["ours"]["name"],
+        "Workload": row["workload"],
+        **_verdict(row),
+        "1,000 rows/s, view / plain": _pair(row, "rows_per_second", 1e3),
+    }
 
 
 def _workers(row: Result) -> Record:

@@ -29,6 +29,7 @@ def test_results_are_printed_saved_and_published(tmp_path, capsys):
         "decode",
         "load",
         "load-shuffled",
+        "views",
         "take",
         "take-one",
         "decode-no-schema",
