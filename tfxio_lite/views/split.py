@@ -47,7 +47,7 @@ def _shares(fractions: Mapping[str, float]) -> list[Fraction]:
         shares = [Fraction(str(fraction)) for fraction in fractions.values()]
     except (AttributeError, ValueError, ZeroDivisionError):
         shares = []
-    if not shares or min(shares) < 0 or abs(sum(shares) - 1) > _TOLERANCE:
+    if not shares or min(shares) < 0 or abs(float(sum(shares)) - 1) > _TOLERANCE:
         raise ArgumentError(
             "split needs a dict of fractions that sum to 1, none of them negative, such as "
             f"{{'train': 0.9, 'valid': 0.1}}, not {fractions!r:.100}."

@@ -73,7 +73,8 @@ def value_columns(schema: pa.Schema, layouts: Layouts) -> dict[str, ValueColumn]
 
 def _places(layouts: Layouts) -> set[KeyPath]:
     """Return where each input of a zipped source lies in its tuples."""
-    return {tuple(key for key in x.path if isinstance(key, int)) for x in layouts.values()} - {()}
+    zipped = [layout.path for layout in layouts.values() if isinstance(layout.path[0], int)]
+    return {tuple(key for key in path if isinstance(key, int)) for path in zipped}
 
 
 def _path_of(column: str, places: set[KeyPath]) -> KeyPath:
