@@ -126,3 +126,16 @@ def test_only_the_main_column_is_shared_and_only_on_request():
     assert np.shares_memory(Gathered(picks, may_share=True).flats[1].elements, own)
     assert not np.shares_memory(Gathered(picks).flats[1].elements, own)
     assert Gathered(picks, may_share=True).batch().equals(picks[0].pool.parts[0][1:])
+
+
+@pytest.mark.parametrize("outer", ["bare", "list", "struct"])
+@pytest.mark.parametrize(("inner_start", "outer_start"), [(0, 2), (3, 0), (3, 2)])
+def test_sliced_fixed_size_lists_of_such_lists_give_their_own_rows(outer, inner_start, outer_start):
+    pairs = pa.FixedSizeListArray.from_arrays(pa.array(range(60)), 2).slice(inner_start, 20)
+    column = pa.FixedSizeListArray.from_arrays(pairs, 2).slice(outer_start, 6)
+    if outer == "list":
+        column = pa.ListArray.from_arrays(range(7), column)
+    elif outer == "struct":
+        column = pa.StructArray.from_arrays([column], ["grid"])
+    taken = take_rows(pa.record_batch({"x": column}), np.array([4, 1]))
+    assert taken["x"].to_pylist() == [column[4].as_py(), column[1].as_py()]

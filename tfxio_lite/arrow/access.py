@@ -59,12 +59,29 @@ def take(array: pa.Array, indices: pa.Array) -> pa.Array:
         import pyarrow.compute as pc
 
         return pc.run_end_encode(take(plain_array(array), indices), array.type.run_end_type)
+    if holds(array.type, _is_grid) and _is_sliced(array):
+        array = concat([array, array[:0]])  # Arrow gathers the wrong items of sliced grids.
     try:
         return array.take(indices)
     except pa.ArrowNotImplementedError:
         if not isinstance(array, _LEVELS):
             return array.cast(without_views(array.type)).take(indices)
     return _take_level(array, indices)
+
+
+def _is_grid(data_type: pa.DataType) -> bool:
+    """Return whether this is a fixed-size list with other fixed-size lists in it."""
+    is_fixed = pa.types.is_fixed_size_list
+    return is_fixed(data_type) and holds(data_type.value_type, is_fixed)
+
+
+def _is_sliced(array: pa.Array) -> bool:
+    """Return whether the array, or one nested in it, starts after its buffers do."""
+    if isinstance(array, pa.ExtensionArray):
+        return _is_sliced(array.storage)
+    if isinstance(array, pa.StructArray):
+        return array.offset > 0 or any(map(_is_sliced, _children(array)))
+    return array.offset > 0 or (hasattr(array, "values") and _is_sliced(array.values))
 
 
 def _take_level(array: pa.Array, indices: pa.Array) -> pa.Array:
