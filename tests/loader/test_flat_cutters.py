@@ -75,6 +75,18 @@ def test_writing_to_a_batch_changes_no_other(mode):
         array[...] = 0
 
 
+def test_two_tensors_of_one_column_share_no_memory():
+    layouts = [
+        Layout(("pairs",), "dense", DenseSpec([None, 2], "int64"), ("x",)),
+        Layout(("lists",), "ragged", RaggedSpec([None, None], "int64"), ("x",)),
+    ]
+    schema = stamp(pa.schema({"x": pa.large_list(pa.int64())}), layouts)
+    source = tl.open_dataset(pa.table({"x": [[1, 2], [3, 4]]}, schema))
+    (batch,) = tl.Loader(source, 2, framework="numpy")
+    batch["pairs"][...] = 0
+    assert batch["lists"].values.tolist() == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("cells", "problem"),
     [

@@ -51,13 +51,18 @@ class BlockDecoder:
         self._tensors: list[_Tensor] = []
         forms, places_of = Forms(source.schema), source.schema.get_all_field_indices
         dtypes = {place: form.dtype for place, form in zip(forms.places, forms.forms, strict=True)}
+        cut_flat: set[int] = set()
         for name, layout in source.layouts.items():
             places = [place for column in layout.columns for place in places_of(column)]
             self.paths.append(layout.path)
             if name not in pads:
                 self.specs.append(layout.spec)
                 is_flat = len(places) == len(layout.columns) and set(places) <= dtypes.keys()
-                quick = flat_cutter(layout, [dtypes[p] for p in places]) if is_flat else None
+                quick = None
+                # A flat cutter hands out the gathered values themselves, so only one may have them.
+                if is_flat and places[0] not in cut_flat:
+                    quick = flat_cutter(layout, [dtypes[p] for p in places])
+                    cut_flat.add(places[0])
                 self._tensors.append(_Tensor(places, quick, _cutter(layout)))
                 continue
             padder, length_key = Padder(layout, pads[name]), pads[name].length_key
