@@ -401,3 +401,11 @@ def test_a_mixture_says_when_it_leaves_out_most_of_a_source():
         assert len(tl.mix_sources([large, small], [20, 1])) == 105
         assert len(tl.mix_sources([large, small], stop="first_exhausted")) == 10
         assert len(tl.mix_sources([large, small[:0]], [1, 0], stop="repeat")) == 100
+
+
+def test_a_filters_batches_in_order_skip_what_a_cast_would_refuse():
+    source = table(id=range(9), x=[1, 300, 2] * 3)
+    for parent in (source, source.cast({"x": "int8"})):
+        view = parent.filter(pc.field("id").isin([0, 2, 3, 8])).Project(["x"])
+        batches = tl.Loader(view, 3, num_epochs=2, framework="numpy")
+        assert np.concatenate([batch["x"] for batch in batches]).tolist() == [1, 2, 1, 2] * 2

@@ -43,6 +43,14 @@ class Fragment(NamedTuple):
 FragmentRows = tuple[Fragment, np.ndarray]
 
 
+class Selection(NamedTuple):
+    """Some rows of another format's fragment."""
+
+    format: "Format"
+    whole: Fragment
+    rows: np.ndarray
+
+
 class Format(abc.ABC):
     """A fixed snapshot of rows. It can be pickled and shared by threads, and keeps no file open.
 
@@ -95,6 +103,10 @@ class Format(abc.ABC):
         """Return some rows of each of some fragments, in their order, in batches of any size."""
         threads = None if len(wanted) > 1 else 0
         return list(map_ahead(lambda each: self.take(*each, columns), wanted, threads))
+
+    def selection(self, fragment: Fragment) -> "Selection | None":
+        """Where a fragment is just some rows of a stored one, a reader may pick them itself."""
+        return None
 
     @property
     def stored_bytes(self) -> int | None:

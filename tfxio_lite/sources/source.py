@@ -16,7 +16,7 @@ from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layouts, select
 from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.progress import progress_bar
-from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Task, all_rows
+from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Selection, Task, all_rows
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.tensors.values import splits_of
 
@@ -94,6 +94,10 @@ class Source:
     def take_all(self, wanted: Sequence[FragmentRows]) -> list[pa.RecordBatch]:
         """Return some rows of each of some fragments, in batches of any size."""
         return [self._described(b, None) for b in self.format.take_all(wanted, self.columns)]
+
+    def read_whole(self, selection: Selection) -> pa.RecordBatch:
+        """Return all the rows that a selection is made from, with this source's columns."""
+        return self._described(all_rows(selection.format, selection.whole, self.columns), None)
 
     def take(
         self, fragment: Fragment, rows: np.ndarray, columns: Sequence[str] | None = None

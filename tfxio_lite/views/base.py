@@ -18,10 +18,13 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
-from tfxio_lite.sources.contract import Format, Fragment, Task
+from tfxio_lite.sources.contract import Format, Fragment, Selection, Task
 from tfxio_lite.sources.source import Source, placed
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.typing import Json
+
+# Where fewer rows than one in this many are kept, taking them may spare most of the decoding.
+_ROWS_WORTH_ONE_TAKEN = 16
 
 
 class Origin(NamedTuple):
@@ -153,6 +156,17 @@ class View(Format):
         else:
             batch = parent.take(origin.whole, rows, needed)
         return self._converted(batch, columns, origin, rows)
+
+    def selection(self, fragment: Fragment) -> Selection | None:
+        origin = fragment.locator
+        if not isinstance(origin, Origin) or isinstance(origin.kept, range):
+            return None
+        stored = self.parents[origin.parent].format
+        is_sparse = fragment.num_rows * _ROWS_WORTH_ONE_TAKEN < origin.whole.num_rows
+        # Another view could work on, or fail on, the rows that are left out.
+        if is_sparse or isinstance(stored, View) or type(self).convert is not View.convert:
+            return None
+        return Selection(stored, origin.whole, origin.rows())
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         origin = fragment.locator
