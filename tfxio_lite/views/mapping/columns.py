@@ -86,7 +86,7 @@ class FunctionColumns:
         """Return the new keys and their columns."""
         if not isinstance(specs, Mapping):
             raise ArgumentError(f"type_specs must be a dict of specs, not {specs!r:.60}.")
-        self.met_ignored: set[Key] = set(specs).intersection(ignored)
+        self.met_ignored: set[Key] = {key for key in specs if key in ignored}
         wanted = {key: spec for key, spec in specs.items() if key not in ignored}
         # As in a write, a sparse tensor of rank 2 is varlen. Not so where the source's is generic.
         layouts = self._source.layouts.values()
