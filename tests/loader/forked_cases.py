@@ -33,6 +33,13 @@ def processes(dataset, kind=data.DataLoader, count=2, **options):
     )
 
 
+def assert_refused(dataset, kind, message):
+    batches = iter(processes(dataset))
+    with pytest.raises(kind, match=message):
+        next(batches)
+    batches._shutdown_workers()  # Left to the garbage collector, this takes ten seconds.
+
+
 def shuffled(**options):
     return loader(source_with([5] * 5), 2, shuffle=True, framework="torch", **options)
 
@@ -66,8 +73,7 @@ def chained_loaders_give_each_row_once(folder):
 def a_wrapper_must_say_who_divides_the_work(folder):
     plain, split, whole = (shuffled(split_workers=each) for each in (None, True, False))
     for make in (lambda: plain, shuffled):
-        with pytest.raises(tl.Error, match=r"Wrapper wraps a Loader.*split_workers=True"):
-            ids(processes(Wrapper(make)))
+        assert_refused(Wrapper(make), tl.Error, r"Wrapper wraps a Loader.*split_workers=True")
     assert ids(processes(Wrapper(lambda: plain), count=1)) == epoch(0)
     assert ids(processes(Wrapper(lambda: split))) == epoch(0)
     assert ids(processes(Dividing(lambda: plain))) == epoch(0)
@@ -75,8 +81,7 @@ def a_wrapper_must_say_who_divides_the_work(folder):
         warnings.filterwarnings("error", ".*wraps a Loader")
         assert ids(processes(Dividing(lambda: whole))) == epoch(0)
         assert ids(processes(Dividing(shuffled))) == epoch(0)
-        with pytest.raises(UserWarning, match="rows may repeat"):
-            ids(processes(Dividing(lambda: plain)))
+        assert_refused(Dividing(lambda: plain), UserWarning, "rows may repeat")
 
 
 def moves_reach_the_next_loop_alone(folder):
@@ -173,8 +178,7 @@ def a_fork_after_tensorflow_does_not_hang(folder):
     Sizes().save(str(folder / "decoder"))
     decoded = tl.TFRecordToTensorTFXIO(str(path), str(folder / "decoder"), ["test"])
     for dataset in (loader(decoded, 2), Wrapper(batches.as_tf_dataset)):
-        with pytest.raises(tl.Error, match='multiprocessing_context="spawn"'):
-            ids(processes(dataset))
+        assert_refused(dataset, tl.Error, 'multiprocessing_context="spawn"')
 
 
 if __name__ == "__main__":

@@ -94,3 +94,21 @@ def test_an_ordinary_copy_moves_on_its_own(copied):
     batches.seek(2)
     other = copied(batches)
     assert ids(other) == ids(batches) == [[4, 5]]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_packed_documents_are_tokenised_again_only_where_they_are_cut(whole):
+    seen = []
+
+    def tokenize(row):
+        seen.append(row["id"])
+        return {"tokens": [row["id"]] * (1 + row["id"] % 7)}
+
+    packed = source_with([100] * 4).map(tokenize, per_example=True).pack("tokens", 64, whole=whole)
+    batches = loader(packed, 2, shuffle=True)
+    expected = [batch["tokens"].tolist() for batch in batches]
+    seen.clear()
+    for number in range(2):
+        own = [batch["tokens"].tolist() for batch in in_process(batches, number, 2)]
+        assert own == expected[number::2]
+    assert 400 <= len(seen) <= 400 + (0 if whole else len(packed))
