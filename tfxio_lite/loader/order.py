@@ -5,7 +5,11 @@ batch takes a fixed run of its slots from each lane, so a worker, which owns a r
 only its own lanes, and the batches do not depend on the number of workers. Lanes advance together,
 one *window* at a time, and rows are permuted within a lane's window.
 
-Saved loader states rely on this order, constants included: a change here is a new state version.
+There are two versions. The first mixes 16 fragments over all lanes, which leaves two to each of
+eight workers. The second mixes about as many within each lane. That takes eight times the memory
+where one worker reads all lanes, so only many workers choose it by themselves.
+
+Saved loader states rely on both, constants included: a change here is a new state version.
 """
 
 import dataclasses
@@ -26,6 +30,11 @@ _MAX_LANES = 8
 _WINDOW_FRAGMENTS = 16
 # Fewer fragments are mixed where they are this large, as other writers' can be.
 _WINDOW_BYTES = 1 << 30
+# In version 2, a lane mixes this many fragments or up to twice as many. Thirteen hold 7.5 classes.
+_LANE_FRAGMENTS = 13
+_LANE_BYTES = 256 << 20
+# A batch of fewer rows, or a lane with room for fewer fragments, would gain little from version 2.
+_LEAST_WIDE_BATCH, _LEAST_LANE_FRAGMENTS = 8, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Order:
     worker: int = 0
     workers: int = 1
     drop_remainder: bool = False
+    version: int = 1
 
     @property
     def global_batch_size(self) -> int:
@@ -69,6 +79,21 @@ def checked_seed(name: str, seed: object) -> int:
     return (int(seed) + 2**63) % 2**64 - 2**63
 
 
+def shuffle_version_for(fragments: Sequence[Fragment], order: Order, wanted: object) -> int:
+    """Return the version that was asked for, or else the one that suits the workers.
+
+    It is 1 wherever version 2 would mix no better, since earlier releases read such states too.
+    """
+    if isinstance(wanted, bool) or wanted not in (None, 1, 2):
+        raise ArgumentError(f"shuffle_version must be 1, 2 or None, not {wanted!r}.")
+    are_many = order.workers >= _MAX_LANES and order.batch_size >= _LEAST_WIDE_BATCH
+    if not order.shuffle or wanted == 1 or (wanted is None and not are_many):
+        return 1
+    rows = sum(fragment.num_rows for fragment in fragments)
+    lanes, _ = _lanes_and_window_rows(fragments, rows, order)
+    return 2 if lanes > 1 and _lane_fragments(fragments) >= _LEAST_LANE_FRAGMENTS else 1
+
+
 class Windows:
     """The lanes and windows of one worker. They are the same in every epoch.
 
@@ -83,6 +108,9 @@ class Windows:
         total = int(self._sizes.sum())
         lanes, window_rows = _lanes_and_window_rows(fragments, total, order)
         self._rows = range(total) if order.shuffle else order.share(total)
+        count = -(-len(self._rows) // window_rows)
+        if order.version == 2:
+            lanes, count = _wide_lanes_and_windows(fragments, total, order, lanes)
         if not order.shuffle:
             lanes, order = 1, dataclasses.replace(order, worker=0, workers=1)
         self._order = order
@@ -92,7 +120,7 @@ class Windows:
         self._edges = [lane * width // lanes for lane in range(lanes + 1)]
         self._rest_edges = [lane * rest // lanes for lane in range(lanes + 1)]
         self._slots, self._rest_slots = order.share(width), order.share(rest)
-        self.count = max(1, min(-(-len(self._rows) // window_rows), self._steps))
+        self.count = max(1, min(count, self._steps))
         self._first_steps = [index * self._steps // self.count for index in range(self.count + 1)]
         self.starts = np.array(self._first_steps, np.int64) * order.batch_size
         self.starts[-1] += len(self._rest_slots)
@@ -164,12 +192,29 @@ def _lanes_and_window_rows(
 ) -> tuple[int, int]:
     if rows <= order.shuffle_buffer_size:
         return 1, max(rows, 1)
-    mean_bytes = max(sum(fragment.num_bytes for fragment in fragments) // len(fragments), 1)
-    affordable = max(_WINDOW_BYTES // mean_bytes, 1)
+    affordable = max(_WINDOW_BYTES // _mean_bytes(fragments), 1)
     lanes = min(_MAX_LANES, order.global_batch_size, len(fragments) // 2, affordable // 2)
     mixed_rows = min(_WINDOW_FRAGMENTS, affordable) * -(-rows // len(fragments))
     # Windows are evened out, which can halve them.
     return max(lanes, 1), max(mixed_rows, 2 * order.shuffle_buffer_size)
+
+
+def _wide_lanes_and_windows(
+    fragments: Sequence[Fragment], rows: int, order: Order, most_lanes: int
+) -> tuple[int, int]:
+    """Return as many lanes and windows as leave each lane's window its fragments."""
+    fills = max(len(fragments) // _lane_fragments(fragments), 1)
+    # With a power of two, the usual numbers of workers each stay within one lane.
+    lanes = 1 << (min(fills, most_lanes).bit_length() - 1)
+    return lanes, min(fills // lanes, rows // order.shuffle_buffer_size)
+
+
+def _lane_fragments(fragments: Sequence[Fragment]) -> int:
+    return min(_LANE_FRAGMENTS, _LANE_BYTES // _mean_bytes(fragments))
+
+
+def _mean_bytes(fragments: Sequence[Fragment]) -> int:
+    return max(sum(fragment.num_bytes for fragment in fragments) // len(fragments), 1)
 
 
 def _overlapping(edges: list[int], slots: range) -> list[int]:

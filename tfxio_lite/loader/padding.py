@@ -16,6 +16,7 @@ from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import Dense, RaggedArray, concatenate
 
 _OVERFLOWS = ("error", "truncate", "drop")
+_KEPT_ENDS = ("first", "last")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Pad:
         overflow: what becomes of a longer row: "error", "truncate" or "drop".
         value: the padding. It defaults to zero or the empty string.
         length_key: also give each row's length, after any truncation, under this name.
+        keep: which items of a truncated row stay: the "first", or the "last", as of a history.
+            Padding follows the items either way.
 
     >>> Pad(multiple=8, max_length=512, overflow="truncate").width(13)
     16
@@ -41,6 +44,7 @@ class Pad:
     overflow: Literal["error", "truncate", "drop"] = "error"
     value: object = None
     length_key: str | None = None
+    keep: Literal["first", "last"] = "first"
 
     def __post_init__(self) -> None:
         for name in ("length", "multiple", "max_length"):
@@ -54,6 +58,10 @@ class Pad:
             raise unknown_name("overflow", self.overflow, _OVERFLOWS)
         if self.overflow != "error" and self.max_length is None:
             raise ArgumentError(f"overflow={self.overflow!r} needs a length or a max_length.")
+        if self.keep not in _KEPT_ENDS:
+            raise unknown_name("keep", self.keep, _KEPT_ENDS)
+        if self.keep == "last" and self.overflow != "truncate":
+            raise ArgumentError('keep="last" says how to truncate. Pass overflow="truncate" too.')
 
     def width(self, longest: int) -> int:
         """Return the padded length of a batch whose longest row has this length."""
@@ -97,10 +105,13 @@ class Padder:
         for splits, size in zip(value.nested_row_splits[1:], self.spec.shape[2:], strict=False):
             widths.append(int(np.diff(splits).max(initial=0)) if size is None else size)
         self._require_room([len(lengths), *widths, *flat.shape[1:]], lengths)
+        firsts = value.row_splits[:-1]
+        if self.pad.keep == "last":
+            firsts = value.row_splits[1:] - lengths
         if not isinstance(flat, ByteStrings):
-            return _padded(value, flat, self._filler, widths, lengths), lengths
+            return _padded(value, flat, self._filler, widths, firsts, lengths), lengths
         positions = np.arange(1, flat.size + 1).reshape(flat.shape)
-        chosen = _padded(value, positions, np.zeros(1, np.int64), widths, lengths)
+        chosen = _padded(value, positions, np.zeros(1, np.int64), widths, firsts, lengths)
         strings = concatenate([self._filler, flat.reshape(-1)])
         return strings[chosen.reshape(-1)].reshape(chosen.shape), lengths
 
@@ -115,19 +126,28 @@ class Padder:
 
 
 def _padded(
-    value: RaggedArray, flat: np.ndarray, filler: object, widths: list[int], lengths: np.ndarray
+    value: RaggedArray,
+    flat: np.ndarray,
+    filler: object,
+    widths: list[int],
+    firsts: np.ndarray,
+    lengths: np.ndarray,
 ) -> np.ndarray:
-    """Scatter the flat values. Each level turns its lists' places into their items' places."""
+    """Scatter the flat values. Each level turns its lists' places into their items' places.
+
+    A row keeps `lengths` items, from the item `firsts` on.
+    """
     places = np.arange(len(lengths))
     kept: np.ndarray | None = None
-    for splits, width in zip(value.nested_row_splits, widths, strict=True):
+    for level, (splits, width) in enumerate(zip(value.nested_row_splits, widths, strict=True)):
         sizes = np.diff(splits)
         items = np.arange(splits[-1])
+        starts = splits[:-1] if level else firsts
         if kept is not None:
             kept = kept.repeat(sizes)
-        elif splits is value.row_splits and (sizes > lengths).any():
-            kept = items < (splits[:-1] + lengths).repeat(sizes)
-        places = (places * width - splits[:-1]).repeat(sizes) + items
+        elif not level and (sizes > lengths).any():
+            kept = (firsts.repeat(sizes) <= items) & (items < (firsts + lengths).repeat(sizes))
+        places = (places * width - starts).repeat(sizes) + items
     result = np.empty((len(lengths) * math.prod(widths), *flat.shape[1:]), flat.dtype)
     result[...] = cast(np.ndarray, filler).reshape(())
     if kept is None:

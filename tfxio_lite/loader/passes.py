@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -19,6 +20,8 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath, name_of, nest
 from tfxio_lite.tensors.values import Value
 from tfxio_lite.views.slice import sliced
+
+_Made = TypeVar("_Made")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,10 +60,24 @@ class Pass:
         stream, wrap, as_numpy = self.open(), backend(framework).wrap, framework == "numpy"
         read = functools.partial(decoder.read, stream, as_numpy=as_numpy)
         blocks = map_ahead(read, self._blocks(), threads)
-        finish = _nester(decoder.paths) if as_numpy else functools.partial(_wrapped, decoder, wrap)
+        finish = nester(decoder.paths) if as_numpy else functools.partial(_wrapped, decoder, wrap)
         try:
             for pieces in blocks:
                 yield from map(finish, decoder.batches(pieces))
+        finally:
+            blocks.close()
+
+    def made_by(
+        self,
+        make: Callable[[RowStream, range], Sequence[_Made]],
+        threads: int | None,
+        finish: Callable[[_Made], object] | None = None,
+    ) -> Generator[object, None, None]:
+        """Yield the batches that `make` returns for each block. `finish` runs in this thread."""
+        blocks = map_ahead(functools.partial(make, self.open()), self._blocks(), threads)
+        try:
+            for batches in blocks:
+                yield from batches if finish is None else map(finish, batches)
         finally:
             blocks.close()
 
@@ -69,7 +86,7 @@ class Pass:
         return map(self.plan.block, itertools.count() if count is None else range(count))
 
 
-def _nester(paths: Sequence[KeyPath]) -> Callable[[Sequence[Value]], object]:
+def nester(paths: Sequence[KeyPath]) -> Callable[[Sequence[Value]], object]:
     if any(len(path) > 1 for path in paths):
         return lambda values: nest(zip(paths, values, strict=True))
     names = [name for (name,) in paths]

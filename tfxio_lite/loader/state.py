@@ -1,5 +1,6 @@
 """A loader's saved position: small JSON, with all that the order of rows depends on."""
 
+import functools
 import hashlib
 from typing import Annotated, NamedTuple, NotRequired, TypedDict, cast
 
@@ -49,12 +50,25 @@ class StateV1(msgspec.Struct, tag_field="version", tag=1):
     settings: SettingsV1
 
 
+class StateV2(StateV1, tag=2):
+    """The same, for a place in version 2 of the shuffle."""
+
+
+# A state has the version of the shuffle that it counts in.
+_MODELS = {1: StateV1, 2: StateV2}
+
+
 class Position(NamedTuple):
     """`step` global batches of `epoch` are consumed, in a pass that began at `first_epoch`."""
 
     first_epoch: int = 0
     epoch: int = 0
     step: int = 0
+    shuffle_version: int = 1
+
+    def rewound(self) -> "Position":
+        """Return the start of the same pass."""
+        return self._replace(epoch=self.first_epoch, step=0)
 
 
 def data_identity(source: Source) -> JsonObject:
@@ -77,20 +91,21 @@ def order_settings(order: Order) -> JsonObject:
 
 
 def to_state(position: Position, data: JsonObject, settings: JsonObject) -> JsonObject:
-    return to_document(StateV1(*position, cast(DataV1, data), cast(SettingsV1, settings)))
+    model, place = _MODELS[position.shuffle_version], position[:3]
+    return to_document(model(*place, cast(DataV1, data), cast(SettingsV1, settings)))
 
 
-def _read_version_1(document: JsonObject) -> tuple[Position, JsonObject, JsonObject]:
-    state = msgspec.convert(document, StateV1)
+def _read(version: int, document: JsonObject) -> tuple[Position, JsonObject, JsonObject]:
+    state = msgspec.convert(document, _MODELS[version])
     # The model drops a setting that it does not know, but that too must count as a difference.
     return (
-        Position(state.first_epoch, state.epoch, state.step),
+        Position(state.first_epoch, state.epoch, state.step, version),
         document["data"],
         document["settings"],
     )
 
 
-READERS = Readers("version", {1: _read_version_1})
+READERS = Readers("version", {version: functools.partial(_read, version) for version in _MODELS})
 
 
 def from_state(state: object, data: JsonObject, settings: JsonObject, epoch_steps: int) -> Position:

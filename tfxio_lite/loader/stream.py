@@ -53,7 +53,7 @@ class RowStream(abc.ABC):
     """Serves one pass. Several threads may read at once, in roughly rising order."""
 
     def __init__(self, source: Source, order: Order) -> None:
-        self._source = source
+        self._source, self.order = source, order
         self._epoch_rows = order.worker_rows(source.num_rows)
         self._forms = Forms(source.schema)
         self._fragments: Cache[int, RowPool] = Cache()
@@ -84,7 +84,11 @@ class RowStream(abc.ABC):
 
     def located(self, error: DataError, position: int) -> DataError:
         """Return the error, naming the file and row that stand at a position."""
-        return self._source.located(error, self._source_row(*divmod(position, self._epoch_rows)))
+        return self._source.located(error, self._source_row(*self.epoch_and_position(position)))
+
+    def epoch_and_position(self, position: int) -> tuple[int, int]:
+        """Return a position's epoch, and its place among the worker's rows of that epoch."""
+        return divmod(position, self._epoch_rows)
 
     def _by_epoch(self, rows: range) -> Iterator[tuple[int, int, int]]:
         size = self._epoch_rows

@@ -6,16 +6,15 @@ import itertools
 import secrets
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.sources.prefetch import default_threads
 from tfxio_lite.tensors.dtypes import dtype_name
-from tfxio_lite.tensors.nesting import nest
+from tfxio_lite.tensors.nesting import KeyPath, nest
 from tfxio_lite.tensors.pieces import Piece
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, Spec
 from tfxio_lite.typing import (
@@ -33,7 +32,16 @@ Structure = Callable[[Sequence[Tensor]], object]
 _IDLE_READS = 64
 
 
-def batch_specs(decoder: BlockDecoder, batch_size: int | None) -> list[Spec]:
+class Decoder(Protocol):
+    """Makes the pieces of a block, for tensors of these paths and specs."""
+
+    paths: list[KeyPath]
+    specs: list[Spec]
+
+    def read(self, stream: RowStream, rows: range) -> list[Piece]: ...
+
+
+def batch_specs(decoder: Decoder, batch_size: int | None) -> list[Spec]:
     """Return the tensors' specs, with the batch size where every batch has it."""
     return [spec.with_shape((batch_size, *spec.shape[1:])) for spec in decoder.specs]
 
@@ -51,7 +59,7 @@ def needs_own_share(order: Order, *, is_seed_drawn: bool) -> bool:
 
 def make_tf_dataset(
     first_pass: Pass,
-    decoder: BlockDecoder,
+    decoder: Decoder,
     fingerprint: str,
     *,
     advances_epochs: bool,
@@ -84,7 +92,7 @@ def make_tf_dataset(
     return without_auto_sharding(dataset) if first_pass.order.workers > 1 else dataset
 
 
-def _digest(decoder: BlockDecoder) -> str:
+def _digest(decoder: Decoder) -> str:
     """A checkpoint holds decoded blocks, which would pass for those of other tensors."""
     text = f"[{decoder.paths!r}, [{', '.join(map(_spec_text, decoder.specs))}]]"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -111,11 +119,11 @@ class _Run:
 class _Runs:
     """The iterators of one dataset. Each is known by its seed, its first epoch and a token.
 
-    A worker's index and the number of workers may follow. Checkpoints keep these numbers, so a
-    restored iterator goes on in the order that it began in.
+    A worker's index and the number of workers may follow, and last a shuffle's version other than
+    1. Checkpoints keep these numbers, so a restored iterator goes on in the order that it began in.
     """
 
-    def __init__(self, first_pass: Pass, decoder: BlockDecoder, epoch_step: int) -> None:
+    def __init__(self, first_pass: Pass, decoder: Decoder, epoch_step: int) -> None:
         self._pass, self._decoder = first_pass, decoder
         self._first_epochs = itertools.count(first_pass.plan.first_epoch, epoch_step)
         self._lock = threading.Lock()
@@ -123,7 +131,9 @@ class _Runs:
         self._reads = 0
 
     def begin(self, share: Sequence[int]) -> Sequence[int]:
-        return self._pass.order.seed, next(self._first_epochs), secrets.randbits(63), *share
+        order = self._pass.order
+        version = [] if order.version == 1 else [order.version]
+        return order.seed, next(self._first_epochs), secrets.randbits(63), *share, *version
 
     def blocks(self, key: tuple[int, ...]) -> int | None:
         return self._pass_of(key).plan.blocks
@@ -138,8 +148,9 @@ class _Runs:
 
     def _pass_of(self, key: tuple[int, ...]) -> Pass:
         seed, first_epoch, _, *share = key
+        version = share.pop() if len(share) % 2 else 1
         reading = self._pass.of_share(*share) if share else self._pass
-        order = dataclasses.replace(reading.order, seed=seed)
+        order = dataclasses.replace(reading.order, seed=seed, version=version)
         plan = dataclasses.replace(reading.plan, first_epoch=first_epoch)
         return dataclasses.replace(reading, order=order, plan=plan)
 

@@ -2,22 +2,19 @@
 
 import json
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
+from tfxio_lite.errors import ArgumentError, whole_number
 from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.labels import labelled
 from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import data_identity, order_settings
-from tfxio_lite.loader.tf_dataset import Structure, make_tf_dataset, needs_own_share
+from tfxio_lite.loader.tf_dataset import make_tf_dataset, needs_own_share
 from tfxio_lite.sources.source import Source
-from tfxio_lite.tensors.nesting import name_of, nest
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
-from tfxio_lite.typing import (
-    Tensor,
-)
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -71,28 +68,7 @@ def tensorflow_dataset(source: Source, options: TensorFlowDatasetOptions) -> "tf
         json.dumps(data_identity(source) | settings),
         advances_epochs=True,
         asks_for_share=needs_own_share(reading.order, is_seed_drawn=options.shuffle_seed is None),
-        structure=None if options.label_key is None else _labelled(decoder, options.label_key),
+        structure=None if options.label_key is None else labelled(decoder.paths, options.label_key),
         threads=threads if threads > 0 else None,
         prefetch=whole_number("prefetch_buffer_size", options.prefetch_buffer_size, -1),
     )
-
-
-def _labelled(decoder: BlockDecoder, label_key: str) -> Structure:
-    """The label is one tensor, or a nested dict of them."""
-    depths = {
-        name_of(path[:depth]): depth for path in decoder.paths for depth in range(1, len(path) + 1)
-    }
-    if label_key not in depths:
-        raise unknown_name("tensor in `label_key`", label_key, depths)
-    depth = depths[label_key]
-
-    def structure(tensors: Sequence[Tensor]) -> tuple[object, object]:
-        features, labels = [], []
-        for path, tensor in zip(decoder.paths, tensors, strict=True):
-            if name_of(path[:depth]) == label_key:
-                labels.append((("label", *path[depth:]), tensor))
-            else:
-                features.append((path, tensor))
-        return nest(features), nest(labels)["label"]
-
-    return structure
