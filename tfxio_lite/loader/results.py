@@ -45,7 +45,7 @@ def leaves_of(
     *,
     as_numpy: bool = False,
 ) -> Leaves:
-    """Return the neutral values. With `as_numpy`, given ones that are not padded stay as they are."""
+    """Return neutral values. With `as_numpy`, given ones that are not padded stay as they are."""
     own, leaves = set(map(id, given)), {}
     for path, value in _flattened(result, ()):
         is_padded = bool(padded) and name_of(path) in padded
