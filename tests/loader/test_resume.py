@@ -144,7 +144,8 @@ def test_other_data_is_refused(other, difference):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
+        ({"version": 2}, "not a loader state"),
         ({"step": -1}, "not a loader state"),
         ({"step": "1"}, "not a loader state"),
         ({"settings": None}, "not a loader state"),

@@ -19,10 +19,10 @@ from tfxio_lite.loader.state import Position
 _MAX_PROCESSES = 1024
 # The places in shared memory. Moves are numbered from 1.
 _MOVE = 0
-_POSITION = slice(1, 4)
-_BEGUN = 4  # The last move after which any process began a pass.
-_BEGUN_IN_LOOP = 5  # The first loop to do so.
-_BEGUN_BY = 6  # From here on, that move for each process.
+_POSITION = slice(1, 5)
+_BEGUN = 5  # The last move after which any process began a pass.
+_BEGUN_IN_LOOP = 6  # The first loop to do so.
+_BEGUN_BY = 7  # From here on, that move for each process.
 
 
 class Cursor:
@@ -53,7 +53,7 @@ class Cursor:
 
     @property
     def next_start(self) -> Position:
-        return _rewound(self._start) if self.is_read_elsewhere else self._start
+        return self._start.rewound() if self.is_read_elsewhere else self._start
 
     def move_to(self, position: Position) -> None:
         if self.is_copy:
@@ -69,7 +69,7 @@ class Cursor:
         if process is not None and self.is_copy and self._shared is not None:
             return self._begin_copy(process, self._shared)
         start = self.next_start
-        self.move_to(_rewound(start))
+        self.move_to(start.rewound())
         return start
 
     def _begin_copy(self, process: Process, shared: np.ndarray) -> Position:
@@ -85,9 +85,9 @@ class Cursor:
             shared[_BEGUN_IN_LOOP], shared[_BEGUN] = process.loop, self._move
         in_later_loop = shared[_BEGUN] == self._move and shared[_BEGUN_IN_LOOP] != process.loop
         is_used_up = not self._moved_here and (shared[own] == self._move or in_later_loop)
-        start = _rewound(self._start) if is_used_up else self._start
+        start = self._start.rewound() if is_used_up else self._start
         shared[own] = self._move
-        self._start, self._has_begun, self._moved_here = _rewound(start), True, False
+        self._start, self._has_begun, self._moved_here = start.rewound(), True, False
         return start
 
     def share(self) -> None:
@@ -121,10 +121,6 @@ class Cursor:
     def __setstate__(self, state: dict[str, object]) -> None:
         Cursor.__init__(self)
         vars(self).update(state)
-
-
-def _rewound(position: Position) -> Position:
-    return Position(position.first_epoch, position.first_epoch)
 
 
 def _share_all() -> None:

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import json
+import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +18,14 @@ from tfxio_lite.errors import ArgumentError, UnsupportedError, unknown_name, who
 from tfxio_lite.loader import state as saved
 from tfxio_lite.loader.blocks import BlockDecoder
 from tfxio_lite.loader.cursor import Cursor
-from tfxio_lite.loader.order import Order, checked_seed
+from tfxio_lite.loader.labels import labelled
+from tfxio_lite.loader.order import Order, checked_seed, shuffle_version_for
 from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
-from tfxio_lite.loader.tf_dataset import batch_specs, make_tf_dataset
+from tfxio_lite.loader.tf_dataset import Decoder, batch_specs, make_tf_dataset
+from tfxio_lite.loader.transforms import Transform, TransformedBlocks, TransformFunction
 from tfxio_lite.loader.turns import in_turn
 from tfxio_lite.metadata.layout import as_ragged
 from tfxio_lite.sources.source import HasSource, Source, source_of
@@ -31,6 +34,7 @@ from tfxio_lite.typing import (
     JsonObject,
 )
 from tfxio_lite.views.long_rows import WithoutLongRows, count_long_rows, row_lengths
+from tfxio_lite.views.mapping.function import Function
 from tfxio_lite.views.zip import Unzipper
 
 if TYPE_CHECKING:
@@ -58,6 +62,13 @@ class Loader(torch_workers.IterableForTorch):
         split_workers: whether the processes of a PyTorch DataLoader take turns at the batches.
             By default they do if it is given this loader, or a `ChainDataset` of loaders. Inside
             a dataset of your own, pass True, or False if that divides the work itself.
+        transform: `transform(batch, rng)` takes a dict of NumPy values, whatever the framework,
+            and returns the dict that replaces it, row for row. It runs once for each batch, on the
+            loader's threads but one call at a time, before padding. `rng` is a NumPy `Generator`
+            that follows from the seed, the epoch and the batch's place in it.
+        shuffle_version: 1 mixes about 16 row groups over all workers, and 2 as many for each of
+            up to eight. By default, eight or more workers with batches of eight or more use 2, and
+            a loaded state keeps its own. Name it for `seek`, since a count of steps cannot tell.
 
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> source = tl.open_dataset(pa.table({"x": range(5)}))
@@ -81,6 +92,8 @@ class Loader(torch_workers.IterableForTorch):
         shuffle_buffer_size: int = 10_000,
         num_threads: int | None = None,
         split_workers: bool | None = None,
+        transform: TransformFunction | None = None,
+        shuffle_version: int | None = None,
     ) -> None:
         self._order = Order(
             whole_number("batch_size", batch_size),
@@ -94,7 +107,8 @@ class Loader(torch_workers.IterableForTorch):
         self._threads = None if num_threads is None else whole_number("num_threads", num_threads, 0)
         self._framework = framework
         self._whole = self._source = source_of(source)
-        self._pads = {} if pad is None else _checked_pads(pad, self._whole)
+        self._function = None if transform is None else Function(transform)  # type: ignore[arg-type]
+        self._pads = {} if pad is None else _checked_pads(pad, self._whole, transform is not None)
         self._bucket_by = bucket_by
         if bucket_by is not None:
             if bucket_by not in self._whole.layouts:
@@ -102,17 +116,24 @@ class Loader(torch_workers.IterableForTorch):
             as_ragged(self._whole.layouts[bucket_by], "bucket_by")
         if framework != "arrow":
             backend(framework)
-            self._decoder()
         elif self._pads:
             raise ArgumentError(
                 'Padding makes tensors, so it needs a framework other than "arrow".'
             )
+        if self._function is not None:
+            self._transform(self._function)
+        elif framework != "arrow":
+            self._decoder()
         if limits := self._limits("drop"):
             without = WithoutLongRows(self._whole, limits)
             self._source = dataclasses.replace(self._whole, format=without)
         self._split_workers = None if split_workers is None else bool(split_workers)
         self._cursor, self._position = Cursor(), Position()
         self._latest_iterator = 0
+        version = shuffle_version_for(self._source.fragments, self._order, shuffle_version)
+        self._named_version = None if shuffle_version is None else version
+        self._is_version_guessed = shuffle_version is None and version != 1
+        self._move_to(Position(shuffle_version=version))
 
     def __len__(self) -> int:
         """Return how many batches this worker gets in a whole pass of all its epochs."""
@@ -143,14 +164,21 @@ class Loader(torch_workers.IterableForTorch):
     def truncated_rows(self) -> int:
         """How many rows of the source are cut short in each epoch. This reads those tensors."""
         limits = self._limits("truncate")
+        if limits and self._function is not None:
+            raise UnsupportedError(
+                "A transform may change the rows' lengths, so truncated_rows cannot be known. "
+                "Count them in the transform, or make its change with source.map."
+            )
         return count_long_rows(self._source, limits) if limits else 0
 
     @property
     def element_spec(self) -> Any:
         """A batch's `tf.TypeSpec`s for "tf", its schema for "arrow", and otherwise our specs."""
-        if self._framework == "arrow":
+        if self._framework == "arrow" and self._function is None:
             return Unzipper(self._whole.schema).schema
-        decoder, order = self._decoder(), self._order
+        decoder, order = self._fixed_decoder(self._pass(self._cursor.next_start)), self._order
+        if self._framework == "arrow" and isinstance(decoder, TransformedBlocks):
+            return decoder.schema
         specs = batch_specs(decoder, order.batch_size if order.drop_remainder else None)
         if self._framework == "tf":
             specs = [*map(backend("tf").type_spec, specs)]
@@ -174,7 +202,10 @@ class Loader(torch_workers.IterableForTorch):
         reading = in_turn(self._pass(start), turn)
         batches: Generator[object, None, None]
         finished: Iterator[object]
-        if self._framework == "arrow":
+        if self._function is not None:
+            transform = self._transform(self._function)
+            finished = batches = transform.batches(reading, self._threads)
+        elif self._framework == "arrow":
             batches = reading.record_batches(self._threads)
             finished = map(Unzipper(self._whole.schema), batches)
         else:
@@ -183,7 +214,7 @@ class Loader(torch_workers.IterableForTorch):
             for rounds, batch in enumerate(finished, 1):
                 if iterator == self._latest_iterator:
                     consumed = reading.plan.skipped + rounds * turn.processes
-                    self._position = self._after(consumed, reading.plan)
+                    self._position = self._after(consumed, start, reading.plan)
                 yield batch
         finally:
             batches.close()
@@ -206,7 +237,17 @@ class Loader(torch_workers.IterableForTorch):
         """Make the next pass go on from a saved place."""
         steps = self._order.global_steps(self._source.num_rows)
         data = saved.data_identity(self._source)
-        self._move_to(saved.from_state(state, data, self._settings(), steps))
+        position = saved.from_state(state, data, self._settings(), steps)
+        version = position.shuffle_version
+        if version != shuffle_version_for(self._source.fragments, self._order, version):
+            raise ArgumentError(f"This is not a loader state: its data has no shuffle {version}.")
+        if self._named_version not in (None, version):
+            raise ArgumentError(
+                f"The state is of other settings: shuffle_version was {version} and is now "
+                f"{self._named_version}. Leave it out, and the state's own is used."
+            )
+        self._is_version_guessed = False
+        self._move_to(position)
 
     def seek(self, batches: int) -> None:
         """Make the next pass go on after this many batches, such as a count of training steps.
@@ -222,25 +263,56 @@ class Loader(torch_workers.IterableForTorch):
                 f"batches with num_epochs={self._num_epochs}. Raise num_epochs, or call "
                 "set_epoch(steps // batches_per_epoch) and seek(steps % batches_per_epoch)."
             )
-        self._move_to(self._after(batches, self._pass(self._cursor.next_start).plan))
+        if self._is_version_guessed:
+            warnings.warn(
+                "A count of steps does not say in which order they were taken, and with this many "
+                "workers the default is shuffle_version=2. Name the run's own in the Loader: 1 if "
+                "it began with tfxio_lite 0.1.0 or fewer than eight workers, and otherwise 2.",
+                stacklevel=2,
+            )
+        start = self._cursor.next_start
+        self._move_to(self._after(batches, start, self._pass(start).plan))
 
     def set_epoch(self, epoch: int) -> None:
         """Make passes begin at this epoch. A loaded place in such a pass is kept."""
         epoch = whole_number("epoch", epoch, 0)
         if epoch != self._cursor.next_start.first_epoch or self._cursor.is_read_elsewhere:
-            self._move_to(Position(epoch, epoch))
+            self._move_to(Position(epoch, epoch, 0, self._cursor.next_start.shuffle_version))
 
-    def as_tf_dataset(self, *, reshuffle_each_iteration: bool = False) -> "tf.data.Dataset":
+    def as_tf_dataset(
+        self,
+        *,
+        reshuffle_each_iteration: bool = False,
+        label_key: str | None = None,
+        weight_key: str | None = None,
+    ) -> "tf.data.Dataset":
         """Return the next pass as a `tf.data.Dataset`, whose iterators can be checkpointed.
 
-        With `reshuffle_each_iteration`, each new iterator reads the epochs after the last one's,
-        as `model.fit(dataset, epochs=n)` wants. If tf.distribute splits such a dataset between
-        workers, each of them must begin the same number of iterators.
+        Args:
+            reshuffle_each_iteration: each new iterator reads the epochs after the last one's, as
+                `model.fit(dataset, epochs=n)` wants. If tf.distribute splits such a dataset
+                between workers, each of them must begin the same number of iterators.
+            label_key: take this tensor, or nested dict, out of each batch, and give
+                `(features, label)`. The dataset then reshuffles each iteration, unless its pass
+                is a resumed one, which is meant to be read once.
+            weight_key: take this one out too, and give `(features, label, weight)`.
+
+        Raises:
+            ArgumentError: if a key names no tensor, there is a weight but no label, or a resumed
+                pass is asked to reshuffle.
         """
-        return self._tf_dataset(reshuffle_each_iteration, asks_for_share=False)
+        if label_key is None and weight_key is not None:
+            raise ArgumentError("weight_key needs a label_key: Keras takes the weight third.")
+        is_resumed = self._pass(self._cursor.next_start).plan.skipped > 0
+        reshuffles = reshuffle_each_iteration or (label_key is not None and not is_resumed)
+        return self._tf_dataset(reshuffles, False, label_key, weight_key)
 
     def _tf_dataset(
-        self, reshuffle_each_iteration: bool, asks_for_share: bool
+        self,
+        reshuffle_each_iteration: bool,
+        asks_for_share: bool,
+        label_key: str | None = None,
+        weight_key: str | None = None,
     ) -> "tf.data.Dataset":
         require_threads("tf.data")
         reading = self._pass(self._cursor.next_start)
@@ -252,12 +324,14 @@ class Loader(torch_workers.IterableForTorch):
         plan, order = reading.plan, self._order
         place = {"worker": order.worker, "workers": order.workers, "skipped": plan.skipped}
         identity = saved.data_identity(self._source) | self._settings() | place
+        decoder = self._fixed_decoder(reading)
         return make_tf_dataset(
             reading,
-            self._decoder(),
+            decoder,
             json.dumps(identity),
             advances_epochs=reshuffle_each_iteration,
             asks_for_share=asks_for_share,
+            structure=None if label_key is None else labelled(decoder.paths, label_key, weight_key),
             threads=self._threads,
         )
 
@@ -287,16 +361,16 @@ class Loader(torch_workers.IterableForTorch):
         self._position = position
         self._latest_iterator += 1
 
-    def _after(self, consumed: int, plan: Plan) -> Position:
+    def _after(self, consumed: int, start: Position, plan: Plan) -> Position:
         """A worker with no share in an epoch's last step stays before it, as the others do."""
         if not consumed or not plan.epoch_batches:
-            return Position(plan.first_epoch, plan.first_epoch)
+            return start.rewound()
         epoch, last = divmod(consumed - 1, plan.epoch_batches)
         finished, step = divmod(last + 1, self._order.global_steps(self._source.num_rows))
-        return Position(plan.first_epoch, plan.first_epoch + epoch + finished, step)
+        return start._replace(epoch=start.first_epoch + epoch + finished, step=step)
 
     def _pass(self, start: Position) -> Pass:
-        order = self._order
+        order = dataclasses.replace(self._order, version=start.shuffle_version)
         rows = order.worker_rows(self._source.num_rows)
         plan = Plan(rows, order.batch_size, self._block_rows, self._num_epochs, start.first_epoch)
         skipped = (start.epoch - start.first_epoch) * plan.epoch_batches + start.step
@@ -316,6 +390,15 @@ class Loader(torch_workers.IterableForTorch):
 
     def _decoder(self) -> BlockDecoder:
         return BlockDecoder(self._whole, self._order.batch_size, self._pads)
+
+    def _transform(self, function: Function) -> Transform:
+        return Transform(function, self._whole, self._order.batch_size, self._pads, self._framework)
+
+    def _fixed_decoder(self, reading: Pass) -> Decoder:
+        """Return one whose specs are known beforehand. A transform is called to learn them."""
+        if self._function is None:
+            return self._decoder()
+        return TransformedBlocks(self._transform(self._function), reading)
 
     def _limits(self, overflow: str) -> dict[str, int]:
         return {
@@ -348,14 +431,17 @@ def _checked_shard(shard: object) -> tuple[int, int]:
     return index, count
 
 
-def _checked_pads(pad: Mapping[str, Pad] | Iterable[str], source: Source) -> dict[str, Pad]:
+def _checked_pads(
+    pad: Mapping[str, Pad] | Iterable[str], source: Source, is_transformed: bool
+) -> dict[str, Pad]:
     if not isinstance(pad, Iterable):
         raise ArgumentError(f"pad must name its tensors, as in {{'tokens': tl.Pad()}}: {pad!r}.")
     if not isinstance(pad, Mapping):
         pad = dict.fromkeys([pad] if isinstance(pad, str) else pad, Pad())
     for name, rule in pad.items():
-        if name not in source.layouts:
-            raise unknown_name("tensor in `pad`", name, source.layouts)
         if not isinstance(rule, Pad):
             raise ArgumentError(f"pad[{name!r}] must be a tl.Pad, such as tl.Pad(128): {rule!r}.")
+        # A transform may make the tensor, but rows are dropped before it runs.
+        if name not in source.layouts and (not is_transformed or rule.overflow == "drop"):
+            raise unknown_name("tensor in `pad`", name, source.layouts)
     return dict(pad)
