@@ -17,6 +17,7 @@ from tfxio_lite.arrow.pools import Forms, Picked, RowPool
 from tfxio_lite.errors import DataError
 from tfxio_lite.loader.order import Order, Windows
 from tfxio_lite.sources.cache import Cache
+from tfxio_lite.sources.contract import Selection
 from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.sources.source import Source
 
@@ -122,7 +123,22 @@ class _OrderedStream(RowStream):
         base, size = epoch * self._epoch_rows, self._epoch_rows
         ends = {span.fragment: int(row_starts[span.fragment + 1]) - first for span in spans}
         pools = self._pools({key: base + min(end, size) for key, end in ends.items()})
-        return [pools[fragment].stretch(start, stop) for fragment, start, stop in spans]
+        return [self._picked(pools[span.fragment], span) for span in spans]
+
+    def _selection(self, fragment: int) -> Selection | None:
+        return self._source.format.selection(self._source.fragments[fragment])
+
+    def _decode(self, fragment: int) -> pa.RecordBatch:
+        """A filter's rows stay among the others until they are picked, which saves a copy."""
+        selection = self._selection(fragment)
+        return (
+            super()._decode(fragment) if selection is None else self._source.read_whole(selection)
+        )
+
+    def _picked(self, pool: RowPool, span: Span) -> Picked:
+        if (selection := self._selection(span.fragment)) is None:
+            return pool.stretch(span.start, span.stop)
+        return pool.pick(selection.rows[span.start : span.stop])
 
     def _source_row(self, epoch: int, position: int) -> int:
         return self._first_row + position
