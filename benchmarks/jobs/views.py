@@ -7,15 +7,20 @@ import tfxio_lite as tl
 from benchmarks import values
 from benchmarks.contest import Contest, Settings, Side, drain, seconds_of
 from benchmarks.inputs import Inputs
+from tfxio_lite.loader.transforms import TransformFunction
 from tfxio_lite.typing import Batch
 
 
 def views(inputs: Inputs, settings: Settings) -> Contest:
     source, labels = tl.open_dataset(inputs.dataset), np.asarray(inputs.batch["label"])
 
-    def side(name: str, view: tl.TFXIO, expected: np.ndarray) -> Side:
+    def side(
+        name: str, view: tl.TFXIO, expected: np.ndarray, transform: TransformFunction | None = None
+    ) -> Side:
         once, loader = (
-            tl.Loader(view, settings.batch_size, num_epochs=epochs, framework="numpy")
+            tl.Loader(
+                view, settings.batch_size, num_epochs=epochs, framework="numpy", transform=transform
+            )
             for epochs in (1, settings.epochs)
         )
         return Side(
@@ -31,6 +36,7 @@ def views(inputs: Inputs, settings: Settings) -> Contest:
     ours = [
         side("filter", source.filter(pc.field("label") <= middle), inputs.digests[is_low]),
         side("map", source.map(_parity), with_parity),
+        side("transform", source, inputs.digests, lambda batch, rng: batch),
     ]
     return Contest(ours, [side("plain loader", source, inputs.digests)], measures_memory=False)
 
