@@ -10,6 +10,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -162,11 +163,13 @@ def a_fork_after_tensorflow_does_not_hang(folder):
     """This comes last, as it imports TensorFlow."""
     import tensorflow as tf
 
+    from tfxio_lite.coders.tf_example import plain_reader
     from tfxio_lite.kernels.declaring import kernel_mode
 
     path = folder / "x.tfrecord"
     tl.write_tfrecord(path, pa.table({"id": range(8), "blob": [b"x" * 40000] * 8}))
-    with kernel_mode("never"):
+    # Only unusual records are left to TensorFlow's parser.
+    with kernel_mode("never"), mock.patch.object(plain_reader, "by_protobuf", return_value=None):
         source = tl.open_dataset(path, defaults={"id": -1, "blob": b""})
         batches = loader(source, 2, framework="torch")
         assert flat(ids(batches)) == flat(ids(processes(batches))) == list(range(8))
