@@ -30,7 +30,6 @@ def make_batches(data: str) -> StatefulDataLoader:
     source = tl.open_dataset(data, ["text"], defaults={"text": ""})
     packed = source.map(tokenize, per_example=True, drop=["text"]).pack("tokens", LENGTH, eos=EOS)
     loader = tl.Loader(packed, BATCH_SIZE, shuffle=True, num_epochs=None, framework="torch")
-    # Counting the packed rows takes a pass. Done here, it is not repeated in each process.
     print(f"An epoch has {loader.batches_per_epoch} batches.")
     # With a generator of its own, starting the processes does not change what dropout draws.
     return StatefulDataLoader(loader, batch_size=None, num_workers=2, generator=torch.Generator())

@@ -158,6 +158,24 @@ def a_function_runs_once_for_each_row(folder):
     assert [batch["y"].tolist() for batch in processes(batches)] == expected
     assert calls.value == 200
 
+    def jitter(batch, rng):
+        return {"y": double(batch)["y"] + rng.integers(1000)}
+
+    batches = loader(source_with([9] * 20), 8, shuffle=True, framework="torch", transform=jitter)
+    expected = [batch["y"].tolist() for batch in batches]
+    calls.value = 0
+    assert [batch["y"].tolist() for batch in processes(batches)] == expected
+    assert calls.value == 180
+
+    def tokenize(batch):
+        return {"tokens": [[each] * 3 for each in double(batch)["y"].tolist()]}
+
+    packed = source_with([50] * 4).map(tokenize, fingerprint="tokenize").pack("tokens", 6)
+    batches = loader(packed, 4, shuffle=True, framework="torch")
+    calls.value = 0  # The pass that counts the packed rows is over.
+    assert sum(len(batch["tokens"]) for batch in processes(batches)) == 100
+    assert calls.value == 200
+
 
 def a_fork_after_tensorflow_does_not_hang(folder):
     """This comes last, as it imports TensorFlow."""

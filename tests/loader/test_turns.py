@@ -40,7 +40,8 @@ def in_process(batches, number, processes):
         {
             "shuffle": st.booleans(),
             "drop_remainder": st.booleans(),
-            "shard": st.sampled_from([(0, 1), (0, 2), (2, 3)]),
+            "shard": st.sampled_from([(0, 1), (0, 2), (2, 3), (5, 8)]),
+            "shuffle_version": st.sampled_from([1, 2]),
             "framework": st.sampled_from(["numpy", "arrow"]),
             "bucket_by": st.sampled_from([None, None, "x"]),
             "num_threads": st.sampled_from([0, 2]),

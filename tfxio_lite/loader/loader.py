@@ -134,6 +134,9 @@ class Loader(torch_workers.IterableForTorch):
         self._named_version = None if shuffle_version is None else version
         self._is_version_guessed = shuffle_version is None and version != 1
         self._move_to(Position(shuffle_version=version))
+        if framework == "torch":
+            # Counting may take a pass, which each process of a DataLoader would repeat every loop.
+            _ = self._source.num_rows
 
     def __len__(self) -> int:
         """Return how many batches this worker gets in a whole pass of all its epochs."""
