@@ -1,3 +1,4 @@
+import copy
 import pickle
 import threading
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 import tfxio_lite as tl
 from tests.loader.sources import flat, ids, loader, source_with
+from tests.loader.test_turns import in_process
 
 WORDS = [[row] * (row % 4) for row in range(10)]
 
@@ -64,6 +66,40 @@ def test_resumed_runs_and_copies_agree(source):
     assert noise_of(resumed.as_tf_dataset()) == noise_of(resumed) == whole[5:]
     resumed.seek(8)
     assert noise_of(resumed.as_tf_dataset()) == []
+
+
+def test_a_data_loaders_processes_agree_and_share_the_calls():
+    calls = []
+
+    def counted(batch, rng):
+        calls.append(len(batch["id"]))
+        return add_noise(batch, rng)
+
+    options = {"shuffle": True, "shard": (1, 8), "num_epochs": 2}
+    whole = list(loader(source_with([4] * 60), 8, transform=add_noise, **options))
+    shared = loader(source_with([4] * 60), 8, transform=counted, **options)
+    for number in range(3):
+        own, expected = list(in_process(copy.copy(shared), number, 3)), whole[number::3]
+        assert (ids(own), noise_of(own)) == (ids(expected), noise_of(expected))
+    assert len(calls) == len(whole)
+
+
+def test_sparse_results_reach_tf_data_and_varlen_ones_are_padded():
+    cells = tl.SparseArray(np.array([[0, 0], [2, 0], [2, 1]]), np.arange(1, 4), np.array([3, 2]))
+    specs = dict.fromkeys("ab", tl.SparseSpec([None, None], "int64"))
+    varlen = tl.open_dataset(tl.to_arrow({"a": cells, "b": cells}, specs))
+    same = loader(varlen, 2, pad=["b"], transform=lambda batch, rng: batch)
+    found = [(tf.sparse.to_dense(each["a"]), each["b"]) for each in same.as_tf_dataset()]
+    assert [[x.numpy().tolist() for x in pair] for pair in found] == [
+        [[[1], [0]]] * 2,
+        [[[2, 3]]] * 2,
+    ]
+
+
+def test_the_arrow_schema_is_that_of_the_results(source):
+    batches = loader(source, 4, framework="arrow", transform=add_noise)
+    assert batches.element_spec == next(iter(batches)).schema
+    assert "noise" in batches.element_spec.names
 
 
 def test_it_runs_on_the_loaders_threads_and_may_reuse_a_buffer(source):

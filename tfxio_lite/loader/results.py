@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -30,7 +30,7 @@ Leaves = dict[KeyPath, Value]
 _ROW_TYPES = (list, tuple, range, np.ndarray)
 
 
-def has_only(result: object, given: Sequence[Value]) -> bool:
+def has_only(result: object, given: Sequence[Value]) -> TypeGuard[dict[str, Value]]:
     """Return whether this is a dict of values that the function was given, which need no copy."""
     if type(result) is not dict or not result:
         return False

@@ -75,39 +75,52 @@ class Transform:
     ) -> list[Leaves]:
         """Return each batch's neutral values, which must fit `specs` if those are given."""
 
-        def finish(result: object, given: Sequence[Value], at: range) -> Leaves:
-            leaves = self._padded(results.leaves_of(result, given, len(at), self._pads), at, stream)
-            return leaves if specs is None else results.fitted(leaves, specs)
+        def finish(leaves: Leaves, at: range) -> Leaves:
+            padded = self._padded(leaves, at, stream)
+            return padded if specs is None else results.fitted(padded, specs)
 
         return self._each(stream, rows, finish)
 
     def _numpy_batches(self, stream: RowStream, rows: range) -> list[object]:
-        def finish(result: object, given: Sequence[Value], at: range) -> object:
-            if not self._pads and results.has_only(result, given):
-                return dict(result)
-            leaves = results.leaves_of(result, given, len(at), self._pads, as_numpy=True)
+        def finish(leaves: Leaves, at: range) -> object:
             return results.numpy_batch(self._padded(leaves, at, stream))
 
-        return self._each(stream, rows, finish)
+        return self._each(stream, rows, finish, as_numpy=True)
 
     def _record_batches(self, stream: RowStream, rows: range) -> list[object]:
         return [results.record_batch(nest(leaves.items())) for leaves in self.values(stream, rows)]
 
     def _each(
-        self, stream: RowStream, rows: range, finish: Callable[[Any, Sequence[Value], range], Any]
+        self,
+        stream: RowStream,
+        rows: range,
+        finish: Callable[[Leaves, range], object],
+        *,
+        as_numpy: bool = False,
     ) -> list[Any]:
         inputs = [*self.inputs.batches(self.inputs.read(stream, rows, as_numpy=True))]
-        size, batches = stream.order.batch_size, []
-        with self._function.turn():  # Its results are copied before it can refill its buffers.
-            for start, given in zip(rows[::size], inputs, strict=True):
-                result = self._call(given, stream, start)
-                try:
+        size, start = stream.order.batch_size, rows.start
+        batches: list[Any] = []
+        unfinished: list[int] = []
+        try:
+            # Only calling and copying take turns. The copy is made before a buffer is refilled.
+            with self._function.turn():
+                for start, given in zip(rows[::size], inputs, strict=True):
+                    result = self._call(given, stream, start)
+                    if as_numpy and not self._pads and results.has_only(result, given):
+                        batches.append(dict(result))
+                        continue
+                    count = min(size, rows.stop - start)
+                    unfinished.append(len(batches))
                     batches.append(
-                        finish(result, given, range(start, min(start + size, rows.stop)))
+                        results.leaves_of(result, given, count, self._pads, as_numpy=as_numpy)
                     )
-                except SpecMismatchError as error:
-                    problem = f"{self._described(stream, start)}: {error.problem}"
-                    raise SpecMismatchError(problem, error.tensor) from None
+            for index in unfinished:
+                start = rows[index * size]
+                batches[index] = finish(batches[index], rows[index * size :][:size])
+        except SpecMismatchError as error:
+            problem = f"{self._described(stream, start)}: {error.problem}"
+            raise SpecMismatchError(problem, error.tensor) from None
         return batches
 
     def _call(self, given: Sequence[Value], stream: RowStream, start: int) -> object:
