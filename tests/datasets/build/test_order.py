@@ -84,6 +84,14 @@ def test_hashes_that_begin_alike_are_told_apart():
     assert sorting.sort_batches([batch])["order"].to_pylist() == sorted(digests)
 
 
+def test_wide_rows_of_sliced_grids_spill_in_order():
+    grids = [[[n, n + 10], [n + 20, n + 30]] for n in range(5)]
+    column = pa.array(grids, pa.list_(pa.list_(pa.int64(), 2), 2))
+    batch = pa.record_batch({f"grid{n}": column for n in range(9)} | {"order": [0, 0, 3, 1, 2]})
+    result = sorting.sort_batches([batch.slice(2)], to_spill=True)
+    assert result["grid0"].to_pylist() == [grids[3], grids[4], grids[2]]
+
+
 def test_the_sort_holds_a_bounded_part_of_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "RUN_BYTES", 1 << 20)
     monkeypatch.setattr(sorting, "_STEP_BYTES", 1 << 19)

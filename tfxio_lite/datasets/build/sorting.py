@@ -33,7 +33,7 @@ _FEW_ROWS = 256
 def sort_batches(parts: Sequence[pa.RecordBatch], to_spill: bool = False) -> pa.RecordBatch:
     """Join batches, sorted by the last column. Equal rows keep their order.
 
-    Wide rows that are to spill go through Arrow, whose two calls wait least for the GIL beside a
+    Wide rows that are to spill go through Arrow, whose calls wait least for the GIL beside a
     generator. They do so in any thread, since Arrow's result is a little larger: its size decides
     where merged batches end, and that decides which values the statistics sample.
     """
@@ -53,7 +53,9 @@ def sort_batches(parts: Sequence[pa.RecordBatch], to_spill: bool = False) -> pa.
         return take_from_parts(parts, rows)
     joined = concat_batches(parts, schema)
     if to_spill and len(schema) > _FEW_COLUMNS:
-        return joined.take(access.from_numpy(rows.astype(np.int64), pa.int64()))
+        indices = access.from_numpy(rows.astype(np.int64), pa.int64())
+        columns = [access.take(column, indices) for column in joined.columns]
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
     return take_rows(joined, rows)
 
 
