@@ -358,3 +358,21 @@ def test_closures_reach_spawned_workers():
     )
     tokens = sorted(token for batch in batches for token in batch["y"].ravel().tolist())
     assert tokens == [n * factor for n in range(10) for _ in range(2)]
+
+
+def test_a_change_that_only_later_rows_get_is_not_lost():
+    source = tl.open_dataset(pa.table({"x": range(200)}))
+    clipped = source.map(lambda row: {"x": 150} if row["x"] > 150 else {}, per_example=True)
+    assert clipped[150] == {"x": 150}
+    with pytest.raises(DataError, match=r"'x'.*type_specs"):
+        clipped[199]
+
+
+def test_a_state_tells_apart_what_the_function_is_given():
+    source = tl.open_dataset(pa.table({"x": [1, 2], "y": [3, 4]}))
+    one, both = (
+        tl.Loader(part.map(lambda batch: {"total": sum(batch.values())}), 1, framework="numpy")
+        for part in (source.Project(["x"]), source)
+    )
+    with pytest.raises(ArgumentError, match="other data"):
+        both.load_state_dict(one.state_dict())

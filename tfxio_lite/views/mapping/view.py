@@ -49,7 +49,8 @@ def mapped(
         columns, layouts = _without(_tensors_of(name, layouts), [name], columns, layouts)
     if not columns:
         raise ArgumentError("map would leave no columns. Drop fewer, or return some.")
-    view = Map(source, made, columns, [*identity, bool(per_example)])
+    given = [list(source.columns), list(source.layouts)]  # A projection keeps its fingerprint.
+    view = Map(source, made, columns, [*identity, bool(per_example), given])
     declared = {
         name: data
         for name, data in source.declared.items()
@@ -107,11 +108,15 @@ class Map(View):
         super().__init__([parent], pa.schema(fields, parent.schema.metadata))
         self.recipe, self.columns = recipe, tuple(columns)
 
+    def _calls_for(self, columns: Sequence[str]) -> bool:
+        """A function that gave the first rows nothing may yet change later ones: an error."""
+        return not self._own or not self._own.isdisjoint(columns)
+
     def parent_columns(self, columns: Sequence[str]) -> Sequence[str]:
-        return columns if self._own.isdisjoint(columns) else self.parents[0].columns
+        return self.parents[0].columns if self._calls_for(columns) else columns
 
     def convert(self, batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
-        if self._own.isdisjoint(columns):
+        if not self._calls_for(columns):
             return batch
         made = self._made(batch)
         arrays = dict(zip(self.parents[0].columns, batch.columns, strict=True))
