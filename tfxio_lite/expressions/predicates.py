@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import empty_batch
+from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.conversion.values.columns import (
     ValueColumn,
     as_strings,
@@ -19,6 +20,7 @@ from tfxio_lite.conversion.values.columns import (
     value_columns,
 )
 from tfxio_lite.errors import ArgumentError, DataError, unknown_name
+from tfxio_lite.expressions.float_literals import with_rounded_literals
 from tfxio_lite.expressions.sql_conditions import SqlCondition
 from tfxio_lite.metadata.layout import Layouts
 
@@ -29,6 +31,7 @@ PredicateLike: TypeAlias = "pc.Expression | str"
 
 # The search for the varlen tensors that a condition treats as scalars gives up after this many.
 _MAX_TRIALS = 256
+_NARROW_FLOATS = ((pa.float16(), np.dtype(np.float16)), (pa.float32(), np.dtype(np.float32)))
 
 
 class Predicate:
@@ -42,10 +45,12 @@ class Predicate:
     """
 
     def __init__(self, condition: PredicateLike, schema: pa.Schema, layouts: Layouts) -> None:
-        self._condition = (
-            SqlCondition(condition) if isinstance(condition, str) else _ArrowCondition(condition)
-        )
         values, no_rows = value_columns(schema, layouts), empty_batch(schema)
+        self._condition = (
+            SqlCondition(condition)
+            if isinstance(condition, str)
+            else _ArrowCondition(condition, _narrow_floats(values))
+        )
         self._values = [values[name] for name in self._condition.candidates(values)]
         self._scalars: Collection[str] = ()
         self._decodes_bytes = False
@@ -122,6 +127,13 @@ class Predicate:
                 self._values = others
 
 
+def _narrow_floats(values: Mapping[str, ValueColumn]) -> dict[str, np.dtype]:
+    elements = {name: list_levels(value.field.type)[1] for name, value in values.items()}
+    return {
+        name: dtype for name, x in elements.items() for kind, dtype in _NARROW_FLOATS if x == kind
+    }
+
+
 def _subsets(names: Sequence[str]) -> Iterator[Sequence[str]]:
     """Yield none of the names, and then all the other choices, from the largest down."""
     yield ()
@@ -134,7 +146,7 @@ class _MissingField(Exception):
 
 
 class _ArrowCondition:
-    def __init__(self, expression: "pc.Expression") -> None:
+    def __init__(self, expression: "pc.Expression", floats: Mapping[str, np.dtype]) -> None:
         import pyarrow.compute as pc
 
         if not isinstance(expression, pc.Expression):
@@ -145,7 +157,9 @@ class _ArrowCondition:
             )
         if re.search(r"\bFieldPath\(\d", str(expression)):
             raise ArgumentError("A predicate needs its fields by name, not by position.")
-        self._expression = expression
+        if "random({initializer=" in str(expression):
+            raise ArgumentError("A predicate cannot use random(). For a random part, use split.")
+        self._expression = with_rounded_literals(expression, floats)
 
     def candidates(self, names: Collection[str]) -> list[str]:
         """Return the names that it may use. An expression does not list them, but prints them."""

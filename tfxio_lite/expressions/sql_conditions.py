@@ -3,13 +3,15 @@
 import functools
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from tfxio_lite.conversion.values.columns import map_elements
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.expressions import engine
+from tfxio_lite.typing import JsonObject
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -38,6 +40,7 @@ class SqlCondition:
         self._text = text
         parts = list(_parts(_parsed(text)))
         self._names = [part["column_names"][0] for part in parts if part["class"] == "COLUMN_REF"]
+        self._ranked = _names_below(parts, _is_ranking) - _names_below(parts, _asks_for_nan)
         self._has_lambdas = any(part["class"] == "LAMBDA" for part in parts)
         refused = [_REFUSED_PARTS[p["class"]] for p in parts if p["class"] in _REFUSED_PARTS]
         if calls := {p["function_name"].lower() for p in parts if p["class"] == "FUNCTION"}:
@@ -64,10 +67,37 @@ class SqlCondition:
 
     def evaluate(self, values: pa.RecordBatch) -> pa.ChunkedArray:
         arrays = [engine.sql_array(array) for array in values.columns]
+        # To DuckDB NaN is the largest number, so `score > 0.5` would keep it.
+        arrays = [
+            map_elements(array, _nan_as_null) if name.lower() in self._ranked else array
+            for name, array in zip(values.schema.names, arrays, strict=True)
+        ]
         with _connection(os.getpid()).cursor() as cursor, engine.query_errors():
             cursor.register("data", pa.table(arrays, values.schema.names))
             # The line break ends any comment.
             return cursor.sql(f"SELECT ({self._text}\n) FROM data").to_arrow_table().column(0)
+
+
+def _is_ranking(part: JsonObject) -> bool:
+    return any(word in part["type"] for word in ("LESSTHAN", "GREATERTHAN", "BETWEEN"))
+
+
+def _asks_for_nan(part: JsonObject) -> bool:
+    return part.get("function_name", "").lower() in ("isnan", "isfinite")
+
+
+def _names_below(parts: list[JsonObject], is_chosen: Callable[[JsonObject], bool]) -> set[str]:
+    """Return, in lower case, the columns that the chosen parts use."""
+    below = _parts([part for part in parts if is_chosen(part)])
+    return {part["column_names"][0].lower() for part in below if part["class"] == "COLUMN_REF"}
+
+
+def _nan_as_null(values: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    if not pa.types.is_floating(values.type):
+        return values
+    return pc.if_else(pc.is_nan(values), pa.scalar(None, values.type), values)
 
 
 @functools.cache
