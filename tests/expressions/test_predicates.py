@@ -22,6 +22,8 @@ def source(request, tmp_path):
 
 
 def rows(source, predicate):
+    if isinstance(predicate, str):
+        pytest.importorskip("duckdb")
     return [example["row"] for example in source.filter(predicate)]
 
 

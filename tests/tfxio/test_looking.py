@@ -233,3 +233,11 @@ def test_what_takes_a_source_does_not_iterate_it(source, tmp_path, monkeypatch):
     assert np.random.default_rng(0).choice([source, source]) is source
     with pytest.raises(tl.errors.ArgumentError, match="write_batches"):
         tl.write_examples(tmp_path / "b", source)
+
+
+def test_a_subclass_with_items_and_no_length_iterates():
+    class Shards(tl.TFXIO):
+        def __getitem__(self, index):
+            return ["first", "second"][index]
+
+    assert list(iter(Shards())) == ["first", "second"]

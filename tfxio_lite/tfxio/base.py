@@ -1,7 +1,9 @@
 """The interface of every source, written once on top of a format."""
 
+import contextlib
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, overload
 
@@ -210,8 +212,13 @@ class TFXIO:
     def __iter__(self) -> Iterator[Any]:
         """Yield each example in order, decoding each row group once."""
         if self._has_own_items():
-            return map(self.__getitem__, range(len(self)))
+            return self._own_items()
         return looking.each_example(self._source)
+
+    def _own_items(self) -> Iterator[Any]:
+        """Index until `IndexError`, as Python does: such a subclass need not have a length."""
+        with contextlib.suppress(IndexError):
+            yield from map(self.__getitem__, itertools.count())
 
     def _has_own_items(self) -> bool:
         return type(self).__getitem__ is not TFXIO.__getitem__
