@@ -44,7 +44,7 @@ def describe(name, item):
             yield from describe(f"{name}.{member}", getattr(item, member))
     elif inspect.isclass(item) and is_ours(item):
         yield from describe_class(name, item)
-    elif inspect.isroutine(item) and is_ours(item):
+    elif inspect.isroutine(item) and callable(item) and is_ours(item):
         yield f"{name}{signature_of(item)}"
     else:
         yield name
