@@ -164,8 +164,9 @@ def check_equal(examples: Sequence[Example], batches: Sequence[Batch]) -> None:
 
 def _rows(tensor: Any) -> list[object]:
     """Return a batch's rows as lists. A sparse row is a list of (index, value) pairs."""
-    if hasattr(tensor, "to_list"):
-        return tensor.to_list()
+    if hasattr(tensor, "row_splits"):  # TensorFlow's `to_list` runs ops for each nested row.
+        items, splits = _rows(tensor.values), np.asarray(tensor.row_splits).tolist()
+        return [items[start:stop] for start, stop in itertools.pairwise(splits)]
     if not hasattr(tensor, "indices"):
         return np.asarray(tensor).tolist()
     rows: list[object] = [[] for _ in range(int(tensor.dense_shape[0]))]
