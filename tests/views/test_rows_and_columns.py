@@ -286,6 +286,12 @@ def test_a_key_keeps_its_side_whatever_its_dtype_and_its_neighbours():
     )
 
 
+@pytest.mark.parametrize("step", ["0.10", "-0.000000013", "123456789012.35"])
+def test_a_decimal_key_keeps_its_side_as_a_float(step):
+    keys = [decimal.Decimal(step) * n for n in range(40)]
+    assert first_half(keys) == first_half([float(key) for key in keys])
+
+
 def test_the_sides_of_keys_never_change():
     assert first_half(range(16)) == [0, 4, 5, 8, 14, 15]
 

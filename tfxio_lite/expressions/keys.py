@@ -3,7 +3,8 @@
 Splits rely on these exact numbers: a change here would move users between train and validation.
 
 Each value is first spelled in bytes that do not depend on its type. A whole number is its digits,
-so 17, 17.0 and "17" are one key. A time is its seconds since 1970, and then its nanoseconds.
+so 17, 17.0 and "17" are one key. A fraction is its fewest digits, so 1.1 and a decimal 1.10 are one
+too. A time is its seconds since 1970, and then its nanoseconds.
 """
 
 from collections.abc import Sequence
@@ -98,8 +99,8 @@ def _spelled(keys: pa.Array) -> pa.Array:
     return _digits(keys) if pa.types.is_integer(keys.type) else keys.cast(pa.large_binary())
 
 
-def _digits(integers: pa.Array | np.ndarray) -> pa.Array:
-    array = pa.array(integers) if isinstance(integers, np.ndarray) else integers
+def _digits(numbers: pa.Array | np.ndarray) -> pa.Array:
+    array = pa.array(numbers) if isinstance(numbers, np.ndarray) else numbers
     return array.cast(pa.large_string()).cast(pa.large_binary())
 
 
@@ -110,14 +111,27 @@ def _joined(first: pa.Array, separator: bytes, second: pa.Array) -> pa.Array:
 
 
 def _spelled_floats(numbers: np.ndarray) -> pa.Array:
-    """What is not whole is spelled by its bits, since libraries differ in how they print it."""
+    """What is infinite, or too large for any integer type, is spelled by its bits."""
     import pyarrow.compute as pc
 
     is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**64)
     sizes = _digits(np.where(is_whole, np.abs(numbers), 0).astype(np.uint64))
     nothing = pa.repeat(pa.scalar(b"", pa.large_binary()), len(numbers))
     whole = pc.if_else(numbers < 0, _joined(nothing, b"-", sizes), sizes)
-    return pc.if_else(is_whole, whole, _joined(nothing, b"bits ", _digits(numbers.view(np.uint64))))
+    bits = _joined(nothing, b"bits ", _digits(numbers.view(np.uint64)))
+    is_fraction = numbers != np.floor(numbers)
+    fractions = _spelled_fractions(numbers[is_fraction])
+    return pc.replace_with_mask(pc.if_else(is_whole, whole, bits), is_fraction, fractions)
+
+
+def _spelled_fractions(numbers: np.ndarray) -> pa.Array:
+    """Return the fewest digits that give each float back, without an exponent."""
+    import pyarrow.compute as pc
+
+    digits = _digits(numbers)
+    has_exponent = access.to_numpy(pc.match_substring(digits, "e"), np.dtype(bool))
+    plain = [np.format_float_positional(each) for each in numbers[has_exponent]]
+    return pc.replace_with_mask(digits, has_exponent, pa.array(plain, pa.large_binary()))
 
 
 def _spelled_times(times: pa.Array) -> pa.Array:
