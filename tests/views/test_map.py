@@ -368,6 +368,18 @@ def test_a_change_that_only_later_rows_get_is_not_lost():
         clipped[199]
 
 
+def test_a_declared_column_has_its_late_changes_when_read_alone():
+    def clip(row):
+        return {"y": 1} | ({"x": 150} if row["x"] > 150 else {})
+
+    source = tl.open_dataset(pa.table({"x": range(200)}))
+    specs = dict.fromkeys("xy", tl.DenseSpec([None], "int64"))
+    declared = source.map(clip, per_example=True, type_specs=specs)
+    always = source.map(lambda row: {"x": row["x"]} | clip(row), per_example=True)
+    for clipped in (declared, always):
+        assert [clipped.Project(["x"])[row]["x"] for row in (7, 199)] == [7, 150]
+
+
 def test_a_state_tells_apart_what_the_function_is_given():
     source = tl.open_dataset(pa.table({"x": [1, 2], "y": [3, 4]}))
     one, both = (

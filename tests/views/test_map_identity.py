@@ -1,5 +1,6 @@
 """A saved state tells functions apart, and knows the same function again in another process."""
 
+import collections
 import dataclasses
 import functools
 import logging
@@ -71,6 +72,8 @@ MAKERS = {
     "array": lambda n: closure_over(np.arange(5000) == 2000 + n),
     "arrow": lambda n: closure_over(pa.array(np.arange(5000) == 2000 + n)),
     "vocabulary": lambda n: closure_over({"a": 0, "b": n}.get),
+    "dict's order": lambda n: closure_over(dict.fromkeys(["ab", "ba"][n % 2])),
+    "attribute's order": lambda n: Scaler(collections.Counter(["ab", "ba"][n % 2])),
     "pattern": lambda n: closure_over(re.compile("a" * n)),
     "generator": lambda n: closure_over(np.random.default_rng(n)),
     "ufunc": lambda n: closure_over([np.sin, np.cos][n % 2]),
@@ -131,7 +134,8 @@ class Cleaner:
     def __call__(self, row, extra):
         return row in {"x", "y", "z"}, self.stop, SIZES, COUNTS, PATTERN, np.sum
 WORDS = set("a few words of several sizes".split())
-SIZES, COUNTS, PATTERN = {w: len(w) for w in WORDS}, collections.Counter(WORDS), re.compile("a+")
+SIZES, COUNTS = {w: len(w) for w in sorted(WORDS)}, collections.Counter(sorted(WORDS))
+PATTERN = re.compile("a+")
 print(digest_of(functools.partial(Cleaner(WORDS), extra=lambda: object)))
 """
 

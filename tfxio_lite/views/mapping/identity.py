@@ -9,6 +9,7 @@ import copyreg
 import enum
 import functools
 import hashlib
+import itertools
 import json
 import logging
 import os
@@ -94,9 +95,8 @@ class _Digester:
             return [kind.__name__, *value]
         if kind in (set, frozenset):  # Their order differs between processes.
             return ["set", *sorted(map(self.digest, value))]
-        if kind in (dict, types.MappingProxyType):  # So does that of a dict made from a set.
-            pairs = [f"{self.digest(key)} {self.digest(item)}" for key, item in value.items()]
-            return ["dict", *sorted(pairs)]
+        if kind in (dict, types.MappingProxyType):  # Code can see their order, so it counts.
+            return ["dict", *itertools.chain.from_iterable(value.items())]
         if isinstance(value, types.FunctionType):
             return self._function_parts(value)
         if isinstance(value, types.CodeType):
@@ -137,7 +137,7 @@ class _Digester:
                     if key not in found and not _is_special(name):
                         found[key] = vars(module)[name]
                         values.append(found[key])
-        return found
+        return _by_name(found)
 
     def _class_parts(self, kind: type) -> list[object]:
         if self._is_library(str(kind.__module__)):
@@ -148,7 +148,7 @@ class _Digester:
             if isinstance(member, types.FunctionType)
             or not (_is_special(name) or name == "_abc_impl")
         }
-        return ["class", kind.__name__, kind.__bases__, members]
+        return ["class", kind.__name__, kind.__bases__, _by_name(members)]
 
     def _state_of(self, value: Any) -> list[object]:
         """Return what an object holds. Pickling says so for most, but not in a stable way."""
@@ -197,16 +197,23 @@ def _pickled_state(value: Any) -> list[object]:
     if isinstance(state, Mapping):  # Whether a cache has been filled makes no difference.
         cached = functools.cached_property
         state = {k: v for k, v in state.items() if not isinstance(getattr(kind, str(k), 0), cached)}
+        state = _by_name(state)
     return [arguments, state, list(items or ()), dict(pairs or ())]
 
 
 def _tokenizer_state(tokenizer: Any) -> list[object]:
     """Hugging Face's tokenizers also hold paths, and their last call's truncation and padding."""
     settings = [getattr(tokenizer, name, None) for name in _TOKENIZER_SETTINGS]
+    settings = [_by_name(each) if isinstance(each, dict) else each for each in settings]
     if not hasattr(tokenizer, "backend_tokenizer"):
-        return [settings, tokenizer.get_vocab()]
+        return [settings, _by_name(tokenizer.get_vocab())]
     rules = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": 0, "padding": 0}
     return [settings, json.dumps(rules, sort_keys=True)]
+
+
+def _by_name(members: Mapping[str, object]) -> dict[str, object]:
+    """Sort what is only ever looked up by name."""
+    return {name: members[name] for name in sorted(members, key=str)}
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
