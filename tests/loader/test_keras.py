@@ -1,3 +1,5 @@
+import warnings
+
 import pyarrow as pa
 import pytest
 
@@ -25,6 +27,19 @@ def test_a_resumed_pass_has_labels_too(source):
     resumed.seek(3)
     ((features, label),) = resumed.as_tf_dataset(label_key="label").as_numpy_iterator()
     assert sorted(features) == ["id", "weight"] and label.tolist() == [*range(110, 120)]
+
+
+@pytest.mark.parametrize("batches", [1, 3])
+def test_a_resumed_pass_warns_when_it_is_read_again(source, batches):
+    resumed = loader(source, 5)
+    resumed.seek(4 - batches)
+    dataset = resumed.as_tf_dataset(label_key="label")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*num_epochs")
+        next(iter(dataset))
+        assert len(list(dataset)) == len(dataset) == batches
+    with pytest.warns(UserWarning, match="num_epochs"):
+        next(iter(dataset))
 
 
 @pytest.mark.parametrize(

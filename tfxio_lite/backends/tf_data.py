@@ -121,6 +121,32 @@ def make_dataset(
     return dataset.prefetch(prefetch) if prefetch else dataset
 
 
+@_as_is
+def watch_ends(
+    dataset: tf.data.Dataset, batches: int, reached: Callable[[int], None]
+) -> tf.data.Dataset:
+    """Call `reached` with the index of the first and the last batch, as each is handed out."""
+
+    def report(index: np.ndarray) -> np.bool_:
+        with GATE.passage():
+            reached(int(index))
+        return np.True_
+
+    def passes(index: tf.Tensor, _: object) -> tf.Tensor:
+        return tf.cond(
+            tf.equal(index, 0) | tf.equal(index, batches - 1),
+            lambda: _shaped(tf.numpy_function(report, [index], tf.bool, stateful=False), []),
+            lambda: tf.constant(True),
+        )
+
+    # Nothing after the filter may read ahead, or a look at one batch would pass for a whole read.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    dataset = dataset.enumerate().filter(_as_is(passes))
+    dataset = dataset.map(_as_is(lambda _, batch: batch), synchronous=True)
+    return dataset.apply(tf.data.experimental.assert_cardinality(batches)).with_options(options)
+
+
 def _watched(
     numbers: tuple[int, ...], when_dropped: Callable[[tuple[int, ...]], None]
 ) -> tf.Tensor:

@@ -24,7 +24,7 @@ from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
-from tfxio_lite.loader.tf_dataset import Decoder, batch_specs, make_tf_dataset
+from tfxio_lite.loader.tf_dataset import Decoder, batch_specs, make_tf_dataset, warning_of_repeats
 from tfxio_lite.loader.transforms import Transform, TransformedBlocks, TransformFunction
 from tfxio_lite.loader.turns import in_turn
 from tfxio_lite.metadata.layout import as_ragged
@@ -297,7 +297,7 @@ class Loader(torch_workers.IterableForTorch):
                 between workers, each of them must begin the same number of iterators.
             label_key: take this tensor, or nested dict, out of each batch, and give
                 `(features, label)`. The dataset then reshuffles each iteration, unless its pass
-                is a resumed one, which is meant to be read once.
+                is a resumed one, which is meant to be read once and warns if it is read again.
             weight_key: take this one out too, and give `(features, label, weight)`.
 
         Raises:
@@ -306,9 +306,13 @@ class Loader(torch_workers.IterableForTorch):
         """
         if label_key is None and weight_key is not None:
             raise ArgumentError("weight_key needs a label_key: Keras takes the weight third.")
-        is_resumed = self._pass(self._cursor.next_start).plan.skipped > 0
+        plan = self._pass(self._cursor.next_start).plan
+        is_resumed = plan.skipped > 0
         reshuffles = reshuffle_each_iteration or (label_key is not None and not is_resumed)
-        return self._tf_dataset(reshuffles, False, label_key, weight_key)
+        dataset = self._tf_dataset(reshuffles, False, label_key, weight_key)
+        if label_key is not None and is_resumed and plan.batches:
+            return warning_of_repeats(dataset, plan.batches)
+        return dataset
 
     def _tf_dataset(
         self,

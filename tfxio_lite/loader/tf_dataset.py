@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import secrets
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
@@ -90,6 +91,28 @@ def make_tf_dataset(
     )
     dataset = make_dataset(feed, threads or default_threads(), prefetch, asks_for_share)
     return without_auto_sharding(dataset) if first_pass.order.workers > 1 else dataset
+
+
+def warning_of_repeats(dataset: "tf.data.Dataset", batches: int) -> "tf.data.Dataset":
+    """Return a resumed pass's dataset, which warns if it is begun again after it was read whole."""
+    from tfxio_lite.backends.tf_data import watch_ends
+
+    # Keras may look at the first batch beforehand, which is a whole read if there is no other.
+    reads_left = 2 if batches == 1 else 1
+
+    def reached(index: int) -> None:
+        nonlocal reads_left
+        if index == 0 and reads_left <= 0:
+            warnings.warn(
+                "This dataset is the rest of a resumed pass, and it is being read again: the same "
+                "batches in the same order, not a new epoch. Give the loader all the epochs, with "
+                "num_epochs, and fit the dataset once.",
+                stacklevel=1,  # The caller is one of tf.data's threads.
+            )
+        if index == batches - 1:
+            reads_left -= 1
+
+    return watch_ends(dataset, batches, reached)
 
 
 def _digest(decoder: Decoder) -> str:
