@@ -46,3 +46,32 @@ def test_nan_is_neither_above_nor_below_a_number(source):
 def test_an_expression_cannot_draw_at_random(source):
     with pytest.raises(ArgumentError, match="use split"):
         source.filter(pc.Expression._call("random", [], pc.RandomOptions()) > 0.5)
+
+
+def test_text_must_fit_the_type_that_it_is_compared_with():
+    pytest.importorskip("duckdb")
+    days = pa.array([0, 1], pa.date32())
+    columns = {"row": [0, 1], "w": [2, 3], "ws": [[2, 4], []], "day": days, "s": ["1.5", "2"]}
+    source = tl.open_dataset(pa.table(columns))
+    rounded = ["w = '1.5'", "'2.5' = w + 1", "w IN ('7', '1.5')", "w BETWEEN '2.4' AND 9"]
+    for predicate in (*rounded, "list_contains(ws, '1.5')", "day = '1970-01-01 10:00:00'"):
+        with pytest.raises(ArgumentError, match="cannot hold it exactly"):
+            source.filter(predicate)
+    assert rows(source, "w = '2' AND w = '2.0' AND s = '1.5' AND day = '1970-01-01'") == [0]
+    assert rows(source, "len(list_filter(ws, lambda x: x = '4')) = 1") == [0]
+
+
+def test_a_byte_is_not_taken_for_the_text_of_its_escape():
+    source = tl.open_dataset(pa.table({"row": range(3), "b": [b"\xff", b"a", rb"\xff"]}))
+    assert rows(source, pc.field("b") == b"\xff") == [0]
+    assert rows(source, "b = 'a'") == [1]
+    assert rows(source.filter("row < 2"), r"b = '\xff'") == [0]
+    with pytest.raises(tl.Error, match="pyarrow expression"):
+        rows(source, r"b = '\xff'")
+
+
+def test_sums_and_parts_of_dates_are_allowed_but_the_clock_is_not(source):
+    assert rows(source, "row + 2 - 1 = year(DATE '2020-01-01') - 2018") == [1]
+    for call in ("now()", "today()", "random()", "age(TIMESTAMP '2020-01-01')"):
+        with pytest.raises(ArgumentError, match="one row's values alone"):
+            source.filter(f"{call} IS NULL")

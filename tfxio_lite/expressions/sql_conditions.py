@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfxio_lite.conversion.values.columns import map_elements
 from tfxio_lite.errors import unknown_name
 from tfxio_lite.expressions import engine
+from tfxio_lite.expressions.text_literals import refuse_spelled_escapes, require_exact_literals
 from tfxio_lite.typing import JsonObject
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _REFUSED_PARTS = {
 # What DuckDB's catalogue does not show to change between runs, or to change the number of rows.
 _UNSTABLE_NAMES = frozenset(
     {"ago", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-    | {"current_localtime", "current_localtimestamp", "unnest", "unlist"}
+    | {"current_localtime", "current_localtimestamp", "unnest", "unlist", "age"}
 )
 _CLAUSES = ("where_clause", "modifiers", "group_expressions", "having", "sample", "qualify")
 
@@ -38,7 +39,8 @@ class SqlCondition:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        parts = list(_parts(_parsed(text)))
+        self._parts = parts = list(_parts(_parsed(text)))
+        self._checked: set[str] = set()  # The columns' types that its literals are known to fit.
         self._names = [part["column_names"][0] for part in parts if part["class"] == "COLUMN_REF"]
         self._ranked = _names_below(parts, _is_ranking) - _names_below(parts, _asks_for_nan)
         self._has_lambdas = any(part["class"] == "LAMBDA" for part in parts)
@@ -66,6 +68,9 @@ class SqlCondition:
         return list(used.values())
 
     def evaluate(self, values: pa.RecordBatch) -> pa.ChunkedArray:
+        if "\\x" in self._text.lower():
+            for array in values.columns:
+                refuse_spelled_escapes(array)
         arrays = [engine.sql_array(array) for array in values.columns]
         # To DuckDB NaN is the largest number, so `score > 0.5` would keep it.
         arrays = [
@@ -74,6 +79,9 @@ class SqlCondition:
         ]
         with _connection(os.getpid()).cursor() as cursor, engine.query_errors():
             cursor.register("data", pa.table(arrays, values.schema.names))
+            if (types := str(list(values.schema))) not in self._checked:
+                require_exact_literals(cursor, self._parts)
+                self._checked.add(types)
             # The line break ends any comment.
             return cursor.sql(f"SELECT ({self._text}\n) FROM data").to_arrow_table().column(0)
 
@@ -142,8 +150,10 @@ def _parts(tree: object) -> Iterator[dict[str, Any]]:
 def _unstable_functions() -> frozenset[str]:
     """Return the functions of many rows, of chance and of the clock."""
     with _connection(os.getpid()).cursor() as cursor:
+        # Some forms of `+` and `year` count as unstable for using the time zone, which is locked.
         cursor.execute(
-            "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate' "
-            "OR (function_type = 'scalar' AND stability != 'CONSISTENT')"
+            "SELECT function_name FROM duckdb_functions() GROUP BY function_name, function_type "
+            "HAVING function_type = 'aggregate' OR (function_type = 'scalar' AND "
+            "(bool_or(stability = 'VOLATILE') OR bool_and(stability != 'CONSISTENT')))"
         )
         return _UNSTABLE_NAMES.union(name for (name,) in cursor.fetchall())
