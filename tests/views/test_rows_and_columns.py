@@ -286,10 +286,11 @@ def test_a_key_keeps_its_side_whatever_its_dtype_and_its_neighbours():
     )
 
 
-@pytest.mark.parametrize("step", ["0.10", "-0.000000013", "123456789012.35"])
+@pytest.mark.parametrize("step", ["0.10", "0.07", "-0.000000013", "123456789012.35"])
 def test_a_decimal_key_keeps_its_side_as_a_float(step):
     keys = [decimal.Decimal(step) * n for n in range(40)]
     assert first_half(keys) == first_half([float(key) for key in keys])
+    assert first_half(keys) == first_half(pa.array(keys).cast("float64"))
 
 
 def test_the_sides_of_keys_never_change():

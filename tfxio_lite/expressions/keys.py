@@ -3,10 +3,11 @@
 Splits rely on these exact numbers: a change here would move users between train and validation.
 
 Each value is first spelled in bytes that do not depend on its type. A whole number is its digits,
-so 17, 17.0 and "17" are one key. A fraction is its fewest digits, so 1.1 and a decimal 1.10 are one
-too. A time is its seconds since 1970, and then its nanoseconds.
+so 17, 17.0 and "17" are one key. A fraction is its first 15 digits, so 1.1 and a decimal 1.10
+are one too. A time is its seconds since 1970, and then its nanoseconds.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -85,22 +86,19 @@ def _present(keys: pa.Array) -> pa.Array:
 
 
 def _spelled(keys: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
     if pa.types.is_floating(keys.type):
         return _spelled_floats(access.to_numpy(keys, np.dtype(np.float64)))
     if pa.types.is_temporal(keys.type):
         return _spelled_times(keys)
     if pa.types.is_decimal(keys.type):
-        digits = pa.array([f"{each:f}" for each in keys.to_pylist()], pa.large_string())
-        keys = pc.replace_substring_regex(digits, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
-    elif pa.types.is_boolean(keys.type):
+        return _spelled_decimals(keys)
+    if pa.types.is_boolean(keys.type):
         keys = keys.cast(pa.int8())
     return _digits(keys) if pa.types.is_integer(keys.type) else keys.cast(pa.large_binary())
 
 
-def _digits(numbers: pa.Array | np.ndarray) -> pa.Array:
-    array = pa.array(numbers) if isinstance(numbers, np.ndarray) else numbers
+def _digits(integers: pa.Array | np.ndarray) -> pa.Array:
+    array = pa.array(integers) if isinstance(integers, np.ndarray) else integers
     return array.cast(pa.large_string()).cast(pa.large_binary())
 
 
@@ -125,13 +123,17 @@ def _spelled_floats(numbers: np.ndarray) -> pa.Array:
 
 
 def _spelled_fractions(numbers: np.ndarray) -> pa.Array:
-    """Return the fewest digits that give each float back, without an exponent."""
+    """Any later digits are noise: Arrow's cast of a decimal often misses the nearest float."""
+    spell = functools.partial(np.format_float_positional, precision=15, fractional=False, trim="-")
+    return pa.array(map(spell, numbers), pa.large_binary())
+
+
+def _spelled_decimals(keys: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
-    digits = _digits(numbers)
-    has_exponent = access.to_numpy(pc.match_substring(digits, "e"), np.dtype(bool))
-    plain = [np.format_float_positional(each) for each in numbers[has_exponent]]
-    return pc.replace_with_mask(digits, has_exponent, pa.array(plain, pa.large_binary()))
+    numbers = keys.to_pylist()
+    whole = pa.array([str(int(x)) if x == int(x) else None for x in numbers], pa.large_binary())
+    return pc.coalesce(whole, _spelled_floats(np.array(numbers, np.float64)))
 
 
 def _spelled_times(times: pa.Array) -> pa.Array:
