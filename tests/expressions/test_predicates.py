@@ -54,6 +54,7 @@ def test_text_must_fit_the_type_that_it_is_compared_with():
     columns = {"row": [0, 1], "w": [2, 3], "ws": [[2, 4], []], "day": days, "s": ["1.5", "2"]}
     source = tl.open_dataset(pa.table(columns))
     rounded = ["w = '1.5'", "'2.5' = w + 1", "w IN ('7', '1.5')", "w BETWEEN '2.4' AND 9"]
+    rounded.append("len(list_filter(ws, lambda x: x = '1.5')) = 1")
     for predicate in (*rounded, "list_contains(ws, '1.5')", "day = '1970-01-01 10:00:00'"):
         with pytest.raises(ArgumentError, match="cannot hold it exactly"):
             source.filter(predicate)

@@ -1,7 +1,7 @@
 """Text literals that DuckDB would quietly take for another value than the one written."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -30,13 +30,13 @@ _FINER_TYPES = {
 }
 
 
-def require_exact_literals(cursor: "DuckDBPyConnection", parts: Iterable[JsonObject]) -> None:
+def require_exact_literals(cursor: "DuckDBPyConnection", parts: Sequence[JsonObject]) -> None:
     """Refuse `count = '1.5'`, which DuckDB takes for `count = 2`. The rows are the table `data`."""
     for part in parts:
         operands = _compared(part)
         texts = [_sql(cursor, each) for each in operands if _is_text(each)]
         others = [each for each in operands if texts and not _is_text(each)]
-        for kind in filter(None, (_element_type(cursor, each) for each in others)):
+        for kind in (kind for each in others for kind in _types(cursor, each, parts)):
             finer = _FINER_TYPES.get(kind.partition("(")[0])
             if finer and (unfit := [x for x in texts if _is_rounded(cursor, x, kind, finer)]):
                 raise QueryError(
@@ -49,6 +49,10 @@ def _compared(part: JsonObject) -> list[JsonObject]:
     name = part.get("function_name", "").lower()
     if part["class"] not in _COMPARISONS and name not in _COMPARING_FUNCTIONS:
         return []
+    return _operands(part)
+
+
+def _operands(part: JsonObject) -> list[JsonObject]:
     named = [part[key] for key in ("left", "right", "input", "lower", "upper") if key in part]
     # Newer DuckDBs hold a function's operands as arguments, which may have names.
     arguments = [each.get("expression", each) for each in part.get("arguments", ())]
@@ -68,6 +72,20 @@ def _sql(cursor: "DuckDBPyConnection", part: JsonObject) -> str:
     tree["statements"][0]["node"]["select_list"] = [part]
     cursor.execute("SELECT json_deserialize_sql(?::JSON)", [json.dumps(tree)])
     return str(cursor.fetchall()[0][0]).removeprefix("SELECT ")
+
+
+def _types(
+    cursor: "DuckDBPyConnection", operand: JsonObject, parts: Sequence[JsonObject]
+) -> Iterator[str]:
+    """Yield an operand's type. A lambda's parameter has that of the list that it runs over."""
+    if kind := _element_type(cursor, operand):
+        yield kind
+    elif operand["class"] == "COLUMN_REF" and len(operand["column_names"]) == 1:
+        for operands in map(_operands, parts):
+            lambdas = [each for each in operands if each["class"] == "LAMBDA"]
+            is_inside = json.dumps(operand) in json.dumps(lambdas)  # Each part holds its place.
+            if is_inside and (kind := _element_type(cursor, operands[0])):
+                yield kind
 
 
 def _element_type(cursor: "DuckDBPyConnection", part: JsonObject) -> str | None:
