@@ -239,7 +239,11 @@ def test_a_running_query_ends_quietly(tmp_path, code):
     sql = "SELECT count(*) FROM data a, data b WHERE a.x + b.x = 7" if code == 130 else "FROM data"
     command = [sys.executable, "-m", "tfxio_lite", "query", tmp_path / "a.parquet", sql, "--json"]
     command += ["--progress"] * (code == 130)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    # A test run in the background ignores Ctrl-C, and so would its child.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, before)
+    with process:
         try:
             if code == 130:
                 next(line for line in process.stderr if b"Querying" in line)

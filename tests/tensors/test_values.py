@@ -9,7 +9,7 @@ import tfxio_lite as tl
 from tests.strategies import assert_same_value, batches, slice_batch
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.tensors.nesting import flatten, nest
-from tfxio_lite.tensors.pieces import assemble, cut
+from tfxio_lite.tensors.pieces import assemble, cut, each_batch
 
 
 @settings(max_examples=100)
@@ -20,7 +20,7 @@ def test_cut_pieces_are_the_slices_of_a_value(batch, data):
     expected = [slice_batch(batch, *pair).tensors[name] for pair in itertools.pairwise(bounds)]
     fit_width = name.startswith("varlen") and spec.shape[1] is None
     pieces = cut(batch.tensors[name], np.array(bounds), fit_width=fit_width)
-    parts = [assemble(spec, [piece.batch(i) for piece in pieces]) for i in range(len(expected))]
+    parts = [assemble(spec, arrays) for arrays in zip(*each_batch(pieces), strict=True)]
     assert_same_value(parts, expected)
 
 
