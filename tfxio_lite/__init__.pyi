@@ -17,8 +17,8 @@ from .conversion.rows import stack as stack
 from .conversion.rows import unbatch as unbatch
 from .errors import Error as Error
 from .expressions.slicing import RecordBatchSQLSliceQuery as RecordBatchSQLSliceQuery
+from .loader.batches.padding import Pad as Pad
 from .loader.loader import Loader as Loader
-from .loader.padding import Pad as Pad
 from .metadata.representations import TensorRepresentations as TensorRepresentations
 from .tensors.specs import DenseSpec as DenseSpec
 from .tensors.specs import RaggedSpec as RaggedSpec

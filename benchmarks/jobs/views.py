@@ -7,7 +7,7 @@ import tfxio_lite as tl
 from benchmarks import values
 from benchmarks.contest import Contest, Settings, Side, drain, seconds_of
 from benchmarks.inputs import Inputs
-from tfxio_lite.loader.transforms import TransformFunction
+from tfxio_lite.loader.batches.transforms import TransformFunction
 from tfxio_lite.typing import Batch
 
 

@@ -7,7 +7,7 @@ import pytest
 import tfxio_lite as tl
 from tfxio_lite.kernels import batches
 from tfxio_lite.kernels.declaring import kernel_mode
-from tfxio_lite.loader import blocks
+from tfxio_lite.loader.batches import blocks
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.tensors.specs import DenseSpec, RaggedSpec, SparseSpec

@@ -16,16 +16,16 @@ from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.backends.tensorflow_forks import require_threads
 from tfxio_lite.errors import ArgumentError, UnsupportedError, unknown_name, whole_number
 from tfxio_lite.loader import state as saved
-from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.batches.blocks import BlockDecoder
+from tfxio_lite.loader.batches.labels import labelled
+from tfxio_lite.loader.batches.padding import Pad
+from tfxio_lite.loader.batches.transforms import Transform, TransformedBlocks, TransformFunction
 from tfxio_lite.loader.cursor import Cursor
-from tfxio_lite.loader.labels import labelled
 from tfxio_lite.loader.order import Order, checked_seed, shuffle_version_for
-from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for
 from tfxio_lite.loader.state import Position
 from tfxio_lite.loader.tf_dataset import Decoder, batch_specs, make_tf_dataset, warning_of_repeats
-from tfxio_lite.loader.transforms import Transform, TransformedBlocks, TransformFunction
 from tfxio_lite.loader.turns import in_turn
 from tfxio_lite.metadata.layout import as_ragged
 from tfxio_lite.sources.source import HasSource, Source, source_of

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import rebatch
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import DataError
-from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.batches.blocks import BlockDecoder
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream

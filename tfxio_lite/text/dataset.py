@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 
 from tfxio_lite.errors import ArgumentError, whole_number
+from tfxio_lite.loader.batches.padding import Pad
 from tfxio_lite.loader.loader import Loader
-from tfxio_lite.loader.padding import Pad
 from tfxio_lite.loader.tf_dataset import needs_own_share
 from tfxio_lite.sources.source import Source, source_of
 from tfxio_lite.text.held_out import warn_if_held_out

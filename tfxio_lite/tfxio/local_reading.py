@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tfxio_lite.errors import ArgumentError, whole_number
-from tfxio_lite.loader.blocks import BlockDecoder
-from tfxio_lite.loader.labels import labelled
+from tfxio_lite.loader.batches.blocks import BlockDecoder
+from tfxio_lite.loader.batches.labels import labelled
 from tfxio_lite.loader.order import Order, checked_seed
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan, block_rows_for

@@ -9,12 +9,12 @@ import numpy as np
 
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
-from tfxio_lite.loader import results
-from tfxio_lite.loader.blocks import BlockDecoder
+from tfxio_lite.loader.batches import results
+from tfxio_lite.loader.batches.blocks import BlockDecoder
+from tfxio_lite.loader.batches.padding import Pad, Padder
+from tfxio_lite.loader.batches.results import Leaves
 from tfxio_lite.loader.order import Order
-from tfxio_lite.loader.padding import Pad, Padder
 from tfxio_lite.loader.passes import Pass, nester
-from tfxio_lite.loader.results import Leaves
 from tfxio_lite.loader.stream import RowStream
 from tfxio_lite.metadata.layout import Layout, as_ragged
 from tfxio_lite.sources.source import Source

@@ -12,10 +12,10 @@ from tfxio_lite.arrow.gather import Gathered
 from tfxio_lite.arrow.pools import Forms
 from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.errors import ArgumentError, DataError
-from tfxio_lite.loader.flat_cutters import FlatCutter, flat_cutter
-from tfxio_lite.loader.padding import Pad, Padder
+from tfxio_lite.loader.batches.flat_cutters import FlatCutter, flat_cutter
+from tfxio_lite.loader.batches.padding import Pad, Padder
+from tfxio_lite.loader.batches.string_objects import with_objects
 from tfxio_lite.loader.stream import RowStream
-from tfxio_lite.loader.string_objects import with_objects
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.source import Source
 from tfxio_lite.tensors.nesting import KeyPath, name_of
