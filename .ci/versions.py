@@ -31,7 +31,7 @@ STAGES = [
         "loader/test_exit.py cli/test_demo.py test_packaging.py",
     ),
     (["image", "sql"], "features expressions analysis datasets compatibility/test_stored.py"),
-    (["beam"], "beam tfxio"),
+    (["beam"], "beam tfxio views"),
 ]
 
 

@@ -11,15 +11,35 @@ from tfxio_lite.datasets import features
 CONVERTER = tl.TensorsToRecordBatchConverter({"a": tl.DenseSpec([None], "int64")})
 
 
+def mapped(function, element_type):
+    return make_pipeline() | beam.Create([]).with_output_types(element_type) | beam.Map(function)
+
+
+def beam_reads_union_operators():
+    def function(element: str, option: list[str] | None = None):
+        return element
+
+    try:
+        mapped(function, str)
+    except TypeError:
+        return False
+    return True
+
+
+with_unions = pytest.mark.skipif(
+    not beam_reads_union_operators(), reason="this Beam maps no function with an `X | None` option"
+)
+
+
 @pytest.mark.parametrize(
     ("function", "element_type"),
     [
         (CONVERTER.convert, dict[str, np.ndarray]),
-        (tl.to_arrow, dict[str, np.ndarray]),
-        (tl.open_dataset, str),
+        pytest.param(tl.to_arrow, dict[str, np.ndarray], marks=with_unions),
+        pytest.param(tl.open_dataset, str, marks=with_unions),
         (tl.verify, str),
-        (tl.statistics, str),
-        (tl.infer_schema, str),
+        pytest.param(tl.statistics, str, marks=with_unions),
+        pytest.param(tl.infer_schema, str, marks=with_unions),
         (tl.unbatch, np.ndarray),
         (tl.stack, list[np.ndarray]),
         (features.FeaturesDict({"a": "int64"}).encode_example, dict[str, int]),
@@ -28,5 +48,4 @@ CONVERTER = tl.TensorsToRecordBatchConverter({"a": tl.DenseSpec([None], "int64")
     ],
 )
 def test_a_public_function_can_be_mapped_over_typed_elements(function, element_type):
-    elements = make_pipeline() | beam.Create([]).with_output_types(element_type)
-    assert isinstance(elements | beam.Map(function), beam.PCollection)
+    assert isinstance(mapped(function, element_type), beam.PCollection)

@@ -99,6 +99,7 @@ def test_structs_times_and_defaults_as_python_values():
 
 
 def test_open_shapes_sparse_and_complex_tensors(tmp_path):
+    pytest.importorskip("pandas", reason="needs pandas")
     sparse = tl.SparseArray(np.array([[3]]), np.array([1.5]), np.array([9]))
     rows = [
         {"m": np.ones((n, 2), "int8"), "r": np.ones((n, 2), "int8"), "s": sparse, "z": 1j}
@@ -121,6 +122,7 @@ def test_open_shapes_sparse_and_complex_tensors(tmp_path):
 
 
 def test_a_data_frame_holds_values(source):
+    pytest.importorskip("pandas", reason="needs pandas")
     frame = source.to_pandas()
     assert frame["id"].dtype == np.int64 and frame["name"].tolist()[:2] == ["né0", "né1"]
     assert frame["age"].isna().tolist()[:2] == [False, True] and frame["age"][5] == 2**60 + 5
@@ -151,6 +153,7 @@ def test_text_is_remembered_and_batches_keep_bytes(tmp_path, specs, value):
 
 
 def test_text_that_is_not_utf8_is_loud_and_text_beside_bytes_is_bytes(tmp_path):
+    pytest.importorskip("pandas", reason="needs pandas")
     tl.write_examples(tmp_path / "a", [{"t": "a"}])
     tl.write_examples(tmp_path / "b", [{"t": "a"}, {"t": b"\xff"}])
     text, raw = tl.open_dataset(tmp_path / "a"), tl.open_dataset(tmp_path / "b")

@@ -399,7 +399,7 @@ def test_a_mixture_says_when_it_leaves_out_most_of_a_source():
     with pytest.warns(UserWarning, match='only 5 of the 100 rows.*stop="repeat"') as caught:
         assert len(tl.mix_sources([large, small])) == 10
     assert [each.filename for each in caught] == [__file__]
-    with pytest.warns(UserWarning, match="source 1 .* is empty.*stop="):
+    with pytest.warns(UserWarning, match="source 1 .* has no rows.*stop="):
         assert len(tl.mix_sources([large, small.filter(pc.field("id") < 0)])) == 0
     with pytest.raises(ArgumentError, match="empty, so it cannot be repeated"):
         tl.mix_sources([large, small[:0]], stop="repeat")

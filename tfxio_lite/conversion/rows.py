@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Optional
 
 from tfxio_lite.backends.frameworks import backend, framework_of, neutral_spec, unwrap
 from tfxio_lite.conversion.codecs.protocol import codec_for
@@ -44,7 +44,8 @@ def unbatch(value: object) -> list[Any]:
     return rows
 
 
-def stack(rows: Iterable[Any], spec: SpecLike | None = None) -> Any:
+# Older versions of Beam cannot map a function whose optional argument is annotated with `|`.
+def stack(rows: Iterable[Any], spec: Optional[SpecLike] = None) -> Any:  # noqa: UP045
     """Join rows into one batched tensor. It reverses `unbatch`.
 
     Without the batched `spec`, dense rows give a dense tensor if they have one shape, and a

@@ -78,7 +78,7 @@ class Mix(Recut):
         ]
         if self._warns and cut:
             self._warns = False
-            cause = f"{self._named(empty[0])} is empty" if empty else "another source runs out"
+            cause = f"{self._named(empty[0])} has no rows" if empty else "another source runs out"
             remedy = 'stop="all_exhausted"' + ("" if empty else ' or stop="repeat"')
             warnings.warn(
                 f"This mixture has only {', and '.join(cut)}, because {cause}. The rest is left "
