@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import subprocess
@@ -254,3 +255,11 @@ def test_an_iterator_goes_on_inside_a_function_and_in_asynchronous_mode():
         tf.config.experimental.set_synchronous_execution(True)
     found = [(features["x"].to_list(), label.numpy().tolist()) for features, label in steps]
     assert found == [([[row]], [row]) for row in range(4)]
+
+
+def test_a_dataset_keeps_its_callbacks_alive():
+    dataset = tl.Loader(tl.open_dataset({"id": [1, 2, 3]}), 2).as_tf_dataset()
+    iterator = dataset.as_numpy_iterator()
+    del dataset
+    gc.collect()
+    assert [batch["id"].tolist() for batch in iterator] == [[1, 2], [3]]

@@ -35,7 +35,10 @@ def map_inline(dataset: tf.data.Dataset, function: Callable[..., object]) -> tf.
         preserve_cardinality=True,
         force_synchronous=True,
     )
-    return tf.data.experimental.from_variant(variant, element_spec)
+    mapped = tf.data.experimental.from_variant(variant, element_spec)
+    # The variant holds no Python object, and a callback lives only as long as its stage does.
+    mapped.earlier_stages = dataset, concrete
+    return mapped
 
 
 def _as_one_tensor(value: tf.Tensor | tf.RaggedTensor | tf.SparseTensor) -> tf.Tensor:
