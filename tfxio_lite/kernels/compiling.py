@@ -19,6 +19,9 @@ from types import FunctionType, ModuleType
 import numba
 import numpy as np
 
+# A kernel's first call would import it, past the lock that keeps a fork from hanging in an import.
+import numpy.ma
+
 from tfxio_lite.kernels import cache, instructions
 from tfxio_lite.kernels.declaring import Record
 
