@@ -14,7 +14,7 @@ import pytest
 import tfxio_lite
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [module.name for module in pkgutil.walk_packages(tfxio_lite.__path__, "tfxio_lite.")]
 # What `make test` does not install, and what only an extra brings.
 OPTIONAL = [
@@ -23,7 +23,12 @@ OPTIONAL = [
 ]
 FENCE = re.compile(r"^( *)```([^\n`]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=page_name)
 
 
 def code_of(text, kind):
@@ -73,7 +78,7 @@ def broken_links(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if code_of(page.read_text(), "python")], ids=lambda p: p.name
+    "page", [page for page in PAGES if code_of(page.read_text(), "python")], ids=page_name
 )
 def test_a_pages_code_runs(page, tmp_path):
     run_page(page, tmp_path)

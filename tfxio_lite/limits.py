@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/guarantees.md lists them for users."""
+"""Sizes past which input is refused. docs/reference/guarantees.md lists them for users."""
 
 # Dimensions of a tensor, and levels of nested lists, structs or dicts. Arrow IPC stops at 64.
 MAX_NESTING = 32

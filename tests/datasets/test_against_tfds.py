@@ -135,7 +135,7 @@ def test_class_names(theirs):
         assert snake_case(name) == camelcase_to_snakecase(name)
 
 
-# What TFDS takes and we do not. docs/from-tfds.md lists the same.
+# What TFDS takes and we do not. docs/from/tfds.md lists the same.
 ABSENT = {
     "core.DatasetInfo": {"split_dict", "alternative_file_formats", "is_blocked"},
     "core.DatasetBuilder.download_and_prepare": {"permissions"},

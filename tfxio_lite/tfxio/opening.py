@@ -46,7 +46,7 @@ def open_dataset(
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
         filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
         options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
-            `accounting`. docs/sources.md lists them.
+            `accounting`. docs/reference/sources.md lists them.
 
     >>> import pyarrow as pa
     >>> import tfxio_lite as tl

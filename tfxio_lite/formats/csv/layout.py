@@ -35,7 +35,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 @dataclasses.dataclass
 class CsvOptions:
-    """The options of `open_dataset` for CSV. docs/sources.md explains them."""
+    """The options of `open_dataset` for CSV. docs/reference/sources.md explains them."""
 
     delimiter: str | None = None
     encoding: str | None = None

@@ -30,7 +30,7 @@ _FEW_KEYS = 100
 
 @dataclasses.dataclass
 class JsonOptions:
-    """The options of `open_dataset` for JSON Lines. docs/sources.md explains them."""
+    """The options of `open_dataset` for JSON Lines. docs/reference/sources.md explains them."""
 
     encoding: str | None = None
     text_columns: Sequence[str] = ()
