@@ -30,7 +30,10 @@ STAGES = [
         "loader/test_frameworks.py loader/test_order.py loader/test_tf_dataset.py "
         "loader/test_exit.py cli/test_demo.py test_packaging.py",
     ),
-    (["image", "sql"], "features expressions analysis datasets compatibility/test_stored.py"),
+    (
+        ["audio", "image", "sql"],
+        "features expressions analysis datasets compatibility/test_stored.py",
+    ),
     (["beam"], "beam tfxio views"),
 ]
 

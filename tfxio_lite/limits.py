@@ -14,3 +14,7 @@ MAX_PADDED_ELEMENTS = 1 << 30
 MAX_JSON_KEYS = 100_000
 # Slices in one pass of statistics. Each has summaries of its own.
 MAX_SLICES = 1000
+# Pixels of one image that is decoded. Pillow warns of a decompression bomb from about here.
+MAX_IMAGE_PIXELS = 80_000_000
+# Samples of one sound that is decoded, over all its channels: 4.6 hours of one at 16 kHz.
+MAX_AUDIO_SAMPLES = 1 << 28
