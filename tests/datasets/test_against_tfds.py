@@ -14,8 +14,8 @@ import pytest
 from tests.datasets.download.hosts import tar_of, zip_of
 from tests.datasets.samples import plain
 from tfxio_lite import datasets as ours
-from tfxio_lite.datasets.info.split_expressions import selected_rows
 from tfxio_lite.datasets.registry import snake_case
+from tfxio_lite.prepared.split_expressions import selected_rows
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import tfxio_lite as tl
 from tests.datasets.samples import built
 from tfxio_lite import datasets as tfds
-from tfxio_lite.datasets.info.split_expressions import selected_rows
 from tfxio_lite.datasets.info.stored import parse_info
 from tfxio_lite.datasets.registry import parse_reference
+from tfxio_lite.prepared.split_expressions import selected_rows
 from tfxio_lite.storage.documents.parsing import checksum_of
 from tfxio_lite.storage.filesystems import resolve
 

@@ -10,9 +10,9 @@ from tfxio_lite.datasets.configs import BuilderConfig
 from tfxio_lite.datasets.errors import DatasetNotFoundError
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.metadata import Metadata, MetadataDict
-from tfxio_lite.datasets.info.split_expressions import ReadInstruction
 from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
 from tfxio_lite.datasets.info.versions import Version
+from tfxio_lite.prepared.split_expressions import ReadInstruction
 
 __all__ = [
     "BuilderConfig",

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
-from tfxio_lite.datasets.info.split_expressions import Rows, parse
 from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
 from tfxio_lite.datasets.info.stored import require_named
 from tfxio_lite.datasets.random_examples import RandomExamples
@@ -15,6 +14,7 @@ from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.datasets.read.selecting import Selected, selection
 from tfxio_lite.errors import whole_number
 from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.prepared.split_expressions import Rows, parse
 from tfxio_lite.typing import PathLike
 
 if TYPE_CHECKING:

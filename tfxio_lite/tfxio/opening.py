@@ -1,5 +1,6 @@
 """`open_dataset`: the fitting TFXIO for whatever the caller has."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -8,6 +9,13 @@ from tfxio_lite.arrow.tables import as_table, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
+from tfxio_lite.prepared.contract import Folder, Prepared, Request
+from tfxio_lite.prepared.kinds import recognise
+from tfxio_lite.prepared.split_expressions import Selection
+from tfxio_lite.prepared.splits import open_selection
+from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.documents.manifest import find_manifest
+from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 from tfxio_lite.typing import (
@@ -33,6 +41,9 @@ def open_dataset(
     format: str | None = None,
     schema: Any = None,
     filesystem: Any = None,
+    split: str | Selection | None = None,
+    config: str | None = None,
+    version: int | str | None = None,
     telemetry_descriptors: Sequence[str] | None = None,
     **options: Any,
 ) -> TFXIO:
@@ -45,6 +56,9 @@ def open_dataset(
             the files' names and first bytes do not tell.
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
         filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        split: which rows of a folder that has splits, such as "train" or "train[:10%]+test".
+        config: which config of a prepared dataset, where it has several.
+        version: which version of a dataset that keeps several. By default it is the newest.
         options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
             `accounting`. docs/reference/sources.md lists them.
 
@@ -55,25 +69,70 @@ def open_dataset(
     {'x': array([ 1, -1])}
     """
     _require_kinds(columns, defaults, schema)
+    asked = _Arguments(format, schema, filesystem, split, config, version, options)
     if isinstance(path, TFXIO):
-        given = {"format": format, "schema": schema, "filesystem": filesystem}
-        _refuse_options("a source", _not_none(given) | options)
+        asked.refuse_all_but("a source")
         opened = path
     elif is_table(path):
-        _refuse_options(
-            "a table", _not_none({"format": format, "filesystem": filesystem}) | options
-        )
+        asked.refuse_all_but("a table", "schema")
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
-        format = detect_format(path, filesystem) if format is None else format
-        if not isinstance(format, str) or format not in _OPENERS:
-            raise unknown_name("format", format, _OPENERS)
-        opened = _OPENERS[format](path, schema, filesystem, **options)
+        opened = _open_paths(path, asked)
     source = opened._source
     source = source if columns is None else source.choose(columns)
     opened = opened._with_source(source.with_defaults(defaults) if defaults else source)
     opened._telemetry_descriptors = telemetry_descriptors or opened._telemetry_descriptors
     return opened
+
+
+@dataclasses.dataclass(frozen=True)
+class _Arguments:
+    """The arguments of `open_dataset` that only some kinds of input take."""
+
+    format: str | None = None
+    schema: _Schema = None
+    filesystem: FileSystemLike | None = None
+    split: str | Selection | None = None
+    config: str | None = None
+    version: int | str | None = None
+    options: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+    def refuse_all_but(self, what: str, *taken: str) -> None:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        unwanted = {name: given[name] for name in given if name not in (*taken, "options")}
+        _refuse_options(what, unwanted if "options" in taken else {**unwanted, **self.options})
+
+    def open_files(self, paths: PathsLike, format: str | None = None) -> TFXIO:
+        """Open paths as plain files, whatever kind of folder they are or lie in."""
+        format = format if self.format is None else self.format
+        format = detect_format(paths, self.filesystem) if format is None else format
+        if not isinstance(format, str) or format not in _OPENERS:
+            raise unknown_name("format", format, _OPENERS)
+        return _OPENERS[format](paths, self.schema, self.filesystem, **self.options)
+
+    def request(self) -> Request:
+        def open_files(files: Sequence[Location], format: str | None = None) -> Source:
+            return self.open_files(list(files), format)._source
+
+        return Request(open_files, self.config, self.version, self.options)
+
+
+def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:
+    locations = resolve_all(paths, asked.filesystem)
+    format = None
+    # Whoever names a format means the files themselves.
+    if asked.format is None and len(locations) == 1 and locations[0].is_folder():
+        if (manifest := find_manifest(locations[0])) is not None:
+            format = manifest.format  # A dataset of ours opens without any listing.
+        elif (prepared := recognise(Folder(locations[0]), asked.request())) is not None:
+            return _open_prepared(prepared, str(locations[0]), asked)
+    asked.refuse_all_but("these files", "format", "schema", "filesystem", "options")
+    return asked.open_files(paths, format)
+
+
+def _open_prepared(prepared: Prepared, place: str, asked: _Arguments) -> TFXIO:
+    asked.refuse_all_but(prepared.kind, "format", "filesystem", "split", *prepared.takes)
+    return OpenSource(open_selection(prepared, asked.split, place))
 
 
 def _require_kinds(columns: object, defaults: object, schema: object) -> None:
@@ -85,10 +144,6 @@ def _require_kinds(columns: object, defaults: object, schema: object) -> None:
         from tfxio_lite.metadata.tfmd_schema import checked_schema
 
         checked_schema(schema)
-
-
-def _not_none(arguments: Mapping[str, object]) -> dict[str, object]:
-    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _open_parquet(

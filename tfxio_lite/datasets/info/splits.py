@@ -8,8 +8,8 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
-from tfxio_lite.datasets.info.split_expressions import Rows, Selection, selected_rows
 from tfxio_lite.errors import UnknownNameError
+from tfxio_lite.prepared.split_expressions import Rows, Selection, selected_rows
 from tfxio_lite.sources.ranges import spans_between
 from tfxio_lite.storage.filesystems import LocationText
 from tfxio_lite.tensors.values import splits_of

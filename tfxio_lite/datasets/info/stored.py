@@ -13,11 +13,11 @@ from tfxio_lite.datasets.features.connector import FeatureConnector
 from tfxio_lite.datasets.features.containers import FeaturesDict
 from tfxio_lite.datasets.features.documents import StoredFeature, from_stored, to_stored
 from tfxio_lite.datasets.info.metadata import MetadataDict, load_files
-from tfxio_lite.datasets.info.split_expressions import SPLIT_NAME, Split
 from tfxio_lite.datasets.info.splits import DatasetFeatureStatistics, Size, SplitDict, SplitInfo
 from tfxio_lite.datasets.info.versions import Version
 from tfxio_lite.errors import ArgumentError, Error, LimitError, NotFoundError, UnsupportedError
 from tfxio_lite.limits import MAX_MANIFEST_BYTES
+from tfxio_lite.prepared.split_expressions import SPLIT_NAME, Split
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.manifest import write_id_of
 from tfxio_lite.storage.documents.parsing import Checksum

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tfxio_lite.datasets.info.split_expressions import Selection
 from tfxio_lite.datasets.info.splits import FileInstruction
+from tfxio_lite.prepared.split_expressions import Selection
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -12,13 +12,13 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.datasets.build.encoding import schema_of
 from tfxio_lite.datasets.features.connector import FeatureConnector
-from tfxio_lite.datasets.info.split_expressions import Rows, share_of
 from tfxio_lite.datasets.info.splits import FileInstruction, SplitDict
 from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo
 from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.errors import ArgumentError, NotFoundError, whole_number
 from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.metadata.stamps import stamped_layouts
+from tfxio_lite.prepared.split_expressions import Rows, share_of
 from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import Location

@@ -48,6 +48,10 @@ class Selection(abc.ABC):
     def _rows(self, splits: ShardLengths) -> list[Rows]:
         """Return the selected ranges, in order."""
 
+    def _whole_splits(self, names: Sequence[str]) -> list[str] | None:
+        """Return the selected splits, in order, or None unless each is known and taken whole."""
+        return None
+
     @staticmethod
     def from_spec(spec: "str | Selection") -> "Selection":
         """Parse a split expression."""
@@ -95,6 +99,10 @@ class ReadInstruction(Selection):
         start, stop = (row + total if row < 0 else row for row in (start, stop))
         return [Rows(name, start, max(start, stop))]
 
+    def _whole_splits(self, names: Sequence[str]) -> list[str] | None:
+        is_whole = self.from_ is None and self.to is None and self.split_name in names
+        return [str(self.split_name)] if is_whole else None
+
     def _row(self, bound: float, shards: Sequence[int]) -> int:
         if self.unit == "abs":
             return int(bound)
@@ -119,6 +127,10 @@ class _Sum(Selection):
     def _rows(self, splits: ShardLengths) -> list[Rows]:
         return [rows for term in self.terms for rows in term._rows(splits)]
 
+    def _whole_splits(self, names: Sequence[str]) -> list[str] | None:
+        terms = [term._whole_splits(names) for term in self.terms]
+        return None if None in terms else [name for term in terms for name in term or ()]
+
     def __repr__(self) -> str:
         return "+".join(map(repr, self.terms))
 
@@ -126,6 +138,9 @@ class _Sum(Selection):
 class _All(Selection):
     def _rows(self, splits: ShardLengths) -> list[Rows]:
         return [Rows(name, 0, sum(shards)) for name, shards in splits.items()]
+
+    def _whole_splits(self, names: Sequence[str]) -> list[str] | None:
+        return list(names)
 
     def __repr__(self) -> str:
         return "all"
