@@ -10,3 +10,13 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("TFXIO_LITE_MIRROR", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(registry, "_classes", list(registry._classes))
+
+
+@pytest.fixture(scope="session")
+def theirs():
+    tfds = pytest.importorskip("tensorflow_datasets", reason="TFDS is not installed")
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True  # Otherwise it looks for each dataset in a bucket.
+    tfds.disable_progress_bar()
+    return tfds

@@ -18,16 +18,6 @@ from tfxio_lite.datasets.registry import snake_case
 from tfxio_lite.prepared.split_expressions import selected_rows
 
 
-@pytest.fixture(scope="module")
-def theirs():
-    tfds = pytest.importorskip("tensorflow_datasets", reason="TFDS is not installed")
-    from tensorflow_datasets.core.utils import gcs_utils
-
-    gcs_utils._is_gcs_disabled = True  # Otherwise it looks for each dataset in a bucket.
-    tfds.disable_progress_bar()
-    return tfds
-
-
 def script(tfds, folder):
     pixels = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
 

@@ -8,8 +8,10 @@ import pyarrow as pa
 from tfxio_lite.conversion.examples.encoder import ExampleEncoder, snapshot_example
 from tfxio_lite.datasets.build.encoding import schema_of
 from tfxio_lite.datasets.features import (
+    Audio,
     BBoxFeature,
     ClassLabel,
+    Dataset,
     FeaturesDict,
     Image,
     Optional,
@@ -19,11 +21,13 @@ from tfxio_lite.datasets.features import (
 from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
 from tfxio_lite.datasets.features.containers import stacked
 from tfxio_lite.datasets.features.documents import known_class
+from tfxio_lite.features.audio import encode_audio
 from tfxio_lite.tensors.values import SparseArray
 
 _WORDS = ("red", "green", "blue", "cat", "dog", "bird", "runs", "sleeps", "here", "today")
 _IMAGE_SIZE = (8, 12, 3)
 _LARGEST_INTEGER = 100
+_SAMPLE_RATE = 16_000
 
 
 class RandomExamples:
@@ -43,8 +47,8 @@ class RandomExamples:
         known = known_class(feature)
         if known is FeaturesDict:
             return {name: self._value(item) for name, item in feature.items()}
-        if known is Sequence or known is Optional:
-            count = self._size(feature._length) if known is Sequence else self._random.integers(2)
+        if known in (Sequence, Dataset, Optional):
+            count = self._random.integers(2) if known is Optional else self._size(feature._length)
             return stacked(feature._items, [self._value(feature.feature) for _ in range(count)])
         if known is ClassLabel:
             return int(self._random.integers(feature.num_classes or 1))
@@ -54,6 +58,11 @@ class RandomExamples:
             pixels = self._random.integers(256, size=shape).astype(feature.np_dtype)
             writer = Image(shape=shape, dtype=pixels.dtype, encoding_format=feature.encoding_format)
             return writer.encode_example(pixels)
+        if known is Audio and feature.lazy_decode:
+            samples = self._elements(
+                [self._size(size) for size in feature.shape], np.dtype("int16")
+            )
+            return encode_audio(samples, feature.sample_rate or _SAMPLE_RATE)
         if isinstance(feature, BBoxFeature):
             return np.sort(self._random.random(4, np.float32))
         return map_leaves(self._tensor, feature.get_serialized_info())

@@ -1,9 +1,11 @@
 """What the examples of a dataset consist of."""
 
+from tfxio_lite.datasets.features.audio import Audio
 from tfxio_lite.datasets.features.connector import Documentation, FeatureConnector, TensorInfo
 from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequence, Translation
 from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.labels import ClassLabel
+from tfxio_lite.datasets.features.sequences import Dataset, TranslationVariableLanguages, Video
 from tfxio_lite.datasets.features.tensors import (
     BBox,
     BBoxFeature,
@@ -16,9 +18,11 @@ from tfxio_lite.datasets.features.tensors import (
 )
 
 __all__ = [
+    "Audio",
     "BBox",
     "BBoxFeature",
     "ClassLabel",
+    "Dataset",
     "Documentation",
     "Encoding",
     "FeatureConnector",
@@ -33,4 +37,6 @@ __all__ = [
     "TensorInfo",
     "Text",
     "Translation",
+    "TranslationVariableLanguages",
+    "Video",
 ]

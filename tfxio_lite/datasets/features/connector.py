@@ -163,6 +163,10 @@ class FeatureConnector(abc.ABC):
         """Whether each example must go through `encode_example`, which is slow."""
         return type(self).encode_example is not FeatureConnector.encode_example
 
+    def _needs_decoding(self) -> bool:
+        """Whether it has a `decode_example` of its own, which each example must go through."""
+        return type(self).decode_example is not FeatureConnector.decode_example
+
     @property
     def shape(self) -> Any:
         return map_leaves(lambda info: info.shape, self.get_tensor_info())

@@ -3,7 +3,7 @@
 import functools
 import textwrap
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfxio_lite.datasets.features.connector import (
     FeatureConnector,
@@ -21,6 +21,9 @@ from tfxio_lite.errors import (
     whole_number,
 )
 from tfxio_lite.typing import DTypeLike, Nested
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 # A feature, a bare dtype, or a dict of these.
 FeatureLike: TypeAlias = Nested[FeatureConnector | DTypeLike]
@@ -88,6 +91,11 @@ class FeaturesDict(FeatureConnector):
 
     def get_serialized_info(self) -> dict[str, TensorInfos]:
         return {name: feature.get_serialized_info() for name, feature in self.items()}
+
+    def get_tensor_spec(self) -> "Nested[tf.TypeSpec]":
+        if type(self).get_tensor_info is not FeaturesDict.get_tensor_info:
+            return super().get_tensor_spec()
+        return {name: feature.get_tensor_spec() for name, feature in self.items()}
 
     def _needs_encoding(self) -> bool:
         return bool(self._encoded) or type(self).encode_example is not FeaturesDict.encode_example

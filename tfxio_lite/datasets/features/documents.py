@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from tfxio_lite.datasets.features.audio import Audio
 from tfxio_lite.datasets.features.connector import (
     Documentation,
     FeatureConnector,
@@ -15,6 +16,7 @@ from tfxio_lite.datasets.features.connector import (
 from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequence, Wrapper
 from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.labels import ClassLabel
+from tfxio_lite.datasets.features.sequences import Dataset, TranslationVariableLanguages, Video
 from tfxio_lite.datasets.features.tensors import Ragged, Scalar, Sparse, Tensor, Text
 from tfxio_lite.typing import JsonObject, Nested
 from tfxio_lite.versioned import to_document
@@ -25,8 +27,29 @@ _TENSORS: dict[str, type[Tensor | Ragged | Sparse]] = {
     "sparse": Sparse,
 }
 # Subclasses come before their bases.
-_KNOWN = (FeaturesDict, Sequence, Optional, Image, ClassLabel, Text, Scalar, Ragged, Sparse, Tensor)
+_CONTAINERS = (FeaturesDict, Dataset, Sequence, Optional)
+_KNOWN = (*_CONTAINERS, Image, Audio, ClassLabel, Text, Scalar, Ragged, Sparse, Tensor)
 _READING_METHODS = ("get_tensor_info", "get_serialized_info", "decode_example")
+
+
+class _Role(msgspec.Struct, tag=lambda name: name.removesuffix("Role")): ...
+
+
+class DatasetRole(_Role): ...
+
+
+class VideoRole(_Role): ...
+
+
+class TranslationsRole(_Role):
+    languages: list[str] | None
+
+
+class AudioRole(_Role):
+    shape: tuple[int | None, ...]
+    dtype: str
+    sample_rate: int | None
+    file_format: str | None
 
 
 class _Stored(
@@ -36,6 +59,10 @@ class _Stored(
         tuple[str | None, ...],
         Meta(max_length=2, description="A description and a range of values."),
     ] = ()
+    role: Annotated[
+        DatasetRole | VideoRole | TranslationsRole | AudioRole | None,
+        Meta(description="What a sequence or tensor stands for. Without it, it reads as stored."),
+    ] = None
 
 
 class StoredFeaturesDict(_Stored):
@@ -119,16 +146,30 @@ def to_stored(feature: FeatureConnector) -> StoredFeature:
             items = {name: to_stored(item) for name, item in feature.items()}
             return StoredFeaturesDict(items, doc=doc)
         case Sequence():
-            return StoredSequence(to_stored(feature.feature), feature._length, doc=doc)
+            return StoredSequence(
+                to_stored(feature.feature), feature._length, doc=doc, role=_role(feature)
+            )
         case Optional():
             return StoredOptional(to_stored(feature.feature), doc=doc)
         case ClassLabel():
             names = None if feature._names is None else list(feature._names)
             return StoredClassLabel(feature.num_classes, names, doc=doc)
     shape, dtype = tuple(feature.shape), shown_dtype(feature.np_dtype)
+    if isinstance(feature, Audio):
+        role = AudioRole(shape, dtype, feature.sample_rate, feature.file_format)
+        kept = feature.get_serialized_info()
+        return StoredTensor(tuple(kept.shape), shown_dtype(kept.np_dtype), doc=doc, role=role)
     if isinstance(feature, Image):
         return StoredImage(shape, dtype, feature.encoding_format, doc=doc)
     return _SHAPED[known](shape, dtype, doc=doc)
+
+
+def _role(sequence: Sequence) -> DatasetRole | VideoRole | TranslationsRole | None:
+    if isinstance(sequence, TranslationVariableLanguages):
+        return TranslationsRole(sequence.languages)
+    if isinstance(sequence, Dataset):
+        return DatasetRole()
+    return VideoRole() if isinstance(sequence, Video) else None
 
 
 def from_stored(stored: StoredFeature) -> FeatureConnector:
@@ -137,6 +178,21 @@ def from_stored(stored: StoredFeature) -> FeatureConnector:
     match stored:
         case StoredFeaturesDict(items):
             return FeaturesDict({name: from_stored(item) for name, item in items.items()}, doc=doc)
+        case StoredSequence(feature, length, role=DatasetRole()):
+            return Dataset(from_stored(feature), length, doc=doc)
+        case StoredSequence(StoredImage(shape, dtype, encoding_format), length, role=VideoRole()):
+            return Video((length, *shape), encoding_format or "png", dtype=dtype, doc=doc)
+        case StoredSequence(role=TranslationsRole(languages)):
+            return TranslationVariableLanguages(languages, doc=doc)
+        case StoredTensor(role=AudioRole(shape, dtype, sample_rate, file_format)):
+            return Audio(
+                file_format=file_format,
+                shape=shape,
+                dtype=dtype,
+                sample_rate=sample_rate,
+                doc=doc,
+                lazy_decode=not stored.shape,
+            )
         case StoredSequence(feature, length):
             return Sequence(from_stored(feature), length, doc=doc)
         case StoredOptional(feature):

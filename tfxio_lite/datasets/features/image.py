@@ -1,15 +1,14 @@
 """Images: PNG or JPEG bytes on disk, pixels for the model."""
 
-import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tfxio_lite.datasets.features.connector import FeatureConnector, TensorInfo
+from tfxio_lite.datasets.features.files import file_bytes
 from tfxio_lite.datasets.features.tensors import Doc
 from tfxio_lite.errors import DataError
 from tfxio_lite.features.image import ImageCodec, is_pillow_image
-from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.typing import DTypeLike, ShapeLike
 
 if TYPE_CHECKING:
@@ -67,17 +66,7 @@ class Image(FeatureConnector):
             raise DataError("a float32 image must be given as an array.")
         if is_pillow_image(example_data):
             return codec.encode_pillow(example_data)
-        return codec.encode_file(_file_bytes(example_data), example_data)
+        return codec.encode_file(file_bytes(example_data, "array, Pillow image"), example_data)
 
     def decode_example(self, tfexample_data: "tf.Tensor") -> "tf.Tensor":
         return self._codec().decode(tfexample_data)
-
-
-def _file_bytes(file: object) -> bytes:
-    if isinstance(file, (bytes, bytearray)):
-        return bytes(file)
-    if isinstance(file, (str, os.PathLike)):
-        return resolve(file).read_bytes()
-    if hasattr(file, "read"):
-        return file.read()
-    raise DataError(f"{file!r:.60} is no array, Pillow image, path, file or bytes.")

@@ -8,8 +8,14 @@ from typing import Any
 import tensorflow as tf
 
 from tfxio_lite.datasets.decode import Decoder, SkipDecoding
-from tfxio_lite.datasets.features.connector import FeatureConnector, TensorInfos, map_leaves
+from tfxio_lite.datasets.features.connector import (
+    FeatureConnector,
+    TensorInfo,
+    TensorInfos,
+    map_leaves,
+)
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
+from tfxio_lite.datasets.features.sequences import Dataset
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.typing import Batch, Nested, Tensor
 
@@ -22,8 +28,10 @@ def plan_decoding(
     """Return the function that decodes a feature inside `depth` sequences, or None for no work."""
     if isinstance(decoders, SkipDecoding):
         return None
-    is_own = type(feature).decode_example is not FeatureConnector.decode_example
-    if isinstance(feature, Wrapper) and not is_own:
+    is_own = feature._needs_decoding()
+    if isinstance(feature, Dataset) and not is_own and not isinstance(decoders, Decoder):
+        return _plan_dataset(feature, decoders, depth)
+    if isinstance(feature, Wrapper) and not isinstance(feature, Dataset) and not is_own:
         return plan_decoding(feature.feature, decoders, depth + 1)
     if isinstance(decoders, Decoder):
         decoder = copy.copy(decoders)  # One object may serve several features.
@@ -57,6 +65,25 @@ def _plan_dict(
         return {name: work[name](item) if name in work else item for name, item in stored.items()}
 
     return decode if work else None
+
+
+def _plan_dataset(dataset: Dataset, decoders: Nested[Decoder] | None, depth: int) -> Decode:
+    if depth:
+        raise ArgumentError(
+            "A Dataset inside a Sequence or an Optional cannot be a tensor. Make the outer one a "
+            "Dataset too, or read it with decode.SkipDecoding()."
+        )
+    decode, infos = plan_decoding(dataset.feature, decoders), dataset.feature.get_serialized_info()
+
+    def declared(item: tf.Tensor | tf.RaggedTensor, info: TensorInfo) -> Tensor:
+        return item if info._reads_as_ragged else tf.ensure_shape(_dense(item), info.shape)
+
+    @tf.autograph.experimental.do_not_convert
+    def decode_item(stored: Nested[Tensor]) -> Nested[Tensor]:
+        item = map_leaves(declared, stored, infos)
+        return item if decode is None else decode(item)
+
+    return lambda stored: tf.data.Dataset.from_tensor_slices(stored).map(decode_item)
 
 
 def _each_item(decode: Decode, depth: int, stored: Nested[Tensor]) -> Nested[Tensor]:
