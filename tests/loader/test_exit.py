@@ -22,9 +22,13 @@ list(map(next, json.live))
 if ending == "exception":
     raise RuntimeError("on purpose")
 if ending == "interrupt":
+    pressed = []
+    if readers == "tf":  # TensorFlow's own `next` loses an interrupt that strikes a destructor.
+        signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
     print("reading", flush=True)
-    while True:
+    while not pressed:
         list(map(next, json.live))
+    raise KeyboardInterrupt
 """
 EXIT_CODES = {"return": 0, "exception": 1, "interrupt": -signal.SIGINT}
 

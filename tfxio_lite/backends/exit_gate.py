@@ -13,8 +13,9 @@ from collections.abc import Iterator
 
 from tfxio_lite.errors import UnsupportedError
 
-# A read that is stuck on the network must not keep the process alive for ever.
-_DRAIN_SECONDS = 30.0
+# A read that is stuck on the network must not keep the process alive for ever. One that waits for
+# the first compilation of the kernels, on a busy machine, must have time to end.
+_DRAIN_SECONDS = 60.0
 # tf.data keeps calling until its buffers are full. They are small, so it soon falls silent.
 _QUIET_SECONDS = 0.05
 
