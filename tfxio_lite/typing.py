@@ -134,6 +134,9 @@ Batch: TypeAlias = dict[str, Any]
 # One row that is given to us: values by name. Each value is checked when it is encoded.
 Example: TypeAlias = Mapping[str, object]
 
+# Which columns of images and audio to decode: all, or some by name, each perhaps with settings.
+DecodeLike: TypeAlias = bool | Mapping[str, bool | str | Mapping[str, object]]
+
 # Documents.
 
 # What `json.dumps` takes.

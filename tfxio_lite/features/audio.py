@@ -1,12 +1,13 @@
 """Encoded audio to samples and back, with libsndfile: WAV, FLAC, Ogg, Opus, MP3 and others."""
 
+import dataclasses
 import io
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from tfxio_lite.errors import DataError, LimitError, import_optional
+from tfxio_lite.errors import DataError, LimitError, import_optional, whole_number
 from tfxio_lite.limits import MAX_AUDIO_SAMPLES
 
 _EXTRA = "tfxio-lite[audio]"
@@ -26,6 +27,35 @@ class Sound(NamedTuple):
     samples: np.ndarray
     sample_rate: int
     encoding: str
+
+
+@dataclasses.dataclass(frozen=True)
+class AudioDecoder:
+    """The settings of one column of audio, for `decode=`. docs/reference/media.md explains each."""
+
+    sample_rate: int | None = None
+    channels: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channels", whole_number("channels", self.channels))
+        if self.sample_rate is not None:
+            object.__setattr__(self, "sample_rate", whole_number("sample_rate", self.sample_rate))
+
+    def __call__(self, data: bytes) -> Sound:
+        """Return float32 samples. One channel is the mean of all, and is copied to make several."""
+        sound = decode_audio(data)
+        samples, own = sound.samples, sound.samples.shape[1]
+        if own != self.channels and 1 not in (own, self.channels):
+            raise DataError(
+                f"it has {own} channels, not {self.channels}. Decode with that many, or with 1."
+            )
+        if own > self.channels:
+            samples = samples.mean(axis=1, keepdims=True)
+        rate = self.sample_rate or sound.sample_rate
+        samples = resampled(samples, sound.sample_rate, rate)
+        if own < self.channels:
+            samples = samples.repeat(self.channels, axis=1)
+        return sound._replace(samples=samples, sample_rate=rate)
 
 
 def decode_audio(data: bytes | memoryview, dtype: str = "float32") -> Sound:

@@ -66,19 +66,18 @@ class ImageCodec:
         return self.use_colormap and self.shape[-1] == 1
 
     def encode_array(self, array: np.ndarray) -> bytes:
-        pillow, pixels = _pillow(), self._pixels(array)
+        pixels = self._pixels(array)
         if self.dtype == np.uint16:
             return encode_wide_png(array)
-        return self._saved(pillow.fromarray(pixels))
+        return self._saved(pillow().fromarray(pixels))
 
     def encode_pillow(self, image: "PillowImage") -> bytes:
         return self._encoded(image, None)
 
     def encode_file(self, data: bytes, origin: object) -> bytes:
         """Keep a file that TensorFlow decodes truly, and encode others. Errors show `origin`."""
-        pillow = _pillow()
         try:
-            with pillow.open(io.BytesIO(data)) as image:  # This reads only the header.
+            with pillow().open(io.BytesIO(data)) as image:  # This reads only the header.
                 if image.format != "MPO" and getattr(image, "is_animated", False):
                     warnings.warn(
                         f"A {image.format} file has several frames, and reads as its first. Yield "
@@ -86,7 +85,7 @@ class ImageCodec:
                         stacklevel=3,
                     )
                 return self._encoded(image, data)
-        except (OSError, pillow.DecompressionBombError) as error:
+        except (OSError, pillow().DecompressionBombError) as error:
             raise DataError(f"{origin!r:.80} is no image that can be read: {error}") from None
 
     def decode(self, data: "tf.Tensor") -> "tf.Tensor":
@@ -129,7 +128,7 @@ class ImageCodec:
         """Return what to store for a Pillow image. `data` is the file that it was opened from."""
         self._require_size(image)
         if self._is_mask and image.mode in ("P", "1"):
-            return self._saved(_pillow().fromarray(np.asarray(image).astype(np.uint8)))
+            return self._saved(pillow().fromarray(np.asarray(image).astype(np.uint8)))
         if image.mode == "P" and self.shape[-1] in (1, 2) and _shows_colours(image):
             warnings.warn(
                 "An image with a palette of colours reads as their brightness. For a mask's "
@@ -138,7 +137,7 @@ class ImageCodec:
                 stacklevel=4,
             )
         kept = data if data is not None and self._decodes(image, data) else None
-        if kept is None and _loses_bits(image):
+        if kept is None and loses_bits(image):
             raise DataError(
                 "it has 16 bits in each of several channels, of which Pillow reads only 8. To "
                 "keep them, declare uint16 and its channels, and yield a PNG file or an array. To "
@@ -206,7 +205,7 @@ class ImageCodec:
             return encode_wide_png(self._widened(image))
         modes = self._modes(kind := "png" if self._is_mask else self.format)
         if image.mode.startswith(("I", "F")):
-            image = _pillow().fromarray(self._narrowed(image))
+            image = pillow().fromarray(self._narrowed(image))
         if image.mode not in modes:
             image = image.convert(modes[0])
         file = io.BytesIO()
@@ -225,7 +224,7 @@ def _shows_colours(image: "PillowImage") -> bool:
     return any(len(set(palette[3 * index : 3 * index + 3])) > 1 for index in used)
 
 
-def _loses_bits(image: "PillowImage") -> bool:
+def loses_bits(image: "PillowImage") -> bool:
     """Return whether Pillow gives only 8 bits of this file's wider samples."""
     if image.mode.startswith(("I", "F")):
         return False
@@ -241,8 +240,8 @@ def _loses_bits(image: "PillowImage") -> bool:
 
 
 def is_pillow_image(value: object) -> "TypeGuard[PillowImage]":
-    return isinstance(value, _pillow().Image)
+    return isinstance(value, pillow().Image)
 
 
-def _pillow() -> ModuleType:
+def pillow() -> ModuleType:
     return import_optional("PIL.Image", "tfxio-lite[image]")

@@ -387,7 +387,7 @@ class Loader(torch_workers.IterableForTorch):
     @functools.cached_property
     def _block_rows(self) -> int:
         lengths = [pad.max_length or _USUAL_PADDED_LENGTH for pad in self._pads.values()]
-        return block_rows_for(self._source.fragments, self._order.batch_size, 8 * sum(lengths))
+        return block_rows_for(self._source, self._order.batch_size, 8 * sum(lengths))
 
     def _bucket_of_each_row(self, batch: pa.RecordBatch) -> np.ndarray:
         name = str(self._bucket_by)

@@ -2,18 +2,21 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
 
-from tfxio_lite.sources.contract import Fragment
+from tfxio_lite.sources.source import Source
 
 # A block is about one fragment. Below this size its fixed costs show, and above it, its memory.
 _BLOCK_BYTES = range(1 << 20, 32 << 20)
 _SMALL_BLOCK_ROWS = 8192
+# Enough images to hide a block's fixed costs, and few enough to keep every thread busy.
+_DECODED_BLOCK_ROWS = 32
 
 
-def block_rows_for(fragments: Sequence[Fragment], batch_size: int, padded_bytes: int = 0) -> int:
+def block_rows_for(source: Source, batch_size: int, padded_bytes: int = 0) -> int:
     """Return a whole number of batches. `padded_bytes` is what padding may add to a row."""
-    rows = sum(fragment.num_rows for fragment in fragments)
+    if source.format.decodes_media:  # Its fragments' sizes say little of the decoded rows'.
+        return max(_DECODED_BLOCK_ROWS // batch_size, 1) * batch_size
+    fragments, rows = source.fragments, source.num_rows
     if not rows:
         return batch_size
     row_bytes = sum(fragment.num_bytes for fragment in fragments) // rows + padded_bytes + 1

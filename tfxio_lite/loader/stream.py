@@ -20,6 +20,8 @@ from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.contract import Selection
 from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.take import take_rising
+from tfxio_lite.views.decoding.holding import Holder, holding
 
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
 
@@ -30,6 +32,8 @@ LARGE_ROW_BYTES = 256 << 10
 
 
 def open_stream(source: Source, order: Order, sort_keys: SortKeys | None = None) -> "RowStream":
+    if source.format.decodes_media:
+        return _DecodingStream(source, order, sort_keys)
     if not order.shuffle and sort_keys is None:
         return _OrderedStream(source, order)
     windows = Windows(source.fragments, order)
@@ -306,3 +310,45 @@ class _LargeRowStream(_WindowedStream):
         ((window, offset, _),) = spans_between(self._windows.starts, position, position + 1)
         fragments, rows = self._places_in(epoch, window)
         return int(self._source.row_starts[fragments[offset]] + rows[offset])
+
+
+class _DecodingStream(_LargeRowStream):
+    """The same order again, for images and audio. Each block takes and decodes only its own rows.
+
+    What has to be read to get at them is held while it is still encoded.
+    """
+
+    def __init__(self, source: Source, order: Order, sort_keys: SortKeys | None) -> None:
+        super().__init__(source, order, Windows(source.fragments, order), sort_keys, 1)
+        self._is_in_order = not order.shuffle and sort_keys is None
+        self._first_row = order.share(source.num_rows).start
+        self._holder = Holder()
+        self._holding = holding(source, self._holder)
+        self._caches.append(self._holder.cache)
+
+    def _read(self, epoch: int, start: int, stop: int) -> list[Picked]:
+        rows = self._source_rows(epoch, start, stop)
+        with self._lock:
+            self._holder.until = max(self._holder.until, self._held_until(epoch, stop - 1))
+        rising, ranks = np.unique(rows, return_inverse=True)
+        return [RowPool(take_rising(self._holding, rising), self._forms).pick(ranks)]
+
+    def _held_until(self, epoch: int, position: int) -> int:
+        """Return the end of the window, or else of the fragment, that a position lies in."""
+        ends = self._windows.starts
+        if self._is_in_order:
+            ends = self._source.row_starts - self._first_row
+        end = int(ends[ends.searchsorted(position, "right")])
+        return epoch * self._epoch_rows + min(end, self._epoch_rows)
+
+    def _source_rows(self, epoch: int, start: int, stop: int) -> np.ndarray:
+        if self._is_in_order:
+            return np.arange(start, stop) + self._first_row
+        parts = []
+        for window, first, last in spans_between(self._windows.starts, start, stop):
+            fragments, rows = self._places_in(epoch, window)
+            parts.append(self._source.row_starts[fragments[first:last]] + rows[first:last])
+        return np.concatenate(parts)
+
+    def _source_row(self, epoch: int, position: int) -> int:
+        return int(self._source_rows(epoch, position, position + 1)[0])

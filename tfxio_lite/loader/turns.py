@@ -38,7 +38,10 @@ class _TurnPass(Pass):
 
     def open(self) -> RowStream:
         # Bucketing must see all of a window's rows to know which are in a batch.
-        return _OwnRowStream(self) if self.sort_keys is None else super().open()
+        # A stream that decodes media takes only each batch's rows as it is.
+        if self.sort_keys is not None or self.source.format.decodes_media:
+            return super().open()
+        return _OwnRowStream(self)
 
     def _blocks(self) -> Iterable[range]:
         own = itertools.islice(

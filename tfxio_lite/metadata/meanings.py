@@ -24,12 +24,15 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
         class_names: the name of each label, from 0.
         media: "image" or "audio", if each value is such a file: its bytes, or Hugging Face's
             struct of `bytes` and `path`. The values may lie in lists.
+        channels, dtype: what its images were declared to decode to, if anything.
     """
 
     text: bool = False
     scalar: bool = False
     class_names: tuple[str, ...] = ()
     media: str = ""
+    channels: int = 0
+    dtype: str = ""
 
 
 def meaning_of(field: pa.Field) -> Meaning:
@@ -68,12 +71,12 @@ def shared_meaning(fields: Sequence[pa.Field]) -> Meaning:
     """Return what is true of all these columns."""
     meanings = [meaning_of(field) for field in fields]
     names = {meaning.class_names for meaning in meanings}
-    media = {meaning.media for meaning in meanings}
+    media = {(meaning.media, meaning.channels, meaning.dtype) for meaning in meanings}
     return Meaning(
         all(meaning.text for meaning in meanings),
         all(meaning.scalar for meaning in meanings),
         names.pop() if len(names) == 1 else (),
-        media.pop() if len(media) == 1 else "",
+        *(media.pop() if len(media) == 1 else ("", 0, "")),
     )
 
 

@@ -109,6 +109,16 @@ class Format(abc.ABC):
         return None
 
     @property
+    def takes_single_rows(self) -> bool:
+        """Whether `take_all` costs no more than the rows that are asked for, in whatever order."""
+        return False
+
+    @property
+    def decodes_media(self) -> bool:
+        """Whether rows grow so much as they are taken that a loader takes one batch at a time."""
+        return False
+
+    @property
     def stored_bytes(self) -> int | None:
         """The size of the files, where there are any."""
         return None

@@ -91,9 +91,12 @@ class Source:
         batch = all_rows(self.format, fragment, self.columns if columns is None else columns)
         return self._described(batch, columns)
 
-    def take_all(self, wanted: Sequence[FragmentRows]) -> list[pa.RecordBatch]:
+    def take_all(
+        self, wanted: Sequence[FragmentRows], columns: Sequence[str] | None = None
+    ) -> list[pa.RecordBatch]:
         """Return some rows of each of some fragments, in batches of any size."""
-        return [self._described(b, None) for b in self.format.take_all(wanted, self.columns)]
+        batches = self.format.take_all(wanted, self.columns if columns is None else columns)
+        return [self._described(batch, columns) for batch in batches]
 
     def read_whole(self, selection: Selection) -> pa.RecordBatch:
         """Return all the rows that a selection is made from, with this source's columns."""

@@ -13,19 +13,25 @@ from tfxio_lite.sources.source import Source
 
 def take(source: Source, indices: Iterable[int]) -> pa.RecordBatch:
     """Return these rows in this order, asking each fragment that holds any of them once."""
-    rows, starts = _checked(indices, source.num_rows), source.row_starts
+    rows = _checked(indices, source.num_rows)
     by_row = rows.argsort(kind="stable")
     ascending = rows[by_row]
-    edges = ascending.searchsorted(starts)
-    parts = source.take_all(
-        [
-            (source.fragments[index], ascending[edges[index] : edges[index + 1]] - starts[index])
-            for index in (edges[1:] > edges[:-1]).nonzero()[0].tolist()
-        ]
-    )
+    parts = take_rising(source, ascending)
     if len(rows) < 2 or np.array_equal(rows, ascending):
         return concat_batches(parts, source.schema)
     return take_from_parts(parts, by_row.argsort())
+
+
+def take_rising(source: Source, rows: np.ndarray) -> list[pa.RecordBatch]:
+    """Return rows that are in rising order, in batches of any size."""
+    starts = source.row_starts
+    edges = rows.searchsorted(starts)
+    return source.take_all(
+        [
+            (source.fragments[index], rows[edges[index] : edges[index + 1]] - starts[index])
+            for index in (edges[1:] > edges[:-1]).nonzero()[0].tolist()
+        ]
+    )
 
 
 def first_rows(source: Source, rows: int) -> pa.RecordBatch:

@@ -41,7 +41,7 @@ def pass_for(
     plan = Plan(
         source.num_rows,
         batch_size,
-        block_rows_for(source.fragments, batch_size),
+        block_rows_for(source, batch_size),
         None if epochs in (None, -1) else whole_number("num_epochs", epochs, 0),
         joins_epochs=True,
         # An endless pass has no short batch. As in tfx-bsl, its spec says so.

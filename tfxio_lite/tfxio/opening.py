@@ -19,6 +19,7 @@ from tfxio_lite.storage.filesystems import Location, resolve_all
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 from tfxio_lite.typing import (
+    DecodeLike,
     FileSystemLike,
     PathsLike,
 )
@@ -44,6 +45,7 @@ def open_dataset(
     split: str | Selection | None = None,
     config: str | None = None,
     version: int | str | None = None,
+    decode: DecodeLike = False,
     telemetry_descriptors: Sequence[str] | None = None,
     **options: Any,
 ) -> TFXIO:
@@ -59,6 +61,9 @@ def open_dataset(
         split: which rows of a folder that has splits, such as "train" or "train[:10%]+test".
         config: which config of a prepared dataset, where it has several.
         version: which version of a dataset that keeps several. By default it is the newest.
+        decode: give pixels and samples in place of the bytes of image and audio files. True
+            decodes every such column, and `{"image": {"size": (224, 224), "channels": 3}}` those
+            that it names. docs/reference/media.md lists the settings.
         options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
             `accounting`. docs/reference/sources.md lists them.
 
@@ -80,7 +85,16 @@ def open_dataset(
         opened = _open_paths(path, asked)
     source = opened._source
     source = source if columns is None else source.choose(columns)
-    opened = opened._with_source(source.with_defaults(defaults) if defaults else source)
+    source = source.with_defaults(defaults) if defaults else source
+    if decode is not False and decode is not None:
+        from tfxio_lite.views.decoding.view import decoded
+
+        source = decoded(source, decode)
+    opened = (
+        opened._with_source(source)
+        if source.format is opened._source.format
+        else OpenSource(source)
+    )
     opened._telemetry_descriptors = telemetry_descriptors or opened._telemetry_descriptors
     return opened
 

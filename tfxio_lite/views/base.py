@@ -10,15 +10,17 @@ By default a view gives each parent's rows in turn, unchanged. A subclass says w
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
+from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
-from tfxio_lite.sources.contract import Format, Fragment, Selection, Task
+from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Selection, Task
 from tfxio_lite.sources.source import Source, placed
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.typing import Json
@@ -156,6 +158,40 @@ class View(Format):
         else:
             batch = parent.take(origin.whole, rows, needed)
         return self._converted(batch, columns, origin, rows)
+
+    @property
+    def takes_single_rows(self) -> bool:
+        return self._takes_from_parents and all(p.format.takes_single_rows for p in self.parents)
+
+    @property
+    def decodes_media(self) -> bool:
+        return self._takes_from_parents and any(p.format.decodes_media for p in self.parents)
+
+    @property
+    def _takes_from_parents(self) -> bool:
+        return type(self).take is View.take
+
+    def take_all(
+        self, wanted: Sequence[FragmentRows], columns: Sequence[str]
+    ) -> list[pa.RecordBatch]:
+        if not self.takes_single_rows:
+            return super().take_all(wanted, columns)
+        runs = itertools.groupby(wanted, lambda each: each[0].locator.parent)
+        return [self._take_together(self.parents[at], list(run), columns) for at, run in runs]
+
+    def _take_together(
+        self, parent: Source, wanted: Sequence[FragmentRows], columns: Sequence[str]
+    ) -> pa.RecordBatch:
+        """Ask a parent once and convert once, since each fragment may give only a row or two."""
+        places = [(each.locator.whole, each.locator.rows()[rows]) for each, rows in wanted]
+        needed = self.parent_columns(columns)
+        parts = parent.take_all(places, needed)
+        try:
+            return self.convert(concat_batches(parts, parts[0].schema), columns)
+        except DataError as error:
+            whole, row = [(whole, row) for whole, rows in places for row in rows][error.row or 0]
+            place = parent.format.locate(whole, int(row), parent.column_of(error))
+            raise placed(error, *place) from error.__cause__
 
     def selection(self, fragment: Fragment) -> Selection | None:
         origin = fragment.locator

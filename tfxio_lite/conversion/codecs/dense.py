@@ -96,10 +96,13 @@ class DenseCodec:
             return tuple(size or 0 for size in self._row_shape)
         differs = (recorded != recorded[0]).any(axis=1) | (recorded < 0).any(axis=1)
         if differs.any():
-            row = int(differs.argmax())
+            row, remedy = int(differs.argmax()), ""
+            if len(self._row_shape) == 3:
+                remedy = " For images, give `size` and `channels` in open_dataset's decode=."
             raise DataError(
                 f"its shape is {recorded[row].tolist()}, but the batch's first row has "
-                f"{recorded[0].tolist()}. Read with batch_size=1, or store the tensor as ragged.",
+                f"{recorded[0].tolist()}. Read with batch_size=1, or store the tensor as ragged."
+                + remedy,
                 row=row,
             )
         return tuple(recorded[0].tolist())
