@@ -27,6 +27,8 @@ def resolve(path: object, filesystem: FileSystemLike | None = None) -> Location:
     """Return the location of a path or URI, on a pyarrow or fsspec filesystem if one is given."""
     if isinstance(path, Location):
         return path
+    if isinstance(path, os.PathLike):  # Its text may remember a location.
+        path = os.fspath(path)
     if isinstance(path, LocationText):
         if filesystem is None:
             return path.location.at(_trimmed(path.location.path))
