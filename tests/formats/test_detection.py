@@ -1,4 +1,3 @@
-import bz2
 import gzip
 
 import pyarrow as pa
@@ -75,10 +74,9 @@ def test_mixed_files_are_named(tmp_path):
         ("a.csv", "\n\n", "it is empty"),
         ("a.jsonl", "", "it is empty"),
         ("a.csv", b"PK\x03\x04rest", "Excel workbook"),
-        ("a.csv.bz2", bz2.compress(b"a,b\n"), "bzip2"),
         ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.csv.gz", gzip.compress(b"a,b\n1,2\n")[:-3], "cut short"),
-        ("a.json", '[\n {"a": 1}\n]', "one whole object on each line"),
+        ("a.json", '{\n "data": [{"a": 1}]\n}', "one whole object on each line"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )

@@ -38,7 +38,7 @@ def test_threads_read_any_range_of_a_pickled_stream(tmp_path, stored):
 
 def test_empty_files_and_zlib(tmp_path):
     assert size_of(stream(tmp_path, b"")) == size_of(stream(tmp_path, gzip.compress(b""))) == 0
-    assert stream(tmp_path, zlib.compress(b"abc"), compressed=True).read(1, 9) == b"bc"
+    assert stream(tmp_path, zlib.compress(b"abc"), compression="gzip").read(1, 9) == b"bc"
 
 
 @pytest.mark.parametrize(

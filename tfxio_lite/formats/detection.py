@@ -3,7 +3,7 @@
 import re
 
 from tfxio_lite.errors import ArgumentError, DataError
-from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
+from tfxio_lite.formats.streams import ByteStream, compression_of
 from tfxio_lite.storage.discovery import DataFile, find_files
 from tfxio_lite.storage.documents.manifest import find_manifest
 from tfxio_lite.storage.filesystems import Location, resolve_all
@@ -18,17 +18,17 @@ _EXTENSIONS = {
 }
 _FORMAT_OF = {extension: name for name, own in _EXTENSIONS.items() for extension in own}
 # As in train.tfrecord-00000-of-00004.gz.
-_EXTENSION = re.compile(r"\.([a-z]+)([-_]\d+(-of-\d+)?)?(\.gz|\.gzip)?$")
+_EXTENSION = re.compile(r"\.([a-z]+)([-_]\d+(-of-\d+)?)?(\.(?:gz|gzip|zst|zstd|bz2))?$")
 _COLUMNAR = {"parquet": rb"PAR1[\0-\x1f]", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
-_UNPACK = "Unpack it first; of compressed files, only gzip is read."
 _EXPORT = "Save it as Parquet or CSV first."
 _FOREIGN = {
     rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV.",
     rb"\xd0\xcf\x11\xe0": f"an Excel workbook. {_EXPORT}",
-    rb"\x28\xb5\x2f\xfd": f"compressed with Zstandard. {_UNPACK}",
-    rb"BZh\d1AY&SY": f"compressed with bzip2. {_UNPACK}",
-    rb"\xfd7zXZ\0": f"compressed with xz. {_UNPACK}",
-    rb"(?s).{257}ustar[\0 ][0 ][0\0]": "a tar archive. Unpack it first.",
+    rb"\xfd7zXZ\0": "compressed with xz. Unpack it; gzip, Zstandard and bzip2 are read.",
+    rb"(?s).{257}ustar[\0 ][0 ][0\0]": (
+        "a tar archive. Read its members with `tfxio_lite.datasets.download.iter_archive(path)`, "
+        "and give them to `write_examples`. If it holds Parquet, CSV or JSON files, unpack it."
+    ),
     rb"Obj\x01": f"an Avro file. {_EXPORT}",
     rb"SQLite format 3\0": f"an SQLite database. {_EXPORT}",
     rb"\x89HDF": f"an HDF5 file. {_EXPORT}",
@@ -63,7 +63,8 @@ def detect_format(patterns: PathsLike, filesystem: FileSystemLike | None = None)
     if not any(file.size for file in files):
         raise DataError("it is empty.", origin=str(location))
     raise ArgumentError(
-        f"Cannot tell the format of {location}. Pass format= with one of: {', '.join(_EXTENSIONS)}."
+        f"Cannot tell the format of {location}. Pass format= with one of: "
+        f"{', '.join(_EXTENSIONS)}, or text for a row a line."
     )
 
 
@@ -82,7 +83,8 @@ def _format_of(file: DataFile) -> str | None:
         return file.manifest.format
     location, named = file.location, format_by_name(file.location)
     head = location.read_range(0, _HEAD_BYTES).to_pybytes()
-    if named == "tfrecord" and head.startswith(GZIP_MAGIC):
+    compression = compression_of(head)
+    if named == "tfrecord" and compression != "none":
         return named
     for name, magic in _COLUMNAR.items():
         if re.match(magic, head):
@@ -92,12 +94,11 @@ def _format_of(file: DataFile) -> str | None:
 
         if is_tfrecord(location):
             return "tfrecord"
-    if head.startswith(GZIP_MAGIC):
+    if compression != "none":
         head = ByteStream(location, file.size).read(0, _HEAD_BYTES)
         if any(re.match(magic, head) for magic in _COLUMNAR.values()):
-            raise DataError(
-                "Parquet and Arrow cannot be read inside gzip. Unpack it.", origin=str(location)
-            )
+            problem = f"Parquet and Arrow cannot be read inside {compression}. Unpack it."
+            raise DataError(problem, origin=str(location))
     for magic, what in _FOREIGN.items():
         if re.match(magic, head):
             raise DataError(f"this is {what}", origin=str(location))

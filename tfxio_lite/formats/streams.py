@@ -1,7 +1,8 @@
-"""The bytes of a plain or gzip file, read in order or at any uncompressed offset."""
+"""The bytes of a plain or compressed file, read in order or at any uncompressed offset."""
 
 import contextlib
 import contextvars
+import re
 import uuid
 from collections.abc import Callable, Generator, Iterator
 
@@ -9,12 +10,25 @@ import pyarrow as pa
 
 from tfxio_lite.errors import StorageError
 from tfxio_lite.formats.inflating import inflated_chunks
+from tfxio_lite.formats.unpacking import PackedFile, unpacked_chunks
 from tfxio_lite.storage.filesystems import Location
 
-GZIP_MAGIC = b"\x1f\x8b\x08"
 CHUNK_BYTES = 4 << 20
+_MAGIC = {
+    "gzip": rb"\x1f\x8b\x08",
+    # The second is a frame to be skipped, with which pzstd starts.
+    "Zstandard": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    # A block, or the end of an empty stream.
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+}
+_MAGIC_BYTES = 10
 
 _watcher = contextvars.ContextVar[Callable[[str, int], None] | None]("watcher", default=None)
+
+
+def compression_of(head: bytes) -> str:
+    """Return "gzip", "Zstandard", "bzip2" or "none", by a file's first bytes."""
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), "none")
 
 
 @contextlib.contextmanager
@@ -30,22 +44,22 @@ def watched_reads(watcher: Callable[[str, int], None]) -> Iterator[None]:
 class ByteStream:
     """One file's uncompressed bytes. It can be pickled and shared by threads.
 
-    Gzip is inflated from the nearest point that this object, or a copy of it in this process, has
-    passed before. Its checksum comes last, so only reading to the end proves the whole file sound.
+    A compressed file is read on from what this object, or a copy of it in this process, has passed
+    before. Checksums come last, so only reading to the end proves the whole file sound.
 
     Args:
         stored_size: the file's size, if a listing gave it. Reads fail once the size is another.
-        compressed: by default, whether the file starts as gzip does. True also reads zlib.
+        compression: by default, what `compression_of` finds. "gzip" also reads zlib.
     """
 
     def __init__(
-        self, location: Location, stored_size: int | None = None, compressed: bool | None = None
+        self, location: Location, stored_size: int | None = None, compression: str | None = None
     ) -> None:
         if stored_size is None:
             with location.open_input() as file, location.errors("read"):
                 stored_size = file.size()
         self.location, self.stored_size = location, stored_size
-        self._compressed = compressed
+        self._compression = compression
         self._key = uuid.uuid4().bytes
 
     def __str__(self) -> str:
@@ -53,9 +67,14 @@ class ByteStream:
 
     @property
     def compressed(self) -> bool:
-        if self._compressed is None:
-            self._compressed = self.location.read_range(0, 3).to_pybytes() == GZIP_MAGIC
-        return self._compressed
+        return self.compression != "none"
+
+    @property
+    def compression(self) -> str:
+        if self._compression is None:
+            head = self.location.read_range(0, _MAGIC_BYTES).to_pybytes()
+            self._compression = compression_of(head)
+        return self._compression
 
     def changed(self) -> StorageError:
         return StorageError(f"{self} has changed since it was opened. Open it again.")
@@ -70,8 +89,11 @@ class ByteStream:
         with self.location.open_input() as file, self.location.errors("read"):
             if file.size() != self.stored_size:
                 raise self.changed()
-            if self.compressed:
+            if self.compression == "gzip":
                 chunks = inflated_chunks(file, str(self), self._key, offset, size)
+            elif self.compressed:
+                packed = PackedFile(str(self), self.compression, self._key)
+                chunks = unpacked_chunks(file, self, packed, offset, size)
             else:
                 chunks = self._plain_chunks(file, offset, size)
             for chunk, position in chunks:

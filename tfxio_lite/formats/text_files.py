@@ -16,11 +16,14 @@ from tfxio_lite.errors import ArgumentError, DataError, LimitError, also
 from tfxio_lite.formats.streams import ByteStream
 
 EXTENT_BYTES = 4 << 20
+_HEAD_BYTES = 1024
 
 # What these mean depends on earlier bytes, so an extent cannot be decoded alone.
 _STATEFUL = ("iso2022", "utf-7", "hz", "idna", "punycode", "unicode-esc", "raw-unicode-esc")
 
 RecordEnds = Callable[[bytes], np.ndarray]
+# Gives a short start of an unfinished record, after which any text reads as it does after that one.
+Context = Callable[[bytes], bytes]
 
 
 class Extent(NamedTuple):
@@ -73,7 +76,7 @@ class TextFile:
 
     @functools.cached_property
     def _head(self) -> bytes:
-        return self.stream.read(0, 4)
+        return self.stream.read(0, _HEAD_BYTES)
 
     @functools.cached_property
     def _encoding(self) -> _Encoding:
@@ -81,18 +84,28 @@ class TextFile:
             return _Encoding(marked, self._head[: len("".encode(marked))])
         given = _Encoding(self._unmarked, "".encode(self._unmarked))
         # UTF-16 can pass for UTF-8 with a NUL after each letter, so decoding would not refuse it.
-        if given.is_utf8 and (likely := json.detect_encoding(self._head)) != "utf-8":
+        if given.is_utf8 and (likely := json.detect_encoding(self._head[:4])) != "utf-8":
             raise line_error(self.name, 1, f"this is not UTF-8 text. Try encoding={likely!r}.")
         return given
 
+    def first_text(self) -> bytes:
+        """Return the first few hundred characters. Reading the extents reports any that are bad."""
+        stored = self._head if marked_encoding(self._head) else self._encoding.mark + self._head
+        return stored.decode(self._encoding.name, "replace").encode()
+
     def extents(
-        self, record_ends: RecordEnds, skipped: bytes = b"", size: int | None = None
+        self,
+        record_ends: RecordEnds,
+        skipped: bytes = b"",
+        size: int | None = None,
+        context: Context | None = None,
     ) -> Iterator[tuple[Extent, bytes]]:
         """Yield each extent and its text, after the text `skipped` with which the file starts.
 
         Fingerprints hash the extents, so where they are cut must never change.
         """
         encoding, size = self._encoding, size or EXTENT_BYTES
+        context = context or functools.partial(_context, record_ends=record_ends)
         offset = encoding.stored_size(skipped)
         offset += len(encoding.mark) if marked_encoding(self._head) else 0
         line = 1 + count_lines(skipped)
@@ -106,7 +119,7 @@ class TextFile:
                 end = 0 if is_unfinished else self._cut(held, record_ends, line, not chunk)
                 if not end:
                     if not measured and len(held) >= EXTENT_BYTES:
-                        measured = self._measure_record(offset, record_ends, line)
+                        measured = self._measure_record(offset, record_ends, context, line)
                     # Doubling keeps the work on a long record linear.
                     wanted = min(2 * len(held), limits.MAX_VALUE_BYTES + 1)
                     continue
@@ -147,7 +160,9 @@ class TextFile:
             raise self._too_long(line + count_lines(held[: too_long[0]]))
         return int(bounds[-1 if is_last else -2])
 
-    def _measure_record(self, offset: int, record_ends: RecordEnds, line: int) -> int:
+    def _measure_record(
+        self, offset: int, record_ends: RecordEnds, context_of: Context, line: int
+    ) -> int:
         """Look ahead through a long record without holding it, and refuse one past the limit.
 
         Return a length that the record has at least.
@@ -161,7 +176,7 @@ class TextFile:
                 length += int(ends[0]) - len(context) if len(ends) else len(chunk)
                 if length > limits.MAX_VALUE_BYTES:
                     raise self._too_long(line)
-                if len(ends) or len(context := _context(text, record_ends)) > EXTENT_BYTES:
+                if len(ends) or len(context := context_of(text)) > EXTENT_BYTES:
                     break
         return length
 
@@ -183,7 +198,7 @@ class TextFile:
 
 
 def _context(unfinished: bytes, record_ends: RecordEnds) -> bytes:
-    """Return a short start of a record, after which any text reads as it does after this one."""
+    """The `Context` of lines, and of CSV's records."""
     # What the last quotes mean depends on what follows them.
     settled = unfinished.rstrip(b'" ')
     is_in_quotes = b'"' in settled and not len(record_ends(settled + b"\n"))

@@ -1,4 +1,4 @@
-"""What CSV and JSON Lines share: one pass finds extents and types, then each is read alone."""
+"""What the text formats share: one pass finds extents and types, then each is read alone."""
 
 import abc
 import functools

@@ -11,7 +11,7 @@ from tfxio_lite.storage.filesystems import Location
 
 _NUMBERED = re.compile(r"(.*?)(?<!\d)(\d{1,6})([-_]of[-_](\d{1,6})(?!\d))(.*)", re.DOTALL)
 # What may differ between two copies of a shard: the Hugging Face Hub's hash, and compression.
-_INCIDENTAL = re.compile(r"^-[0-9a-f]{16}|\.gz$")
+_INCIDENTAL = re.compile(r"^-[0-9a-f]{16}|\.(gz|zst|bz2)$")
 _MOST_NAMED = 3
 
 

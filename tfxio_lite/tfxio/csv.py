@@ -72,7 +72,7 @@ class CsvTFXIO(_CsvTFXIO):
     """CSV files as lists of int64, float32 or bytes. A blank cell is null.
 
     Args:
-        file_pattern: a file, folder, glob or URI, or a list of them. Gzip is detected.
+        file_pattern: a file, folder, glob or URI, or a list of them. Compression is detected.
         column_names: every column of the files, in order.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
         validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.

@@ -54,8 +54,8 @@ def open_dataset(
     Args:
         columns: read only these tensors or columns.
         defaults: a value for the null rows of each named column, which makes it dense.
-        format: "parquet", "arrow", "csv", "tsv", "jsonl" or "tfrecord". It is needed only where
-            the files' names and first bytes do not tell.
+        format: "parquet", "arrow", "csv", "tsv", "jsonl", "tfrecord", or "text" for a row a
+            line. It is needed only where the files' names and first bytes do not tell.
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
         filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
         split: which rows of a folder that has splits, such as "train" or "train[:10%]+test".
@@ -207,6 +207,15 @@ def _open_json_lines(
     return OpenSource(columnar_source(JsonLinesFormat(path, filesystem, settings), schema, None))
 
 
+def _open_text(
+    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
+) -> TFXIO:
+    from tfxio_lite.formats.lines import LinesFormat, LinesOptions
+
+    settings = _text_options("text", LinesOptions, options)
+    return OpenSource(columnar_source(LinesFormat(path, filesystem, settings), schema, None))
+
+
 def _open_tfrecord(
     path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
 ) -> TFXIO:
@@ -233,5 +242,6 @@ _OPENERS: dict[str, Callable[..., TFXIO]] = {
     "csv": _open_csv,
     "tsv": _open_tsv,
     "jsonl": _open_json_lines,
+    "text": _open_text,
     "tfrecord": _open_tfrecord,
 }

@@ -73,7 +73,7 @@ def _holds_records(file: DataFile) -> bool:
     name = file.location.name.lower()
     if name.endswith(_SHARD_SUFFIXES):
         return False
-    return "tfrec" in name or name.endswith(".gz") or is_tfrecord(file.location)
+    return "tfrec" in name or name.endswith((".gz", ".zst", ".bz2")) or is_tfrecord(file.location)
 
 
 def _verify_records(file: DataFile) -> Summary:

@@ -1,9 +1,9 @@
-"""JSON Lines files: an object on each line, and a column for each key."""
+"""JSON files: an object on each line, or one array of objects. There is a column for each key."""
 
 import collections
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +13,7 @@ from tfxio_lite import limits
 from tfxio_lite.arrow.batches import as_batch
 from tfxio_lite.coders.text_records import Records, as_mask, joined, line_ends, require_names
 from tfxio_lite.errors import DataError, LimitError, unknown_name
+from tfxio_lite.formats.jsonl.arrays import array_extents, array_items, array_opening
 from tfxio_lite.formats.jsonl.types import Parsed, Shape, finished, parse
 from tfxio_lite.formats.text_files import Extent
 from tfxio_lite.formats.text_format import InferredText, Survey
@@ -52,14 +53,14 @@ class JsonLinesFormat(InferredText):
         super().__init__(resolve_all(patterns, filesystem), options.encoding)
         self._text_columns = options.text_columns
         self._shape = Shape()
+        self._array_files: set[int] = set()
 
     def _take_survey(self) -> Survey:
         shape = Shape(text_keys=self._text_columns)
         extents: list[tuple[int, Extent, int]] = []
         present: collections.Counter[str] = collections.Counter()
-        for index, file in enumerate(self._files):
-            for extent, data in file.extents(line_ends):
-                rows = self._rows(index, extent, data)
+        for index in range(len(self._files)):
+            for extent, rows in self._file_rows(index):
                 _learn(shape, rows, present)
                 extents.append((index, extent, len(rows)))
         if not shape.fields:
@@ -73,7 +74,18 @@ class JsonLinesFormat(InferredText):
         with_nulls = frozenset(name for name in shape.fields if present[name] < total)
         return Survey(extents, pa.schema(shape.arrow_type()), with_nulls)
 
+    def _file_rows(self, index: int) -> Iterator[tuple[Extent, Records]]:
+        file = self._files[index]
+        if opening := array_opening(file):
+            self._array_files.add(index)
+            return array_extents(file, opening)
+        return (
+            (extent, self._rows(index, extent, data)) for extent, data in file.extents(line_ends)
+        )
+
     def _rows(self, index: int, extent: Extent, data: bytes) -> Records:
+        if index in self._array_files:
+            return array_items(data, self._files[index].name, extent.first_line)
         lines = Records.cut(data, line_ends(data), self._files[index].name, extent.first_line)
         return lines.without(lines.made_of(" \t"))
 

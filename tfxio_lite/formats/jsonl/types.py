@@ -46,8 +46,9 @@ def parse(line: str) -> dict[str, object]:
         found = f"this is {_kind_of(value) or 'null'}"
     if not isinstance(value, dict):
         raise DataError(
-            f"{found}. JSON Lines has one whole object on each line; `jq -c '.[]'` turns a JSON "
-            "array into that."
+            f"{found}. A JSON file must hold one whole object on each line, or one array of "
+            "objects. For an array under a key, as in {\"data\": [...]}, `jq -c '.data[]'` "
+            "gives the lines."
         )
     return value
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.errors import CorruptionError, LimitError
-from tfxio_lite.formats.streams import GZIP_MAGIC, ByteStream
+from tfxio_lite.formats.streams import ByteStream, compression_of
 from tfxio_lite.kernels.declaring import worth_compiling
 from tfxio_lite.kernels.tfrecord import (
     FRAME_BYTES,
@@ -61,8 +61,8 @@ def record_stream(location: Location, stored_size: int | None = None) -> ByteStr
     """Return a file's uncompressed bytes. A record's length may look like gzip's mark."""
     head = location.read_range(0, HEADER_BYTES).to_pybytes()
     is_zlib = head[:1] == b"\x78" and int.from_bytes(head[:2]) % 31 == 0
-    compressed = (is_zlib or head.startswith(GZIP_MAGIC)) and not starts_with_record(head)
-    return ByteStream(location, stored_size, compressed)
+    compression = "gzip" if is_zlib else compression_of(head)
+    return ByteStream(location, stored_size, "none" if starts_with_record(head) else compression)
 
 
 def is_tfrecord(location: Location) -> bool:
