@@ -79,8 +79,8 @@ def test_our_shards_open_alone(tmp_path):
 
 def test_drift_is_reported_by_file_and_column(tmp_path):
     save(tmp_path / "a.arrow", pa.ipc.new_file)
-    save(tmp_path / "b.arrow", pa.ipc.new_stream, TABLE.drop_columns("text"))
-    with pytest.raises(DataError, match="b.arrow: column 'text' is missing"):
+    save(tmp_path / "b.arrow", pa.ipc.new_stream, pa.table({"text": [1]}))
+    with pytest.raises(DataError, match="b.arrow: column 'text' is int64"):
         read_table(tmp_path)
 
 

@@ -81,6 +81,16 @@ def in_large_lists(element: pa.DataType, depth: int) -> pa.DataType:
     return in_large_lists(pa.large_list(element), depth - 1) if depth else element
 
 
+def with_element(data_type: pa.DataType, element: pa.DataType) -> pa.DataType:
+    """Return the same list levels around another element."""
+    if not is_list_like(data_type := plain_type(data_type)):
+        return element
+    items = data_type.value_field.with_type(with_element(data_type.value_type, element))
+    if isinstance(data_type, pa.FixedSizeListType):
+        return pa.list_(items, data_type.list_size)
+    return pa.list_(items) if isinstance(data_type, pa.ListType) else pa.large_list(items)
+
+
 def without_views(data_type: pa.DataType) -> pa.DataType:
     """Return the type with large strings in place of string views, which few kernels take."""
     if isinstance(data_type, pa.StructType):

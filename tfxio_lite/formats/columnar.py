@@ -16,18 +16,19 @@ import pyarrow as pa
 from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.batches import make_batch, relabelled
 from tfxio_lite.arrow.pandas_index import described_index
-from tfxio_lite.arrow.types import plain_type, without_views
+from tfxio_lite.arrow.types import plain_type
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
 from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, decoding
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.range_indexes import warn_of_trusted_index, with_index_columns
+from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.sources.contract import Format, Fragment
-from tfxio_lite.storage.agreement import schema_difference
-from tfxio_lite.storage.columns import conformed, storable_type
+from tfxio_lite.storage.columns import conformed
 from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover
 from tfxio_lite.storage.documents.parsing import damaged
+from tfxio_lite.storage.drift import Merged, merged_schema
 from tfxio_lite.storage.filesystems import read_range, resolve_all
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.typing import (
@@ -54,8 +55,11 @@ class ColumnarFormat(Format):
     def __init__(self, patterns: PathsLike, filesystem: FileSystemLike | None = None) -> None:
         locations = resolve_all(patterns, filesystem)
         more = f" and {len(locations) - 1} more" if len(locations) > 1 else ""
-        self._description = f"{locations[0]}{more}"
-        self._files = discover(locations)
+        files = discover(locations, pick=files_in(self.file_format))
+        self._start(files, f"{locations[0]}{more}")
+
+    def _start(self, files: Sequence[DataFile], description: str) -> None:
+        self._files, self._description = files, description
         for file in self._files:
             if file.manifest is not None and file.manifest.format != self.file_format:
                 raise ArgumentError(
@@ -123,6 +127,10 @@ class ColumnarFormat(Format):
     def has_nulls(self, column: str) -> bool:
         if column in self._partitions:
             return None in self._partitions[column].value_of_file
+        if column in self._merged.conflicts:  # It is refused if it is chosen.
+            return False
+        if any(self._rows_in(index) for index in self._merged.blank.get(column, ())):
+            return True
         if column not in self._has_nulls:
             outlines = self._outlines
             unsure = (f for f in self.fragments if column in outlines[f.locator[0]].unsure_of_nulls)
@@ -140,8 +148,14 @@ class ColumnarFormat(Format):
             if not self._warned_of_index:
                 warn_of_trusted_index(described, self._description)
                 self._warned_of_index = True
-            arrays[described.name] = described.column(fragment.first_row, fragment.num_rows)
-        stored = [name for name in columns if name not in self._partitions and name not in arrays]
+            numbers = described.column(fragment.first_row, fragment.num_rows)
+            arrays[described.name] = _widened(numbers, schema.field(described.name), fragment)
+        blank = self._merged.blank
+        stored = [
+            name
+            for name in columns
+            if not (name in self._partitions or name in arrays or index in blank.get(name, ()))
+        ]
         if stored and fragment.num_rows:
             with self._reading(index) as (opened, reader):
                 batch = reader.read(opened, number, stored)
@@ -153,21 +167,29 @@ class ColumnarFormat(Format):
                 if batch.schema.equals(schema):
                     return relabelled(batch, schema)
                 for name, array in zip(stored, batch.columns, strict=True):
-                    field = schema.field(name)
-                    arrays[name] = array if array.type == field.type else conformed(array, field)
+                    arrays[name] = _widened(array, schema.field(name), fragment)
         for field in (field for field in schema if field.name not in arrays):
             partition = self._partitions.get(field.name)
             if partition is None:
-                arrays[field.name] = pa.nulls(0, field.type)
+                arrays[field.name] = pa.nulls(fragment.num_rows, field.type)
             else:
                 arrays[field.name] = partition.column(index, fragment.num_rows)
         return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
+
+    def require_columns(self, columns: Sequence[str]) -> None:
+        if conflict := next(filter(None, map(self._merged.conflicts.get, columns)), None):
+            raise DataError(
+                f"{conflict.problem}, unlike in {self._files[conflict.earlier].location}. "
+                f"{conflict.remedy}.",
+                origin=str(self._files[conflict.later].location),
+            )
 
     def _chosen_schema(self, columns: tuple[str, ...]) -> pa.Schema:
         last = self._last_choice
         if last is None or last[0] != columns:
             if unknown := set(columns).difference(self.schema.names):
                 raise unknown_name("column", min(unknown), self.schema.names)
+            self.require_columns(columns)
             last = (columns, pa.schema(map(self.schema.field, columns), self.schema.metadata))
             self._last_choice = last
         return last[1]
@@ -247,18 +269,37 @@ class ColumnarFormat(Format):
                     sample.update(read_range(opened, start, _WINDOW_BYTES))
         return outline.digest, sample.hexdigest(), file.partition
 
-    @functools.cached_property
+    @property
     def _stored_schema(self) -> pa.Schema:
-        schema = previous = self._outlines[0].schema
-        self._require_readable(self._files[0], schema)
+        return self._merged.schema
+
+    @functools.cached_property
+    def _merged(self) -> Merged:
+        schemas: list[pa.Schema] = []
         for file, outline in zip(self._files, self._outlines, strict=True):
-            if not (outline.schema is previous or previous.equals(outline.schema, True)):
-                previous = outline.schema
-                self._require_readable(file, previous)
-                self._require_agreement(file, schema_difference(schema, previous))
-                fields = [_common_field(field, previous.field(field.name)) for field in schema]
-                schema = pa.schema(fields, schema.metadata)
-        return schema
+            if schemas and (
+                outline.schema is schemas[-1] or schemas[-1].equals(outline.schema, True)
+            ):
+                schemas.append(schemas[-1])
+            else:
+                self._require_readable(file, outline.schema)
+                schemas.append(outline.schema)
+        return merged_schema(schemas, self._is_blank)
+
+    def _rows_in(self, index: int) -> int:
+        return sum(group.rows for group in self._outlines[index].row_groups)
+
+    def _is_blank(self, index: int, column: str) -> bool:
+        """Return whether a file has no value in a column."""
+        outline = self._outlines[index]
+        if column not in outline.with_nulls and column not in outline.unsure_of_nulls:
+            return not self._rows_in(index)
+        with self._reading(index) as (opened, reader):
+            return all(
+                plain_array(reader.read(opened, number, [column])[0]).null_count == group.rows
+                for number, group in enumerate(outline.row_groups)
+                if group.rows
+            )
 
     @staticmethod
     def _require_readable(file: DataFile, schema: pa.Schema) -> None:
@@ -272,14 +313,6 @@ class ColumnarFormat(Format):
                 children = map(data_type.field, range(data_type.num_fields))
                 fields += {child.name: child for child in children}.values()
 
-    def _require_agreement(self, file: DataFile, problem: str | None) -> None:
-        if problem:
-            raise DataError(
-                f"{problem}, unlike in {self._files[0].location}. Open these files apart, or "
-                "rewrite them with one schema.",
-                origin=str(file.location),
-            )
-
     @functools.cached_property
     def _partitions(self) -> dict[str, Partition]:
         return partitions_of(self._files, set(self._stored_schema.names))
@@ -291,9 +324,15 @@ def _modified(file: DataFile) -> int | None:
     return None if is_checked else os.stat(file.location.path).st_mtime_ns
 
 
-def _common_field(first: pa.Field, other: pa.Field) -> pa.Field:
-    """Return a field that holds the values of two that have the same meaning."""
-    first = first.with_nullable(first.nullable or other.nullable)
-    if first.type == other.type:
-        return first
-    return first.with_type(without_views(storable_type(first.type, relaxed=True)))
+def _widened(array: pa.Array, field: pa.Field, fragment: Fragment) -> pa.Array:
+    """Return a file's column in the type that it has in all files together."""
+    if array.type == field.type:
+        return array
+    try:
+        return conformed(array, field)
+    except pa.ArrowInvalid as error:  # A time may lie beyond the range of a finer unit.
+        raise DataError(
+            f"column {field.name!r} does not fit {field.type}, which other files have ({error}). "
+            "Open these files apart.",
+            origin=fragment.path,
+        ) from None

@@ -56,7 +56,9 @@ def detect_format(patterns: PathsLike, filesystem: FileSystemLike | None = None)
             found.setdefault(_format_of(file), file.location)
     if len(found) > 1:
         listed = ", ".join(f"{at} is {name or 'none we know'}" for name, at in found.items())
-        raise ArgumentError(f"The files are in several formats: {listed}. Choose some by a glob.")
+        raise ArgumentError(
+            f"The files are in several formats: {listed}. Choose some by a glob, or with format=."
+        )
     name, location = found.popitem() if found else (None, files[0].location)
     if name := name or format_by_name(location):
         return name
@@ -75,6 +77,16 @@ def format_by_name(location: Location) -> str | None:
 def _extension(location: Location) -> str | None:
     found = _EXTENSION.search(location.name.lower())
     return found[1] if found else None
+
+
+def is_in_format(file: DataFile, format: str) -> bool:
+    """Return whether a file starts as a binary format's do, whatever its name."""
+    if format in _COLUMNAR:
+        head = file.location.read_range(0, _HEAD_BYTES).to_pybytes()
+        return re.match(_COLUMNAR[format], head) is not None
+    from tfxio_lite.formats.tfrecord.framing import is_tfrecord
+
+    return file.size > 0 and is_tfrecord(file.location)
 
 
 def _format_of(file: DataFile) -> str | None:

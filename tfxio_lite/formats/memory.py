@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from tfxio_lite.arrow.batches import as_batch, size_of
+from tfxio_lite.arrow.batches import as_batch, relabelled, size_of
 from tfxio_lite.arrow.ipc import batch_to_bytes
+from tfxio_lite.metadata.hugging_face import with_noted_meanings
 from tfxio_lite.sources.contract import Format, Fragment
 
 # A power of two, so that usual batch sizes never straddle fragments.
@@ -27,9 +28,9 @@ class MemoryFormat(Format):
     def description(self) -> str:
         return "memory"
 
-    @property
+    @functools.cached_property
     def schema(self) -> pa.Schema:
-        return self._table.schema
+        return with_noted_meanings(self._table.schema)
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
@@ -44,9 +45,11 @@ class MemoryFormat(Format):
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for fragment in self.fragments:
-            digest.update(batch_to_bytes(self.read(fragment, self.schema.names)))
+            digest.update(batch_to_bytes(self._rows(fragment).select(self.schema.names)))
         return digest.hexdigest()
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
-        whole = as_batch(self._table.slice(fragment.first_row, fragment.num_rows))
-        return whole.select(columns)
+        return relabelled(self._rows(fragment), self.schema).select(columns)
+
+    def _rows(self, fragment: Fragment) -> pa.RecordBatch:
+        return as_batch(self._table.slice(fragment.first_row, fragment.num_rows))

@@ -9,9 +9,9 @@ _REMEDY = "write the data again with index=True, or with pyarrow's preserve_inde
 
 
 def with_index_columns(outlines: list[Outline], origin: str) -> list[Outline]:
-    """Add each file's index to its schema, if every file then has that column."""
+    """Add each file's index to its schema, unless that would leave some rows without theirs."""
     names = sorted({each.range_index.name for each in outlines if each.range_index})
-    left_out = [name for name in names if not all(_has_column(each, name) for each in outlines)]
+    left_out = [name for name in names if not _is_kept(name, outlines)]
     for name in left_out:
         warnings.warn(
             f"{origin}: the pandas index {name!r} is left out. It is only in metadata, which does "
@@ -35,6 +35,13 @@ def warn_of_trusted_index(index: RangeIndex, origin: str) -> None:
         f"out of columns=, or {_REMEDY}.",
         stacklevel=2,
     )
+
+
+def _is_kept(name: str, outlines: list[Outline]) -> bool:
+    """Where some file stores the column, it is null in the files that lack it, as any other is."""
+    if any(name in each.schema.names for each in outlines):
+        outlines = [each for each in outlines if each.range_index and each.range_index.name == name]
+    return all(_has_column(each, name) for each in outlines)
 
 
 def _has_column(outline: Outline, name: str) -> bool:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.partitions import Partition, partitions_of
+from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.text_files import Extent, TextFile, require_encoding
 from tfxio_lite.sources.contract import Format, Fragment
@@ -39,7 +40,7 @@ class Survey(NamedTuple):
 class TextFiles(Format):
     """Files that are read in extents. A fragment's locator is a file's index and an extent."""
 
-    physical_name = "text"
+    physical_name = file_format = "text"
 
     def __init__(self, patterns: Sequence[Location], encoding: str | None) -> None:
         self.patterns, self._encoding = patterns, require_encoding(encoding)
@@ -55,7 +56,7 @@ class TextFiles(Format):
                 "This source has no files: its lines come from a Beam pipeline. Apply its "
                 "BeamSource to them, or read files with CsvTFXIO."
             )
-        return discover(self.patterns)
+        return discover(self.patterns, pick=files_in(self.file_format))
 
     @functools.cached_property
     def _files(self) -> list[TextFile]:

@@ -139,6 +139,9 @@ class Format(abc.ABC):
         """Return the file that a fragment's cell came from, and its row there."""
         return fragment.path, fragment.first_row + row
 
+    def require_columns(self, columns: Sequence[str]) -> None:  # noqa: B027
+        """Raise now if it is known that `read` will refuse one of these columns."""
+
     def has_nulls(self, column: str) -> bool:
         """Return whether any row of a scalar column is null, which decides its tensor's kind."""
         return column in self._scalar_columns_with_nulls

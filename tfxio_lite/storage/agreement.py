@@ -11,6 +11,8 @@ from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
 from tfxio_lite.conversion.codecs.protocol import Codec, codec_for, decode_tensor
 from tfxio_lite.errors import DataError, SpecMismatchError
+from tfxio_lite.metadata.class_names import RENUMBER, class_difference
+from tfxio_lite.metadata.hugging_face import with_noted_meanings
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import Stamped, stamped_layouts
@@ -18,7 +20,9 @@ from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, 
 from tfxio_lite.storage.documents.manifest import Manifest, Shard
 
 
-def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
+def schema_difference(
+    expected: pa.Schema, found: pa.Schema, *, compares_classes: bool = True
+) -> str | None:
     """Say how `found` differs in meaning, or return None. The order of columns means nothing."""
     if expected.equals(found, check_metadata=True):
         return None
@@ -32,7 +36,13 @@ def schema_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
         name = min(one_sided)
         column = (ours | theirs)[name].values[0]
         return f"column {column!r} is {'not ' if name in ours else ''}declared as a tensor"
-    return None
+    return _classes_difference(expected, found) if compares_classes else None
+
+
+def _classes_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
+    given = {field.name: field for field in with_noted_meanings(found)}
+    shared = (field for field in with_noted_meanings(expected) if field.name in given)
+    return next(filter(None, (class_difference(f, given[f.name]) for f in shared)), None)
 
 
 def _names_difference(expected: pa.Schema, found: pa.Schema) -> str | None:
@@ -106,6 +116,8 @@ class Conformer:
 
     def _doubtful_tensors(self, given: pa.Schema) -> list[Codec]:
         """Return the codecs of the tensors that only a batch's values can show to fit."""
+        if problem := _classes_difference(self._schema, given):
+            raise SpecMismatchError(f"{problem}. {RENUMBER}, or write to another folder.")
         storable, layouts = storable_schema(given, self._file_format)
         ours, theirs = _tensors(self._layouts), _tensors(layouts)
         vouched = {name for name in ours if ours[name] == theirs.get(name)}

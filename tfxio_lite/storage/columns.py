@@ -119,8 +119,10 @@ def _in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
         return pa.nulls(len(array), target)
     if isinstance(target, (pa.LargeListType, pa.ListType, pa.MapType)):
         return _list_in_type(array, target)
+    if isinstance(target, pa.FixedSizeListType) and array.type != target:
+        return _fixed_list_in_type(array, target)
     if isinstance(target, pa.StructType):
-        children = [_in_type(access.struct_field(array, f.name), f.type) for f in target]
+        children = [_in_type(_child_or_nulls(array, f.name), f.type) for f in target]
         for position, child in enumerate(target):
             if not child.nullable:  # Only the struct's own nulls may stand for this one's.
                 children[position] = _in_type(array.field(child.name), child.type)
@@ -128,6 +130,28 @@ def _in_type(array: pa.Array, target: pa.DataType) -> pa.Array:
             target, len(array), [access.validity_of(array)], -1, 0, children
         )
     return array if array.type == target else array.cast(target)
+
+
+def _child_or_nulls(structs: pa.Array, name: str) -> pa.Array:
+    is_absent = structs.type.get_field_index(name) < 0
+    return pa.nulls(len(structs)) if is_absent else access.struct_field(structs, name)
+
+
+def _fixed_list_in_type(array: pa.Array, target: pa.FixedSizeListType) -> pa.Array:
+    offsets, values = access.list_parts(array)
+    size, nulls, lengths = target.list_size, access.null_mask(array), np.diff(offsets)
+    if (wrong := (lengths != size) & ~nulls).any():
+        row = int(wrong.argmax())
+        problem = f"a list has {lengths[row]} values, where its declared shape has {size}."
+        raise DataError(f"{problem} Correct the shape or the row.", row=row)
+    try:
+        values = _in_type(values, target.value_type)
+    except DataError as error:
+        raise error.located(row=row_of(error.row or 0, [offsets])) from None
+    if nulls.any():  # A null row takes up its places too.
+        places = (offsets[:-1, None] + np.arange(size)).ravel()
+        values = access.take(values, pa.array(places, mask=nulls.repeat(size)))
+    return pa.Array.from_buffers(target, len(array), [access.validity_of(array)], -1, 0, [values])
 
 
 def _list_in_type(array: pa.Array, target: pa.DataType) -> pa.Array:

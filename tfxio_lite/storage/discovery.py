@@ -6,7 +6,7 @@ import os
 import posixpath
 import urllib.parse
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfxio_lite.errors import CorruptionError, NotFoundError
@@ -46,6 +46,10 @@ class DataFile(NamedTuple):
     listed_partition: PartitionValues = ()
 
 
+# Takes what one folder or glob holds, and returns the files that are meant.
+Picker = Callable[[list[DataFile]], list[DataFile]]
+
+
 class Found(NamedTuple):
     """Files, and what speaks against reading them as they are.
 
@@ -63,9 +67,11 @@ class NoFilesError(NotFoundError):
     """A folder exists, but holds nothing to read."""
 
 
-def discover(patterns: PathsLike, *, as_records: bool = False) -> list[DataFile]:
+def discover(
+    patterns: PathsLike, *, as_records: bool = False, pick: Picker = list
+) -> list[DataFile]:
     """Like `find_files`, but warn of what speaks against reading them."""
-    found = find_files(patterns, as_records=as_records)
+    found = find_files(patterns, as_records=as_records, pick=pick)
     if found.faults:
         warnings.warn(summary_of(found.faults), stacklevel=2)
     for doubt in found.doubts:
@@ -73,14 +79,14 @@ def discover(patterns: PathsLike, *, as_records: bool = False) -> list[DataFile]
     return found.files
 
 
-def find_files(patterns: PathsLike, *, as_records: bool = False) -> Found:
+def find_files(patterns: PathsLike, *, as_records: bool = False, pick: Picker = list) -> Found:
     """Return the files that a file, folder, glob or list of these stands for.
 
     A folder is searched at any depth, name by name, or else read as its manifest says. With
     `as_records`, no manifest counts, and a folder's files are in the order of their whole paths.
     Saved loader states depend on both orders.
     """
-    walks = [_Walk(pattern, as_records) for pattern in resolve_all(patterns)]
+    walks = [_Walk(pattern, as_records, pick) for pattern in resolve_all(patterns)]
     gaps = numbering_problems(walk.loose for walk in walks)
     return Found(
         _with_listed_partitions(walks),
@@ -97,7 +103,7 @@ def summary_of(faults: Sequence[str]) -> str:
 class _Walk:
     """The search for one path or glob. `root` is the folder that it starts from."""
 
-    def __init__(self, pattern: Location, as_records: bool) -> None:
+    def __init__(self, pattern: Location, as_records: bool, pick: Picker) -> None:
         self.faults: list[str] = []
         self.doubts: list[str] = []
         self._pattern, self._as_records, self._tree = pattern, as_records, listing.Tree()
@@ -112,11 +118,14 @@ class _Walk:
         files = list(self._matched(found, searched) if searched else self._whole_root())
         if not files:
             raise self._nothing_found()
+        self.doubts += refuse_lake_tables(self._tree, self.root, (at for at, _ in self.loose))
+        if len(picked := pick(files)) < len(files):
+            files, paths = picked, {file.location.path for file in picked}
+            self.loose = [(at, glob) for at, glob in self.loose if at.path in paths]
         self.files = [
             file._replace(partition=_partition(self.root.path, file.location.parent.path))
             for file in files
         ]
-        self.doubts += refuse_lake_tables(self._tree, self.root, (at for at, _ in self.loose))
         self.faults += self._tree.broken_ways
         self.faults += _lost_manifests(self.loose)
         self.faults += _folders_reached_twice(files)

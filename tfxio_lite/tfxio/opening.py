@@ -23,6 +23,7 @@ from tfxio_lite.typing import (
     FileSystemLike,
     PathsLike,
 )
+from tfxio_lite.views.struct_fields import narrowed
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
@@ -83,9 +84,7 @@ def open_dataset(
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
         opened = _open_paths(path, asked)
-    source = opened._source
-    source = source if columns is None else source.choose(columns)
-    source = source.with_defaults(defaults) if defaults else source
+    source = narrowed(opened._source, columns, defaults)
     if decode is not False and decode is not None:
         from tfxio_lite.views.decoding.view import decoded
 

@@ -16,6 +16,7 @@ from tfxio_lite.typing import (
     PathLike,
     PathsLike,
 )
+from tfxio_lite.views.struct_fields import narrowed
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
@@ -77,7 +78,7 @@ def columnar_source(
 ) -> Source:
     """Return the source of a format whose files carry their own types."""
     if schema is None:
-        return Source.of(format) if columns is None else Source.of(format).choose(columns)
+        return Source.of(format) if columns is None else narrowed(Source.of(format), columns, None)
     from tfxio_lite.views.declared import declared_source
 
     return declared_source(format, schema, columns)

@@ -14,6 +14,11 @@ from tfxio_lite.arrow.types import (
     without_views,
 )
 from tfxio_lite.errors import ArgumentError
+from tfxio_lite.metadata.class_names import (
+    RENUMBER,
+    first_class_difference,
+    with_shared_class_names,
+)
 from tfxio_lite.metadata.layout import Layout, Layouts
 from tfxio_lite.metadata.meanings import shared_meaning, with_meaning
 from tfxio_lite.sources.source import Source
@@ -27,6 +32,13 @@ def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
             raise ArgumentError(
                 f"Source {position} ({other.format.description}) does not match the first: "
                 f"{difference}."
+            )
+    for name in first.columns:
+        if found := first_class_difference([source.schema.field(name) for source in inputs]):
+            earlier, later, problem = found
+            raise ArgumentError(
+                f"Source {later} ({inputs[later].format.description}) does not match source "
+                f"{earlier}: {problem}. {RENUMBER}."
             )
     layouts = {
         name: dataclasses.replace(
@@ -42,7 +54,7 @@ def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
 
 def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
     common = fields[0].with_nullable(True).with_type(_common_type([f.type for f in fields]))
-    return with_meaning(common, shared_meaning(fields))
+    return with_shared_class_names(with_meaning(common, shared_meaning(fields)), fields)
 
 
 def in_common_form(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

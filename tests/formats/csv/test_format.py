@@ -265,7 +265,7 @@ def test_files_share_types_and_keep_their_own_layouts(tmp_path):
     saved(tmp_path, gzip.compress(b"b\ta\n7\t0.5\n"), "day=2/part.tsv.gz")
     assert table_of(tmp_path).to_pydict() == {"a": [1, 0.5], "b": ["x", "7"], "day": [1, 2]}
     saved(tmp_path, "a,c\n1,x\n", "day=3/part.csv")
-    with pytest.raises(errors.DataError, match=r"day=3/part\.csv: it lacks the column 'b'"):
+    with pytest.raises(errors.DataError, match=r"day=3/part\.csv: it has the column 'c'.* lacks 'b'"):
         tl.open_dataset(tmp_path)
 
 

@@ -141,8 +141,6 @@ def test_files_may_spell_one_schema_differently(tmp_path):
     [
         ({"x": [1.5], "y": [1]}, "column 'x' is double, not int64"),
         ({"x": [[1]], "y": [1]}, "column 'x' is list"),
-        ({"x": [1]}, "column 'y' is missing"),
-        ({"x": [1], "y": [1], "z": [1]}, "column 'z' is extra"),
     ],
 )
 def test_drift_is_reported_by_file_and_column(tmp_path, other, message):

@@ -31,7 +31,7 @@ class CsvFormat(InferredText):
     the same cells null as they would be otherwise.
     """
 
-    logical_name = "csv"
+    logical_name = file_format = "csv"
 
     def __init__(
         self,
@@ -109,15 +109,14 @@ class CsvFormat(InferredText):
         if not layouts:
             raise DataError("it is empty: there is not even a header.", origin=self.description)
         named = {index: set(layout.names) - layout.unnamed for index, layout in layouts.items()}
-        first = min(named)
+        # Columns may have been added. Any other change looks like a new name, or a missing header.
+        widest = max(named, key=lambda index: len(named[index]))
         for index, names in named.items():
-            if differing := names ^ named[first]:
-                name = min(differing)
-                own, other = ("has", "lacks") if name in names else ("lacks", "has")
+            if extra := names - named[widest]:
                 raise DataError(
-                    f"it {own} the column {name!r}, which {self._files[first].name} {other}. Open "
-                    "the files separately, or give them the same header. If they have none, pass "
-                    "column_names=[...].",
+                    f"it has the column {min(extra)!r}, which {self._files[widest].name} lacks, "
+                    f"and lacks {min(named[widest] - names)!r}. Open the files separately, or give "
+                    "them the same header. If they have none, pass column_names=[...].",
                     origin=self._files[index].name,
                 )
         return layouts

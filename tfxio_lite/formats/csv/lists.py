@@ -20,7 +20,7 @@ _HEADER_BYTES = 64 << 10
 class CsvListsFormat(TextFiles):
     """With a TFMD Schema, Beam's launcher reads no file: workers find where the records lie."""
 
-    logical_name = "csv"
+    logical_name = file_format = "csv"
     reads_before_counting = subdivides_tasks = True
     # Called with the sizes of the records of each task that Beam reads.
     observe: Callable[[np.ndarray], None] | None = None

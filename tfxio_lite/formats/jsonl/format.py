@@ -45,7 +45,7 @@ class _Unparsed(Exception):
 
 
 class JsonLinesFormat(InferredText):
-    logical_name = "json"
+    logical_name, file_format = "json", "jsonl"
 
     def __init__(
         self, patterns: PathsLike, filesystem: FileSystemLike | None, options: JsonOptions

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfxio_lite.errors import DataError
+from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord import framing
 from tfxio_lite.formats.tfrecord.framing import Frames
@@ -51,7 +52,7 @@ class RecordFiles:
 
     @functools.cached_property
     def entries(self) -> Sequence[DataFile]:
-        return discover(self.patterns, as_records=True)
+        return discover(self.patterns, as_records=True, pick=files_in("tfrecord"))
 
     @property
     def stored_bytes(self) -> int:

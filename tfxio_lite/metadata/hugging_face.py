@@ -1,0 +1,84 @@
+"""What Hugging Face's features say of columns: class names, images, audio and arrays' shapes.
+
+A feature is JSON. `{"_type": "List", "feature": ...}` and a list of one item are lists, a dict
+without a `_type` is a struct, and the rest are leaves.
+"""
+
+import json
+from collections.abc import Mapping
+
+import msgspec
+import pyarrow as pa
+
+from tfxio_lite.arrow.types import STAMP_KEY, list_levels, with_element
+from tfxio_lite.metadata.meanings import meaning_of, with_meaning
+from tfxio_lite.typing import Json
+
+Features = Mapping[str, Json]
+
+SCHEMA_KEY = b"huggingface"
+_LISTS = ("List", "LargeList", "Sequence")
+_MEDIA = {"Image": "image", "Audio": "audio"}
+
+
+def features_in(schema: pa.Schema) -> Features:
+    """Return the features that Hugging Face noted in a file or table, if it noted any."""
+    try:
+        features = json.loads((schema.metadata or {})[SCHEMA_KEY])["info"]["features"]
+    except (LookupError, TypeError, ValueError, RecursionError):
+        return {}
+    return features if isinstance(features, dict) else {}
+
+
+def with_noted_meanings(schema: pa.Schema) -> pa.Schema:
+    """Return the schema with the meanings of its own features. No type or tensor changes."""
+    if not (features := features_in(schema)):
+        return schema
+    # A stamped column has been through a source, which may have changed it since the note.
+    fields = [
+        field if STAMP_KEY in (field.metadata or {}) else marked(field, features.get(field.name))
+        for field in schema
+    ]
+    return pa.schema(fields, schema.metadata)
+
+
+def kind_of(feature: Json) -> str | None:
+    kind = feature.get("_type") if isinstance(feature, dict) else None
+    return kind if isinstance(kind, str) else None
+
+
+def item_of(feature: Json) -> Json:
+    """Return the feature of a list's items, or None if this is no list."""
+    if isinstance(feature, list):
+        return feature[0] if feature else None
+    return (
+        feature.get("feature") if isinstance(feature, dict) and kind_of(feature) in _LISTS else None
+    )
+
+
+def marked(field: pa.Field, feature: Json) -> pa.Field:
+    """Return the field with a feature's meaning, as far as its type can have that meaning."""
+    while (item := item_of(feature)) is not None:
+        feature = item
+    if not isinstance(feature, dict):
+        return field
+    kind, element = kind_of(feature), list_levels(field.type)[1]
+    is_struct = isinstance(element, pa.StructType)
+    if kind is None and is_struct:
+        children = [marked(child, feature.get(child.name)) for child in element]
+        if all(
+            new.equals(old, check_metadata=True) for new, old in zip(children, element, strict=True)
+        ):
+            return field
+        return field.with_type(with_element(field.type, pa.struct(children)))
+    if kind == "ClassLabel" and pa.types.is_integer(element):
+        names = class_names_of(feature)
+        return with_meaning(field, msgspec.structs.replace(meaning_of(field), class_names=names))
+    if kind in _MEDIA and is_struct and element.get_field_index("bytes") >= 0:
+        return with_meaning(field, msgspec.structs.replace(meaning_of(field), media=_MEDIA[kind]))
+    return field
+
+
+def class_names_of(label: Features) -> tuple[str, ...]:
+    names = label.get("names")
+    return tuple(map(str, names)) if isinstance(names, list) else ()
