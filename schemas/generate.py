@@ -8,7 +8,7 @@ import msgspec
 from tfxio_lite.datasets.info.stored import InfoV1
 from tfxio_lite.loader.state import StateV1, StateV2
 from tfxio_lite.metadata.stamps import StampV1
-from tfxio_lite.storage.documents.manifest import ManifestV1
+from tfxio_lite.storage.documents.manifest import ManifestV1, ManifestV2
 from tfxio_lite.storage.documents.seal import Seal
 from tfxio_lite.text.vocabulary import VocabularyV1
 
@@ -17,7 +17,7 @@ MODELS = {
     "dataset_info": InfoV1,
     "field_metadata": StampV1,
     "loader_state": StateV1 | StateV2,
-    "manifest": ManifestV1,
+    "manifest": ManifestV1 | ManifestV2,
     "seal": Seal,
     "vocabulary": VocabularyV1,
 }

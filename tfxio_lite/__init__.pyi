@@ -19,6 +19,11 @@ from .errors import Error as Error
 from .expressions.slicing import RecordBatchSQLSliceQuery as RecordBatchSQLSliceQuery
 from .loader.batches.padding import Pad as Pad
 from .loader.loader import Loader as Loader
+from .maintenance.adding import add_columns as add_columns
+from .maintenance.compacting import compact as compact
+from .maintenance.deleting import delete_rows as delete_rows
+from .maintenance.versions import history as history
+from .maintenance.versions import vacuum as vacuum
 from .metadata.representations import TensorRepresentations as TensorRepresentations
 from .tensors.specs import DenseSpec as DenseSpec
 from .tensors.specs import RaggedSpec as RaggedSpec

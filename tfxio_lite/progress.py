@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 
-def progress_bar(wanted: bool | None, description: str, total: int | None) -> "tqdm":
+def progress_bar(
+    wanted: bool | None, description: str, total: int | None, unit: str = " rows"
+) -> "tqdm":
     """Return a tqdm bar that counts rows, or None. `wanted=None` shows one if it can be seen."""
     if not (_is_watched() if wanted is None else wanted):
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Without widgets, a notebook gets the plain bar.
         from tqdm.auto import tqdm
-    return tqdm(desc=description, total=total, unit=" rows", unit_scale=True, dynamic_ncols=True)
+    return tqdm(desc=description, total=total, unit=unit, unit_scale=True, dynamic_ncols=True)
 
 
 def _is_watched() -> bool:

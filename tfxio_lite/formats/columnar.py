@@ -24,13 +24,16 @@ from tfxio_lite.formats.range_indexes import warn_of_trusted_index, with_index_c
 from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
-from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.sources.contract import DatasetVersion, Format, Fragment
 from tfxio_lite.storage.columns import conformed
-from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover
+from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover, shards_of
+from tfxio_lite.storage.documents.manifest import Manifest
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.drift import Merged, merged_schema
-from tfxio_lite.storage.filesystems import read_range, resolve_all
+from tfxio_lite.storage.evolution.fills import absent_column
+from tfxio_lite.storage.filesystems import Location, read_range, resolve_all
 from tfxio_lite.storage.snapshots import Snapshot
+from tfxio_lite.storage.versions import following_retirement
 from tfxio_lite.typing import (
     FileSystemLike,
     PathsLike,
@@ -52,10 +55,19 @@ class ColumnarFormat(Format):
     # Those of the files' footers, once all have been read.
     _digests: Sequence[str] = ()
 
-    def __init__(self, patterns: PathsLike, filesystem: FileSystemLike | None = None) -> None:
+    def __init__(
+        self,
+        patterns: PathsLike,
+        filesystem: FileSystemLike | None = None,
+        manifest: Manifest | None = None,
+    ) -> None:
+        """With a `manifest`, `patterns` is its folder, and the rows are those of its version."""
         locations = resolve_all(patterns, filesystem)
         more = f" and {len(locations) - 1} more" if len(locations) > 1 else ""
-        files = discover(locations, pick=files_in(self.file_format))
+        if manifest is None:
+            files = discover(locations, pick=files_in(self.file_format))
+        else:
+            files = shards_of(locations[0], manifest)
         self._start(files, f"{locations[0]}{more}")
 
     def _start(self, files: Sequence[DataFile], description: str) -> None:
@@ -92,14 +104,18 @@ class ColumnarFormat(Format):
     def description(self) -> str:
         return self._description
 
+    @functools.cached_property
+    def _datasets(self) -> list[tuple[Location, Manifest]]:
+        distinct = {id(file.manifest): file for file in self._files}.values()
+        return [(file.location.parent, file.manifest) for file in distinct if file.manifest]
+
     @property
     def snapshots(self) -> Sequence[Snapshot]:
-        listed = ((file.location.parent, file.manifest) for file in self._files if file.manifest)
-        distinct = {id(manifest): (folder, manifest) for folder, manifest in listed}
-        return [
-            Snapshot(folder, frozenset(shard.name for shard in manifest.shards))
-            for folder, manifest in distinct.values()
-        ]
+        return [Snapshot.of(folder, manifest) for folder, manifest in self._datasets]
+
+    @property
+    def versions(self) -> Sequence[DatasetVersion]:
+        return [DatasetVersion(str(folder), each.version) for folder, each in self._datasets]
 
     @property
     def stored_bytes(self) -> int:
@@ -150,6 +166,8 @@ class ColumnarFormat(Format):
                 self._warned_of_index = True
             numbers = described.column(fragment.first_row, fragment.num_rows)
             arrays[described.name] = _widened(numbers, schema.field(described.name), fragment)
+        for name in self._absent_columns(index).intersection(columns):
+            arrays[name] = absent_column(schema.field(name), fragment.num_rows)
         blank = self._merged.blank
         stored = [
             name
@@ -157,8 +175,8 @@ class ColumnarFormat(Format):
             if not (name in self._partitions or name in arrays or index in blank.get(name, ()))
         ]
         if stored and fragment.num_rows:
-            with self._reading(index) as (opened, reader):
-                batch = reader.read(opened, number, stored)
+            batch = self._use(index, lambda opened, reader: reader.read(opened, number, stored))
+            with decoding(self._files[index].location):
                 if batch.num_rows != fragment.num_rows:
                     raise damaged(
                         self._files[index].location,
@@ -194,15 +212,29 @@ class ColumnarFormat(Format):
             self._last_choice = last
         return last[1]
 
-    @contextlib.contextmanager
-    def _reading(self, index: int) -> Iterator[tuple[pa.NativeFile, FileReader]]:
+    def _absent_columns(self, index: int) -> frozenset[str]:
+        """Return the columns that were added to a shard's dataset after it was written."""
+        shard = self._files[index].shard
+        return frozenset(shard.absent_columns if shard else ())
+
+    def _use(self, index: int, work: Callable[[pa.NativeFile, FileReader], T]) -> T:
+        """Return what `work` makes of an open file. A shard is followed if it is retired."""
         file = self._files[index]
+
+        def at(location: Location) -> T:
+            with self._reading(index, file._replace(location=location)) as (opened, reader):
+                return work(opened, reader)
+
+        return following_retirement(file.location, at) if file.shard else at(file.location)
+
+    @contextlib.contextmanager
+    def _reading(self, index: int, file: DataFile) -> Iterator[tuple[pa.NativeFile, FileReader]]:
         try:
             opened = self._open(file)
         except NotFoundError:
             raise NotFoundError(
                 f"{file.location} is missing. If the dataset was overwritten after it was opened, "
-                "open it again; otherwise restore the file."
+                "or vacuumed or purged, open it again; otherwise restore the file."
             ) from None
         with opened, decoding(file.location):
             key = (index, opened.size(), _modified(file))
@@ -244,7 +276,7 @@ class ColumnarFormat(Format):
                     nulls,
                     is_sealed=True,
                 )
-            with self._reading(index) as (opened, reader):
+            with self._reading(index, file) as (opened, reader):
                 outline = reader.outline(opened)
                 if not isinstance(reader, SealedShard):
                     outline = outline._replace(range_index=described_index(outline.schema))

@@ -234,13 +234,12 @@ class Loader(torch_workers.IterableForTorch):
                 "which batches you have received. Use torchdata's StatefulDataLoader and save its "
                 "state_dict(), or save your count of steps and resume with loader.seek(steps)."
             )
-        return saved.to_state(self._position, saved.data_identity(self._source), self._settings())
+        return saved.to_state(self._position, self._source, self._settings())
 
     def load_state_dict(self, state: Mapping[str, object]) -> None:
         """Make the next pass go on from a saved place."""
         steps = self._order.global_steps(self._source.num_rows)
-        data = saved.data_identity(self._source)
-        position = saved.from_state(state, data, self._settings(), steps)
+        position = saved.from_state(state, self._source, self._settings(), steps)
         version = position.shuffle_version
         if version != shuffle_version_for(self._source.fragments, self._order, version):
             raise ArgumentError(f"This is not a loader state: its data has no shuffle {version}.")

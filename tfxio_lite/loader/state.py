@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple, NotRequired, TypedDict, cast
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec import Meta
 
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.loader.order import Order
+from tfxio_lite.sources.contract import DatasetVersion
 from tfxio_lite.sources.source import Source
 from tfxio_lite.typing import JsonObject
 from tfxio_lite.versioned import MALFORMED, NewerVersionError, Readers, to_document
@@ -40,7 +42,7 @@ class SettingsV1(TypedDict):
     ]
 
 
-class StateV1(msgspec.Struct, tag_field="version", tag=1):
+class StateV1(msgspec.Struct, omit_defaults=True, tag_field="version", tag=1):
     """What Loader.state_dict returns."""
 
     first_epoch: Annotated[_Number, Meta(description="The epoch at which the pass began.")]
@@ -48,6 +50,9 @@ class StateV1(msgspec.Struct, tag_field="version", tag=1):
     step: Annotated[_Number, Meta(description="How many global batches of the epoch are consumed.")]
     data: DataV1
     settings: SettingsV1
+    dataset_versions: Annotated[
+        list[_Number], Meta(description="Of each dataset that was read. Only messages use them.")
+    ] = []
 
 
 class StateV2(StateV1, tag=2):
@@ -90,28 +95,30 @@ def order_settings(order: Order) -> JsonObject:
     return {"shuffle": order.shuffle, **settings, "drop_remainder": order.drop_remainder}
 
 
-def to_state(position: Position, data: JsonObject, settings: JsonObject) -> JsonObject:
+def to_state(position: Position, source: Source, settings: JsonObject) -> JsonObject:
     model, place = _MODELS[position.shuffle_version], position[:3]
-    return to_document(model(*place, cast(DataV1, data), cast(SettingsV1, settings)))
+    data, versions = data_identity(source), [each.number for each in source.format.versions]
+    return to_document(model(*place, cast(DataV1, data), cast(SettingsV1, settings), versions))
 
 
-def _read(version: int, document: JsonObject) -> tuple[Position, JsonObject, JsonObject]:
+def _read(version: int, document: JsonObject) -> tuple[Position, JsonObject, JsonObject, list[int]]:
     state = msgspec.convert(document, _MODELS[version])
     # The model drops a setting that it does not know, but that too must count as a difference.
     return (
         Position(state.first_epoch, state.epoch, state.step, version),
         document["data"],
         document["settings"],
+        state.dataset_versions,
     )
 
 
 READERS = Readers("version", {version: functools.partial(_read, version) for version in _MODELS})
 
 
-def from_state(state: object, data: JsonObject, settings: JsonObject, epoch_steps: int) -> Position:
+def from_state(state: object, source: Source, settings: JsonObject, epoch_steps: int) -> Position:
     """Return the position, once it is known to be one in this data under these settings."""
     try:
-        position, saved_data, saved_settings = READERS.read(state)
+        position, saved_data, saved_settings, saved_versions = READERS.read(state)
     except NewerVersionError as error:
         raise ArgumentError(
             f"The loader state has version {error.version}. Upgrade tfxio_lite."
@@ -120,16 +127,30 @@ def from_state(state: object, data: JsonObject, settings: JsonObject, epoch_step
         raise ArgumentError(
             f"This is not a loader state: {state!r:.200}. Pass what state_dict() returned."
         ) from None
+    data = data_identity(source)
     differences = _differences(saved_data, data) + _differences(saved_settings, settings)
     if differences:
         what = "data" if saved_data != data else "settings"
+        advice = _versions_to_open(saved_versions, source.format.versions) * (what == "data")
         raise ArgumentError(
-            f"The state is of other {what}: {'; '.join(differences)}. Use the data and settings "
-            "that it was saved with, or start anew."
+            f"The state is of other {what}: {'; '.join(differences)}. {advice}Use the data and "
+            "settings that it was saved with, or start anew."
         )
     if position.epoch < position.first_epoch or position.step >= max(epoch_steps, 1):
         raise ArgumentError(f"The state's {position} lies outside an epoch of {epoch_steps} steps.")
     return position
+
+
+def _versions_to_open(saved: Sequence[int], current: Sequence[DatasetVersion]) -> str:
+    if len(saved) != len(current):
+        return ""
+    sentences = (
+        f"It was saved at version {number}, and {now.dataset} is open at version {now.number}: "
+        f"pass version={number} to open_dataset. "
+        for number, now in zip(saved, current, strict=True)
+        if number != now.number
+    )
+    return "".join(dict.fromkeys(sentences))
 
 
 def _differences(saved: JsonObject, current: JsonObject) -> list[str]:

@@ -43,6 +43,13 @@ class Fragment(NamedTuple):
 FragmentRows = tuple[Fragment, np.ndarray]
 
 
+class DatasetVersion(NamedTuple):
+    """A dataset, as messages name it, and the `version=` that opens these rows of it again."""
+
+    dataset: str
+    number: int
+
+
 class Selection(NamedTuple):
     """Some rows of another format's fragment."""
 
@@ -126,6 +133,11 @@ class Format(abc.ABC):
     @property
     def snapshots(self) -> Sequence[Snapshot]:
         """The datasets that the rows come from. A format that wraps others gives theirs."""
+        return ()
+
+    @property
+    def versions(self) -> Sequence[DatasetVersion]:
+        """The version of each dataset that the rows come from, where it numbers them."""
         return ()
 
     @property

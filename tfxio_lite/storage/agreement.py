@@ -18,6 +18,12 @@ from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import Stamped, stamped_layouts
 from tfxio_lite.storage.columns import conformed, disk_schema, holds_values_of, storable_schema
 from tfxio_lite.storage.documents.manifest import Manifest, Shard
+from tfxio_lite.storage.evolution.fills import absent_column, fill_layout, filled
+from tfxio_lite.storage.evolution.plain import as_plain, plain_type_for, takes_tensors
+from tfxio_lite.storage.evolution.widening import dense_spec_of
+
+MERGE_ADVICE = "To append rows with other columns, pass merge_schema=True."
+SETTLED_ADVICE = "The first rows of an append settle its columns. Pass type_specs to declare them."
 
 
 def schema_difference(
@@ -95,10 +101,18 @@ def warn_of_first_nulls(dataset: Manifest, appended: Iterable[Shard]) -> None:
 
 
 class Conformer:
-    """Brings batches into the types that a dataset has on disk, or says why they do not fit."""
+    """Brings batches into the types that a dataset has on disk, or says why they do not fit.
 
-    def __init__(self, stored: Stamped, file_format: str) -> None:
+    With `fills_gaps`, a column that a batch lacks becomes its fill value or null, if it has either.
+    """
+
+    def __init__(self, stored: Stamped, file_format: str, fills_gaps: bool = False) -> None:
         self._schema, self._layouts = stored
+        self._fills_gaps, self._takes_tensors = fills_gaps, takes_tensors(stored)
+        fills = map(fill_layout, self._schema if fills_gaps else ())
+        self._fills = {layout.values[0]: layout for layout in fills if layout}
+        # The given columns that must be made plain, and whether an empty list stands for null.
+        self._to_plain: dict[str, bool] = {}
         self._file_format = file_format
         self.disk_schema = disk_schema(stored)
         self._fields = list(self.disk_schema)
@@ -110,6 +124,7 @@ class Conformer:
         if self._accepted is not None and given.equals(self._accepted, check_metadata=True):
             return
         is_own = given.equals(self._schema, check_metadata=True)
+        self._accepted, self._to_plain = None, {}
         self._to_try = [] if is_own else self._doubtful_tensors(given)
         self._accepted = given
         warn_of_described_index(given)
@@ -121,6 +136,8 @@ class Conformer:
         storable, layouts = storable_schema(given, self._file_format)
         ours, theirs = _tensors(self._layouts), _tensors(layouts)
         vouched = {name for name in ours if ours[name] == theirs.get(name)}
+        storable = self._with_gaps(self._made_plain(storable, layouts))
+        theirs = {n: x for n, x in theirs.items() if not self._is_other_form(ours, x, storable)}
         # Scalars are dense or varlen by whether they have nulls, so the values must decide.
         theirs = {
             name: layout
@@ -130,9 +147,44 @@ class Conformer:
         if problem := self._problem(storable, ours, theirs):
             raise SpecMismatchError(
                 f"{problem}. All rows of a dataset have the same specs: convert these rows, or "
-                "write them to another folder."
+                f"write them to another folder.{self._advice(storable)}"
             )
         return [codec_for(layout) for layout in self._layouts if layout.name not in vouched]
+
+    def _advice(self, given: pa.Schema) -> str:
+        if not _names_difference(self._schema, given):
+            return ""
+        return f" {SETTLED_ADVICE if self._fills_gaps else MERGE_ADVICE}"
+
+    def _made_plain(self, given: pa.Schema, layouts: Iterable[Layout]) -> pa.Schema:
+        """Return the given schema as it is once tensors have become scalars and strings."""
+        fields, stored_names = {field.name: field for field in given}, set(self._schema.names)
+        for layout in layouts if self._takes_tensors else ():
+            if (name := layout.values[0]) in stored_names:
+                plain = plain_type_for(fields[name].type, layout, self._schema.field(name).type)
+                if plain != fields[name].type:
+                    fields[name] = fields[name].with_type(plain)
+                    self._to_plain[name] = layout.kind == "varlen"
+        return pa.schema(fields.values())
+
+    def _with_gaps(self, given: pa.Schema) -> pa.Schema:
+        """Return the given schema with the columns that it may lack."""
+        if not self._fills_gaps:
+            return given
+        needed = {x.values[0] for x in self._layouts if x.kind == "dense" and x.default is None}
+        needed.update(given.names)
+        return pa.schema([*given, *(field for field in self._schema if field.name not in needed)])
+
+    def _is_other_form(self, ours: dict[str, Layout], theirs: Layout, given: pa.Schema) -> bool:
+        """Whether a tensor is dense on one side and has gaps on the other, and so still fits."""
+        own, column = ours.get(theirs.name), theirs.values[0]
+        if own is None or own.values != theirs.values:
+            return False
+        if theirs.kind == "dense":
+            return dense_spec_of(self._schema.field(column), own) == theirs.spec
+        is_scalar = theirs.kind == "varlen" and own.spec.shape == (None,)
+        was_dense = dense_spec_of(given.field(column), theirs) == own.spec
+        return column in self._fills and (is_scalar or was_dense)
 
     def _problem(
         self, given: pa.Schema, ours: dict[str, Layout], theirs: dict[str, Layout]
@@ -158,10 +210,13 @@ class Conformer:
     def conform(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """An error's `row` counts from the start of this batch."""
         self.accept(batch.schema)
-        columns = []
+        columns, present = [], set(batch.schema.names)
         for field in self._fields:
             try:
-                columns.append(conformed(batch.column(field.name), field))
+                if field.name in present:
+                    columns.append(self._conformed(batch.column(field.name), field))
+                else:
+                    columns.append(absent_column(field, batch.num_rows))
             except DataError as error:
                 raise error.located(tensor=field.name) from None
             except pa.ArrowException as error:
@@ -170,3 +225,12 @@ class Conformer:
         for codec in self._to_try:  # What is written as a tensor must read back as one.
             decode_tensor(codec, batch)
         return batch
+
+    def _conformed(self, column: pa.Array, field: pa.Field) -> pa.Array:
+        if field.name in self._to_plain:
+            column = as_plain(column, field.type, self._to_plain[field.name])
+        if field.name in self._fills and column.null_count:
+            return filled(
+                conformed(column, field.with_nullable(True)), field, self._fills[field.name]
+            )
+        return conformed(column, field)

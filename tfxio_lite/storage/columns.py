@@ -79,7 +79,8 @@ def disk_schema(stamped: Stamped) -> pa.Schema:
     }
     fields = [
         field.with_type(_without_nulls(field.type)).with_nullable(rows_may_be_null[field.name])
-        if field.name in rows_may_be_null and isinstance(field.type, pa.LargeListType)
+        if field.name in rows_may_be_null
+        and (isinstance(field.type, pa.LargeListType) or not field.type.num_fields)
         else field
         for field in schema
     ]

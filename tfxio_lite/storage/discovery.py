@@ -133,7 +133,7 @@ class _Walk:
     def _whole_root(self) -> list[DataFile]:
         # A dataset opens without any listing.
         if not self._as_records and (manifest := find_manifest(self.root)) is not None:
-            return _shards_of(self.root, manifest)
+            return shards_of(self.root, manifest)
         return self._whole_folder(self.root)
 
     def _whole_folder(self, folder: Location) -> list[DataFile]:
@@ -143,7 +143,7 @@ class _Walk:
 
     def _below(self, folder: Location) -> Iterator[DataFile]:
         if (manifest := self._manifest_of(folder)) is not None:
-            yield from _shards_of(folder, manifest)
+            yield from shards_of(folder, manifest)
             return
         unfinished = self._unfinished_writes(folder)
         for info in listing.visible_entries(self._tree, folder):
@@ -195,7 +195,7 @@ class _Walk:
         if manifest is not None:
             return [
                 file
-                for file in _shards_of(folder, manifest)
+                for file in shards_of(folder, manifest)
                 if any(fnmatch.fnmatchcase(file.location.name, glob) for glob in globs)
             ]
         unfinished = self._unfinished_writes(folder)
@@ -228,7 +228,7 @@ class _Walk:
         )
 
 
-def _shards_of(folder: Location, manifest: Manifest) -> list[DataFile]:
+def shards_of(folder: Location, manifest: Manifest) -> list[DataFile]:
     return [DataFile(folder / each.name, each.size, (), manifest, each) for each in manifest.shards]
 
 

@@ -10,10 +10,20 @@ from tfxio_lite.storage.filesystems import Location
 
 
 class Snapshot(NamedTuple):
-    """The shards that a folder's manifest listed when it was opened."""
+    """The shards that a folder's manifest listed when it was opened.
+
+    Attributes:
+        last_write: the id of the dataset's newest write then, whichever version was opened.
+    """
 
     folder: Location
     shards: frozenset[str]
+    last_write: str
+
+    @classmethod
+    def of(cls, folder: Location, manifest: Manifest) -> "Snapshot":
+        names = frozenset(shard.name for shard in manifest.shards)
+        return cls(folder, names, manifest.history[-1].write_id)
 
 
 def snapshots_behind(rows: object) -> tuple[Snapshot, ...]:
@@ -27,24 +37,36 @@ def snapshots_behind(rows: object) -> tuple[Snapshot, ...]:
 
 
 def require_current(inputs: Sequence[Snapshot], folder: Location, manifest: Manifest) -> None:
-    """Refuse to replace a dataset with rows made from it, if it has gained others since."""
-    current = {shard.name for shard in manifest.shards}
-    own = [snapshot for snapshot in inputs if _is_of(snapshot, folder, current)]
+    """Refuse to replace a dataset with rows made from it, if it has changed since."""
+    own = snapshots_of(inputs, folder, manifest)
+    if not own or any(each.last_write == manifest.history[-1].write_id for each in own):
+        return
     seen = {name for snapshot in own for name in snapshot.shards}
     unseen_rows = sum(shard.rows for shard in manifest.shards if shard.name not in seen)
-    if own and unseen_rows:
+    if unseen_rows or not seen <= {shard.name for shard in manifest.shards}:
+        harm = f"drop {unseen_rows:,} newer rows" if unseen_rows else "bring back deleted rows"
         raise StorageError(
-            f"{folder} has changed since the input was opened from it, so the overwrite would drop "
-            f"{unseen_rows:,} newer rows. Nothing was written. Open the dataset again, and repeat "
-            "the write."
+            f"{folder} has changed since the input was opened from it, so the overwrite would "
+            f"{harm}. Nothing was written. Open the dataset again, and repeat the write."
         )
 
 
-def _is_of(snapshot: Snapshot, folder: Location, current: set[str]) -> bool:
+def snapshots_of(
+    inputs: Sequence[Snapshot], folder: Location, manifest: Manifest
+) -> list[Snapshot]:
+    """Return those of the snapshots that were taken of this dataset."""
+    return [snapshot for snapshot in inputs if _is_of(snapshot, folder, manifest)]
+
+
+def _is_of(snapshot: Snapshot, folder: Location, manifest: Manifest) -> bool:
     """A copy has the same shards, but is another dataset: a backup may be restored."""
     opened = snapshot.folder
     if opened.is_local and folder.is_local:
         with folder.errors("inspect"):
             return opened.exists() and os.path.samefile(opened.path, folder.path)
     # Two clients of one store need not be equal, but no two writes give a shard the same name.
-    return opened == folder or (opened.path == folder.path and bool(snapshot.shards & current))
+    if opened == folder or opened.path != folder.path:
+        return opened == folder
+    return any(shard.name in snapshot.shards for shard in manifest.shards) or any(
+        version.write_id == snapshot.last_write for version in manifest.history
+    )

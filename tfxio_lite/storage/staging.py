@@ -1,7 +1,8 @@
 """`_staging-<write id>/`, which marks a write as unfinished, and tells what is its debris.
 
 Until the folder is gone, any shard named with its id that the manifest does not list is debris,
-and so is any such shard in its journal. Whoever finds the writer dead may remove them.
+and so is any such shard in its journal. Whoever finds the writer dead may remove them, but retires
+those that an earlier version needs.
 """
 
 import json
@@ -89,9 +90,12 @@ class Staging(NamedTuple):
         except (ValueError, TypeError):
             return []
 
+    def replaced(self) -> list[str]:
+        return self.read_journal(_JOURNAL_NAME)
+
     def debris(self, names: Iterable[str], manifest: Manifest | None) -> set[str]:
         """Return those of the dataset folder's names that this write has left lying."""
-        replaced = set(self.read_journal(_JOURNAL_NAME))
+        replaced = set(self.replaced())
         listed = {shard.name for shard in manifest.shards} if manifest else set()
         return {
             name

@@ -1,5 +1,6 @@
 """Check every byte of a dataset against its checksums."""
 
+import functools
 import textwrap
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,17 @@ from typing import TypeVar
 
 from tfxio_lite.errors import CorruptionError, LimitError, NotFoundError, StorageError
 from tfxio_lite.storage.documents import seal
-from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Shard, Summary, find_manifest
+from tfxio_lite.storage.documents.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    Shard,
+    Summary,
+    find_manifest,
+)
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.sums import RunningCrc
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.versions import following_retirement, manifest_at, require_manifest
 
 T = TypeVar("T")
 
@@ -18,11 +26,15 @@ _THREADS = 4
 _CHUNK_BYTES = 8 << 20  # Each chunk is one request to an object store.
 
 
-def verify_dataset(location: Location) -> Summary:
+def verify_dataset(location: Location, version: int | None = None) -> Summary:
     """Read a dataset's folder, or one shard, and raise an error that names each bad file."""
-    if location.is_file():
+    manifest: Manifest | None
+    if version is not None:
+        manifest = manifest_at(location, require_manifest(location), version)
+    elif location.is_file():
         return _verify_alone(location)
-    manifest = find_manifest(location)
+    else:
+        manifest = find_manifest(location)
     if manifest is None:
         raise NotFoundError(
             f"{location / MANIFEST_NAME} is missing. Either it was lost, or a write did not "
@@ -30,8 +42,9 @@ def verify_dataset(location: Location) -> Summary:
         )
 
     def check(shard: Shard) -> Summary:
+        verify = functools.partial(_verify_listed, file_format=manifest.format, shard=shard)
         try:
-            _verify_listed(location / shard.name, manifest.format, shard)
+            following_retirement(location / shard.name, verify)
         except NotFoundError:
             raise NotFoundError(f"{location / shard.name} is missing.") from None
         return Summary.of([shard])

@@ -168,6 +168,12 @@ class TFXIO:
         """For each tensor of labels whose names are known, those names, from label 0 on."""
         return looking.class_names(self._source)
 
+    @_Assignable
+    def version(self) -> int | None:
+        """The version of the dataset that this reads. Plain files have none, nor has a mix."""
+        versions = set(self._source.format.versions)
+        return versions.pop().number if len(versions) == 1 else None
+
     def head(self, n: int = 5) -> "TFXIO":
         """Read the first `n` rows, or all if there are fewer, and return them as a source.
 

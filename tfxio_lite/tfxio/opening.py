@@ -14,8 +14,9 @@ from tfxio_lite.prepared.kinds import recognise
 from tfxio_lite.prepared.split_expressions import Selection
 from tfxio_lite.prepared.splits import open_selection
 from tfxio_lite.sources.source import Source
-from tfxio_lite.storage.documents.manifest import find_manifest
+from tfxio_lite.storage.documents.manifest import Manifest, find_manifest
 from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.storage.versions import manifest_at
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 from tfxio_lite.typing import (
@@ -133,6 +134,10 @@ class _Arguments:
 def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:
     locations = resolve_all(paths, asked.filesystem)
     format = None
+    if asked.version is not None and len(locations) == 1 and locations[0].is_folder():
+        manifest = find_manifest(locations[0])
+        if manifest is not None:
+            return _open_version(locations[0], manifest, asked)
     # Whoever names a format means the files themselves.
     if asked.format is None and len(locations) == 1 and locations[0].is_folder():
         if (manifest := find_manifest(locations[0])) is not None:
@@ -141,6 +146,16 @@ def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:
             return _open_prepared(prepared, str(locations[0]), asked)
     asked.refuse_all_but("these files", "format", "schema", "filesystem", "options")
     return asked.open_files(paths, format)
+
+
+def _open_version(folder: Location, newest: Manifest, asked: _Arguments) -> TFXIO:
+    from tfxio_lite.formats.shards import format_of
+
+    asked.refuse_all_but("a dataset", "format", "schema", "filesystem", "version")
+    if asked.format not in (None, newest.format):
+        raise ArgumentError(f"{folder} holds {newest.format} shards. Leave out format=.")
+    format = format_of(folder, manifest_at(folder, newest, asked.version))
+    return OpenSource(columnar_source(format, asked.schema, None))
 
 
 def _open_prepared(prepared: Prepared, place: str, asked: _Arguments) -> TFXIO:

@@ -9,7 +9,7 @@ from tfxio_lite.errors import CorruptionError
 from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
 from tfxio_lite.storage.discovery import DataFile, Found, NoFilesError, find_files, summary_of
 from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Summary
-from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.storage.filesystems import Location, resolve, resolve_all
 from tfxio_lite.storage.filesystems.listing import Tree, matches
 from tfxio_lite.storage.verify import check_each, verify_dataset
 
@@ -17,18 +17,21 @@ _SHARD_SUFFIXES = (".parquet", ".arrow")
 
 
 # Beam fails on protocols in the hints of a function that a user maps over paths.
-def verify(path: Any, filesystem: Any = None) -> Summary:
+def verify(path: Any, filesystem: Any = None, *, version: int | None = None) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 
     `path` is a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
     or list of these. Returns the rows, count and bytes of the files that were checked. A gap
-    among numbered shards is an error, and so are the shards of two exports.
+    among numbered shards is an error, and so are the shards of two exports. With `version`, the
+    shards of that version of one dataset are checked.
 
     >>> import tempfile, tfxio_lite as tl
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tl.write_examples(folder, [{"x": 1}]) == verify(folder)
     True
     """
+    if version is not None:
+        return verify_dataset(resolve(path, filesystem), version)
     places = [place for pattern in resolve_all(path, filesystem) for place in _places(pattern)]
     loose = [_loose_files(place) for place in places]
     files = [file for each in loose for file in each.files]

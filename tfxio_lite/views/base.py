@@ -20,7 +20,14 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
-from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Selection, Task
+from tfxio_lite.sources.contract import (
+    DatasetVersion,
+    Format,
+    Fragment,
+    FragmentRows,
+    Selection,
+    Task,
+)
 from tfxio_lite.sources.source import Source, placed
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.typing import Json
@@ -121,6 +128,10 @@ class View(Format):
     @property
     def snapshots(self) -> Sequence[Snapshot]:
         return [snapshot for parent in self.parents for snapshot in parent.format.snapshots]
+
+    @property
+    def versions(self) -> Sequence[DatasetVersion]:
+        return [version for parent in self.parents for version in parent.format.versions]
 
     @property
     def stored_bytes(self) -> int | None:

@@ -64,9 +64,11 @@ class StagedCommit(abc.ABC):
 
     def clear_dead_writes(self) -> None:
         """The caller holds the lock."""
-        others = stagings(self.folder, self.folder.children())
-        own_id = self.staging.write_id
-        self._clear([other for other in others if other.write_id != own_id and other.is_dead()])
+        found, own_id = stagings(self.folder, self.folder.children()), self.staging.write_id
+        self._clear(self._ended([each for each in found if each.write_id != own_id]))
+
+    def _ended(self, others: Sequence[Staging]) -> list[Staging]:
+        return [other for other in others if other.is_dead()]
 
     def abandon(self, remove_empty_folder: bool = False) -> None:
         """Remove what this write has left. What cannot be removed now is a later writer's."""

@@ -1,112 +1,147 @@
-"""The commit that makes staged shards part of a dataset, by replacing its manifest."""
+"""The commit of a write, an overwrite or an append."""
 
-import os
+import dataclasses
+import warnings
 from collections.abc import Sequence
 
-import msgspec
 import pyarrow as pa
 
-from tfxio_lite.errors import SpecMismatchError, StorageError
+from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference, warn_of_first_nulls
 from tfxio_lite.storage.documents.manifest import (
-    MANIFEST_NAME,
     Manifest,
+    Operation,
     Shard,
     find_manifest,
     shard_name,
     write_id_of,
 )
-from tfxio_lite.storage.filesystems.durability import sync
-from tfxio_lite.storage.snapshots import Snapshot
-from tfxio_lite.storage.staging import Staging, stagings
-from tfxio_lite.writing.commit import StagedCommit, require_staged, require_unlisted
+from tfxio_lite.storage.evolution.merging import lacking, warn_of_widening
+from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.snapshots import Snapshot, snapshots_of
+from tfxio_lite.storage.staging import Staging
+from tfxio_lite.storage.versions import save_listing, with_new_version
+from tfxio_lite.writing.commit import require_staged
+from tfxio_lite.writing.manifest_commit import ManifestCommit
+from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.targets import inspect_target, require_format
 
 
-class DatasetCommit(StagedCommit):
-    def commit(self, mode: str, new: Manifest, inputs: Sequence[Snapshot]) -> None:
-        """Publish the shards of `new`. A repeated call changes nothing."""
-        self._commit(lambda: self._change(mode, new, inputs))
+class DatasetCommit(ManifestCommit):
+    _is_repeat = False
 
-    def _change(self, mode: str, new: Manifest, inputs: Sequence[Snapshot]) -> None:
-        if committed_shards(self.staging):
+    def commit(
+        self,
+        options: WriteOptions,
+        new: Manifest,
+        inputs: Sequence[Snapshot],
+        planned_on: pa.Schema | None,
+    ) -> bool:
+        """Publish the shards of `new`, or return False if another append has had the same id.
+
+        `planned_on` is the schema that an append found. A repeated call changes nothing.
+        """
+        self._commit(lambda: self._change(options, new, inputs, planned_on))
+        if self._is_repeat:
+            warn_of_repeat(self.folder, options.append_id)
+        return not self._is_repeat
+
+    def _change(
+        self,
+        options: WriteOptions,
+        new: Manifest,
+        inputs: Sequence[Snapshot],
+        planned_on: pa.Schema | None,
+    ) -> None:
+        if self._is_in(find_manifest(self.folder)):
             self.outcome.is_committed = True
             return
-        old = inspect_target(self.folder, mode, inputs)
-        schema, shards = new.schema, list(new.shards)
-        kept: Sequence[Shard] = ()
-        if old is not None and mode == "append":
+        old = inspect_target(self.folder, options.mode, inputs)
+        if old is None or options.mode != "append":
+            self._replace(old, new, inputs, options.append_id)
+        elif options.append_id in old.append_ids:
+            self._is_repeat = True
+        else:
             require_format(self.folder, old, new.format)
-            self._require_same_specs(old.schema, schema)
-            schema, kept, shards = old.schema, old.shards, [shard for shard in shards if shard.rows]
-            warn_of_first_nulls(old, shards)
-        require_staged(self.staging.shard_folder, {shard.name: shard.size for shard in shards})
-        if not self.staging.folder.exists():  # An append of no rows has staged nothing.
-            self.staging.renew_lease()
-        self.staging.write_journal([shard.name for shard in old.shards] if old and not kept else [])
-        if self.folder.is_local:
-            shards = self._move_in(shards, len(kept), new.format)
-        manifest = Manifest(new.format, schema, (*kept, *shards))
-        self._replace_document(MANIFEST_NAME, manifest.to_bytes(), lambda: self._fence(old))
+            self._append(old, new, options, planned_on)
 
-    def _fence(self, old: Manifest | None) -> None:
-        """Keep a writer that stalled until its claim expired from undoing another's commit.
+    def _is_in(self, manifest: Manifest | None) -> bool:
+        """Its shards may have been rewritten since, or its version dropped."""
+        own_id = self.staging.write_id
+        return manifest is not None and (
+            any(version.write_id == own_id for version in manifest.history)
+            or any(own_id in shard.name for shard in manifest.shards)
+        )
 
-        Each writer drafts its manifest, removes all other drafts, and then reads the manifest
-        again. So of two that start from the same one, the later loses its draft or sees the change.
-        """
-        if self.folder.is_local:
+    def _replace(
+        self, old: Manifest | None, new: Manifest, inputs: Sequence[Snapshot], append_id: str | None
+    ) -> None:
+        new = dataclasses.replace(new, shards=self._placed(new, old.shards if old else (), 0))
+        if old is not None:
+            # Rows that are made from the dataset's own still hold those of its appends.
+            ids = old.append_ids if snapshots_of(inputs, self.folder, old) else ()
+            new = dataclasses.replace(new, append_ids=ids, format_version=old.format_version)
+        self._publish_version(old, new, "write" if old is None else "overwrite", append_id)
+
+    def _append(
+        self, old: Manifest, new: Manifest, options: WriteOptions, planned_on: pa.Schema | None
+    ) -> None:
+        new = dataclasses.replace(new, shards=tuple(shard for shard in new.shards if shard.rows))
+        is_as_planned = planned_on is not None and old.schema.equals(planned_on, True)
+        merges = options.merge_schema and is_as_planned
+        if not merges:
+            self._require_same_specs(old.schema, new.schema)
+        # A version without rows would have no shard, by which the first release's appends count.
+        if not new.shards and options.append_id is None:
             return
-        for other in stagings(self.folder, self.folder.children()):
-            draft = other.folder / MANIFEST_NAME
-            if other.write_id != self.staging.write_id and draft.is_file():
-                draft.delete()
-        now = find_manifest(self.folder)
-        if (now and now.shards) != (old and old.shards):
-            raise StorageError(
-                f"Another writer committed to {self.folder} while this one was stalled, so nothing "
-                "is committed. Write again."
-            )
+        warn_of_first_nulls(old, new.shards)
+        changes_schema = merges and new.shards and not old.schema.equals(new.schema, True)
+        if changes_schema:
+            warn_of_widening(old.schema, new.schema)
+        shards = self._placed(new, (), old.next_number)
+        before = self._with_schema(old, new.schema) if changes_schema else old
+        after = dataclasses.replace(before, shards=(*before.shards, *shards))
+        self._publish_version(old, after, "append", options.append_id)
+
+    def _with_schema(self, old: Manifest, schema: pa.Schema) -> Manifest:
+        added = list(schema)[len(old.schema) :]
+        return dataclasses.replace(
+            old,
+            schema=schema,
+            shards=tuple(lacking(shard, added) for shard in old.shards),
+            history=save_listing(self.folder, old, self.staging.write_id),
+            format_version=2,
+        )
+
+    def _placed(self, new: Manifest, replaced: Sequence[Shard], first: int) -> tuple[Shard, ...]:
+        """Put the new shards in the folder, where possible with names that sort as their rows."""
+        require_staged(self.staging.shard_folder, {shard.name: shard.size for shard in new.shards})
+        self._prepare(replaced)
+        numbers = range(first, first + len(new.shards))
+        names = [shard_name(number, self.staging.write_id, new.format) for number in numbers]
+        return tuple(self._move_in(new.shards, names))
+
+    def _publish_version(
+        self, old: Manifest | None, new: Manifest, operation: Operation, append_id: str | None
+    ) -> None:
+        if append_id is not None:  # The first release would drop the id, so it must refuse.
+            ids = (*new.append_ids, append_id)
+            new = dataclasses.replace(new, append_ids=ids, format_version=2)
+        self._publish(old, with_new_version(old, new, operation, self.staging.write_id, append_id))
 
     def _require_same_specs(self, old: pa.Schema, new: pa.Schema) -> None:
         if problem := schema_difference(old, new):
             raise SpecMismatchError(
-                f"{problem}. Append with the dataset's specs.", origin=str(self.folder)
+                f"{problem}. Another writer has changed the columns, so nothing is committed. "
+                "Append again, with the dataset's specs or with merge_schema=True.",
+                origin=str(self.folder),
             )
 
-    def _move_in(self, shards: Sequence[Shard], first_number: int, file_format: str) -> list[Shard]:
-        """Give the shards names that sort as their rows do."""
-        moved = []
-        for number, shard in enumerate(shards, first_number):
-            source = self.staging.folder / shard.name
-            target = self.folder / shard_name(number, self.staging.write_id, file_format)
-            with target.errors("create"):
-                try:
-                    os.link(source.path, target.path)  # The original lets a commit be retried.
-                except FileExistsError:
-                    os.unlink(target.path)
-                    os.link(source.path, target.path)
-                except OSError:  # This filesystem has no links.
-                    os.replace(source.path, target.path)
-            moved.append(msgspec.structs.replace(shard, name=target.name))
-        sync(self.folder)
-        return moved
 
-    def _clear(self, ended: Sequence[Staging]) -> None:
-        if not ended:
-            return
-        children = self.folder.children()
-        if (manifest := find_manifest(self.folder)) is None:
-            require_unlisted(self.folder / MANIFEST_NAME, children)
-        names = [child.base_name for child in children]
-        debris = {name for staging in ended for name in staging.debris(names, manifest)}
-        if debris:
-            sync(self.folder)  # After a power cut, the old manifest must not outlive its shards.
-            for name in sorted(debris):
-                (self.folder / name).delete()
-            sync(self.folder)
-        for staging in ended:
-            staging.folder.delete_folder()
+def warn_of_repeat(folder: Location, append_id: str | None) -> None:
+    warnings.warn(
+        f"{folder} already holds the append {append_id!r}, so nothing was added.", stacklevel=2
+    )
 
 
 def committed_shards(staging: Staging) -> list[Shard]:

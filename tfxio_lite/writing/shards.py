@@ -41,7 +41,7 @@ class ShardWriter:
     ) -> None:
         """`stored` is a storable schema, and `place` says where the shard of each number goes."""
         self.schema, self._options, self._place = stored.schema, options, place
-        self.conformer = Conformer(stored, options.file_format)
+        self.conformer = Conformer(stored, options.file_format, options.merge_schema)
         require_encodable(self.conformer.disk_schema, options.file_format)
         self._grouper = RowGrouper(
             len(self.schema), options.rows_per_shard, options.bytes_per_shard

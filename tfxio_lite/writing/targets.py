@@ -27,11 +27,7 @@ def inspect_target(folder: Location, mode: str, inputs: Sequence[Snapshot] = ())
     """
     if folder.is_file():
         raise AlreadyExistsError(f"{folder} is a file, but a dataset is a folder. Choose another.")
-    if _is_built_split(folder):
-        raise AlreadyExistsError(
-            f"{folder} is a split of a built dataset, whose {INFO_NAME} would no longer describe "
-            "it. Write to another folder, or build the dataset again."
-        )
+    refuse_built_split(folder)
     children = folder.children()
     if (manifest := find_manifest(folder)) is None:
         require_unlisted(folder / MANIFEST_NAME, children)
@@ -63,6 +59,14 @@ def require_format(folder: Location, manifest: Manifest, file_format: str) -> No
         raise ArgumentError(
             f"{folder} holds {manifest.format} shards, so {file_format} ones cannot be appended. "
             f"Pass format={manifest.format!r}."
+        )
+
+
+def refuse_built_split(folder: Location) -> None:
+    if _is_built_split(folder):
+        raise AlreadyExistsError(
+            f"{folder} is a split of a built dataset, whose {INFO_NAME} would no longer describe "
+            "it. Write to another folder, or build the dataset again."
         )
 
 

@@ -1,20 +1,28 @@
 """Write examples or batches as a dataset: all of them, or none."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping
 
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import ArgumentError, SpecMismatchError
 from tfxio_lite.metadata.stamps import Stamped
-from tfxio_lite.storage.agreement import schema_difference
+from tfxio_lite.storage.agreement import Conformer
 from tfxio_lite.storage.documents.manifest import Summary
+from tfxio_lite.storage.evolution.plain import takes_tensors
 from tfxio_lite.storage.filesystems import without_secrets
 from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.tensors.nesting import nest
-from tfxio_lite.typing import Example, FileSystemLike, PathLike, Specs
+from tfxio_lite.typing import Example, FileSystemLike, PathLike, Scalar, Specs
+from tfxio_lite.writing.appending import (
+    MergingBatcher,
+    all_layouts,
+    batch_converter,
+    naming_merge_schema,
+)
 from tfxio_lite.writing.dataset_writer import DatasetWriter
 from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
-from tfxio_lite.writing.inputs.examples import example_batches, require_examples
+from tfxio_lite.writing.inputs.examples import ExampleBatcher, example_batches, require_examples
 from tfxio_lite.writing.options import WriteOptions
 
 
@@ -31,6 +39,10 @@ def write_examples(
     format: str | None = None,
     filesystem: FileSystemLike | None = None,
     progress: bool | None = None,
+    merge_schema: bool = False,
+    defaults: Mapping[str, Scalar] | None = None,
+    append_id: str | None = None,
+    plain_columns: bool = False,
 ) -> Summary:
     """Stream dicts of unbatched values into shards, and return their rows, count and bytes.
 
@@ -55,18 +67,39 @@ def write_examples(
             write gives Parquet.
         filesystem: a pyarrow or fsspec filesystem.
         progress: whether to show a bar. By default, only on a terminal or in a notebook.
+        merge_schema: an append may have new columns, and lack others. Rows without a column read
+            as null, so a dense tensor becomes varlen or ragged.
+        defaults: with `merge_schema`, a value for the rows that lack each named tensor, which then
+            stays dense. The dataset remembers it.
+        append_id: a second append with this id adds nothing, returns no rows and warns.
+        plain_columns: store scalars as scalars and text as strings, for other programs' sake. The
+            tensors are the same, and later appends follow suit.
     """
     require_examples(examples)
     converter = _declared(type_specs, generic_sparse_tensor_names)
     writer = DatasetWriter(
         path,
         None if converter is None else converter.arrow_schema(),
-        WriteOptions(mode, rows_per_shard, bytes_per_shard, compression, format, filesystem),
+        WriteOptions(
+            mode,
+            rows_per_shard,
+            bytes_per_shard,
+            compression,
+            format,
+            filesystem,
+            merge_schema,
+            defaults,
+            append_id,
+            plain_columns,
+        ),
         progress=progress,
         total_rows=len(examples) if isinstance(examples, (list, tuple)) else None,
         inputs=snapshots_behind(examples),
     )
-    if converter is None and writer.plan.stored is not None:
+    if writer.plan.is_repeat:
+        return writer.summary
+    merges = converter is None and writer.plan.merges
+    if converter is None and writer.plan.stored is not None and not merges:
         converter = converter_of(writer.plan.stored)
         if converter is None:
             raise SpecMismatchError(
@@ -75,8 +108,13 @@ def write_examples(
                 origin=without_secrets(str(path)),
             )
     schema = None if converter is None else converter.arrow_schema()
+    if merges:
+        batcher_for = functools.partial(ExampleBatcher, describe=lambda number, _: str(number))
+        batches = MergingBatcher(writer.plan, batcher_for).batches(examples)
+    else:
+        batches = example_batches(examples, schema)
     with writer:
-        for batch in example_batches(examples, schema):
+        for batch in naming_merge_schema(batches, writer.plan):
             writer.write(batch, is_lent=False)
     return writer.summary
 
@@ -94,6 +132,10 @@ def write_batches(
     format: str | None = None,
     filesystem: FileSystemLike | None = None,
     progress: bool | None = None,
+    merge_schema: bool = False,
+    defaults: Mapping[str, Scalar] | None = None,
+    append_id: str | None = None,
+    plain_columns: bool = False,
 ) -> Summary:
     """Stream batches into shards. The options and the result are those of `write_examples`.
 
@@ -110,29 +152,47 @@ def write_batches(
     writer = DatasetWriter(
         path,
         None if converter is None else converter.arrow_schema(),
-        WriteOptions(mode, rows_per_shard, bytes_per_shard, compression, format, filesystem),
+        WriteOptions(
+            mode,
+            rows_per_shard,
+            bytes_per_shard,
+            compression,
+            format,
+            filesystem,
+            merge_schema,
+            defaults,
+            append_id,
+            plain_columns,
+        ),
         progress=progress,
         total_rows=total_rows,
         inputs=snapshots_behind(batches),
     )
+    if writer.plan.is_repeat:
+        return writer.summary
     if converter is None and writer.plan.stored is not None:
-        converter = converter_of(writer.plan.stored)
+        items, converter = batch_converter(writer.plan.stored, items, merge_schema)
+        converter = converter or converter_of(writer.plan.stored)
     with writer:
-        for batch in record_batches(items, converter):
+        for batch in naming_merge_schema(record_batches(items, converter), writer.plan):
             writer.write(batch)
     return writer.summary
 
 
 def converter_of(stored: Stamped) -> TensorsToRecordBatchConverter | None:
     """Return the converter that gives a dataset's columns, or None if there is none."""
-    schema, layouts = stored
-    if not layouts or not all(layout.null_free for layout in layouts):
+    if not takes_tensors(stored):
         return None
+    layouts = all_layouts(stored)
     converter = declared_converter(
         nest((layout.path, layout.spec) for layout in layouts),
         {layout.name for layout in layouts if layout.kind == "sparse"},
     )
-    return None if schema_difference(schema, converter.arrow_schema()) else converter
+    try:
+        Conformer(stored, "arrow").accept(converter.arrow_schema())
+    except SpecMismatchError:
+        return None
+    return converter
 
 
 def _declared(

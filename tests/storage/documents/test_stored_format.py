@@ -90,10 +90,10 @@ def test_written_files_follow_the_documented_format(tmp_path, format, origin):
 def test_a_newer_version_is_refused_with_advice(tmp_path):
     write_ids(tmp_path, [1])
     (shard,) = shards_of(tmp_path)
-    rewrite_manifest(tmp_path, {"format_version": 2, "all": "different"})
+    rewrite_manifest(tmp_path, {"format_version": 3, "all": "different"})
     reseal(shard, lambda seal: {"format_version": 2})
     for use in (read_ids, tl.verify, lambda path: write_ids(path, [2], "overwrite")):
-        with pytest.raises(UnsupportedError, match="_manifest.json has format version 2.*upgrade"):
+        with pytest.raises(UnsupportedError, match="_manifest.json has format version 3.*upgrade"):
             use(tmp_path)
     with pytest.raises(UnsupportedError, match=f"{shard.name} has format version 2.*upgrade"):
         read_ids(shard)

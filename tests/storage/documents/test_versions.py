@@ -32,10 +32,13 @@ def test_the_schemas_are_those_of_the_models():
     assert found == expected, "Run: make schemas"
 
 
-def add_version_2(monkeypatch, document):
+def add_version(monkeypatch, document):
     readers = document.READERS
     first = readers.by_version[1]
-    monkeypatch.setitem(readers.by_version, 2, lambda new: first(new | {readers.version_key: 1}))
+    later = max(readers.by_version) + 1
+    monkeypatch.setitem(
+        readers.by_version, later, lambda new: first(new | {readers.version_key: 1})
+    )
 
 
 @pytest.mark.parametrize("document", DOCUMENTS, ids=lambda module: module.__name__)
@@ -47,7 +50,7 @@ def test_old_files_read_once_a_version_is_added(tmp_path, monkeypatch, document)
     words = tl.text.Vocabulary([["a", b"\xff"]])
     words.save(tmp_path / "words.json")
 
-    add_version_2(monkeypatch, document)
+    add_version(monkeypatch, document)
     assert read_ids(tmp_path / "data") == [1, 2] and tl.verify(tmp_path / "data").rows == 2
     loader = tl.Loader(tl.open_dataset(tmp_path / "data"), 1, framework="numpy")
     loader.load_state_dict(saved)
@@ -59,19 +62,19 @@ def test_old_files_read_once_a_version_is_added(tmp_path, monkeypatch, document)
 
 def test_a_version_belongs_to_one_document(tmp_path, monkeypatch):
     write_ids(tmp_path, [1])
-    rewrite_manifest(tmp_path, manifest_of(tmp_path) | {"format_version": 2})
+    rewrite_manifest(tmp_path, manifest_of(tmp_path) | {"format_version": 3})
     for other in (seal, stored):
-        add_version_2(monkeypatch, other)
-    with pytest.raises(UnsupportedError, match="format version 2.*up to version 1"):
+        add_version(monkeypatch, other)
+    with pytest.raises(UnsupportedError, match="format version 3.*up to version 2"):
         read_ids(tmp_path)
-    add_version_2(monkeypatch, manifest)
+    add_version(monkeypatch, manifest)
     assert read_ids(tmp_path) == [1]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_damaged_version_number_is_no_other_version(tmp_path, monkeypatch, version):
     write_ids(tmp_path, [1])
-    add_version_2(monkeypatch, manifest)
+    add_version(monkeypatch, manifest)
     damaged = manifest_of(tmp_path) | {"format_version": version}
     (tmp_path / "_manifest.json").write_text(json.dumps(damaged))
     with pytest.raises(CorruptionError, match="checksum does not match"):

@@ -68,7 +68,7 @@ class ParquetFormat(ColumnarFormat):
     def _is_direct(self, index: int, columns: Sequence[str]) -> bool:
         """Whether a file is a shard of ours that holds these columns just as we return them."""
         outline = self._outlines[index]
-        if not columns or not outline.is_sealed:
+        if not columns or not outline.is_sealed or self._absent_columns(index) & set(columns):
             return False
         self._chosen_schema(tuple(columns))  # Refuses an unknown name.
         return self._partitions.keys().isdisjoint(columns) and (
@@ -84,7 +84,9 @@ class ParquetFormat(ColumnarFormat):
         distinct, places = rows, None
         if len(rows) > 1 and (rows[1:] == rows[:-1]).any():
             distinct, places = np.unique(rows, return_inverse=True)
-        with self._reading(wanted[0][0].locator[0]) as (opened, reader):
-            batch = cast(SealedParquet, reader).take(opened, distinct, columns)
+        batch = self._use(
+            wanted[0][0].locator[0],
+            lambda opened, reader: cast(SealedParquet, reader).take(opened, distinct, columns),
+        )
         batch = relabelled(batch, self._chosen_schema(tuple(columns)))
         return batch if places is None else take_rows(batch, places)

@@ -1,0 +1,1 @@
+"""Keeping a dataset alive: its history, and the calls that rewrite some of its shards."""
