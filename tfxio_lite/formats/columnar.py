@@ -326,7 +326,7 @@ class ColumnarFormat(Format):
         outline = self._outlines[index]
         if column not in outline.with_nulls and column not in outline.unsure_of_nulls:
             return not self._rows_in(index)
-        with self._reading(index) as (opened, reader):
+        with self._reading(index, self._files[index]) as (opened, reader):
             return all(
                 plain_array(reader.read(opened, number, [column])[0]).null_count == group.rows
                 for number, group in enumerate(outline.row_groups)
