@@ -9,7 +9,7 @@ from tfxio_lite import datasets as ours
 _numbers = itertools.count()
 
 
-def built(tfds, folder, features, examples, **info):
+def built(tfds, folder, features, examples, file_format=None, **info):
     """`features` takes the module `tfds.features`, and `examples` gives the rows of `train`."""
 
     class Twin(tfds.core.GeneratorBasedBuilder):
@@ -26,7 +26,9 @@ def built(tfds, folder, features, examples, **info):
         def _generate_examples(self):
             yield from enumerate(examples())
 
-    builder = Twin(data_dir=str(folder / ("ours" if tfds is ours else "theirs")))
+    builder = Twin(
+        data_dir=str(folder / ("ours" if tfds is ours else "theirs")), file_format=file_format
+    )
     builder.download_and_prepare()
     return builder
 

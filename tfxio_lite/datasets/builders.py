@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import inspect
 import os
 import sys
 import warnings
@@ -18,14 +19,22 @@ from tfxio_lite.datasets.decode import Decoders
 from tfxio_lite.datasets.download.checksums import UrlInfo, read_checksums
 from tfxio_lite.datasets.download.config import DownloadConfig
 from tfxio_lite.datasets.download.manager import DownloadManager
+from tfxio_lite.datasets.download.paths import AnyPath, as_path
 from tfxio_lite.datasets.errors import NotPreparedError, VersionError
 from tfxio_lite.datasets.features.meanings import meanings_of
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.stored import StoredInfo, find_info
-from tfxio_lite.datasets.info.versions import Version, pick_version
+from tfxio_lite.datasets.info.versions import BlockedVersions, Version, pick_version
 from tfxio_lite.datasets.read.config import ReadConfig, SplitLike, SplitsLike
+from tfxio_lite.datasets.read.data_sources import DataSource
 from tfxio_lite.datasets.read.selecting import Selected, select
-from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, unknown_name
+from tfxio_lite.errors import (
+    ArgumentError,
+    NotFoundError,
+    UnsupportedError,
+    import_optional,
+    unknown_name,
+)
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.typing import FileSystemLike, PathLike, PathText
@@ -67,6 +76,7 @@ class DatasetBuilder(abc.ABC):
     name: ClassVar[str]
     VERSION: ClassVar[VersionLike | None] = None
     SUPPORTED_VERSIONS: ClassVar[list[VersionLike]] = []
+    BLOCKED_VERSIONS: ClassVar[BlockedVersions | None] = None
     RELEASE_NOTES: ClassVar[dict[str, str]] = {}
     BUILDER_CONFIGS: ClassVar[list[BuilderConfig]] = []
     DEFAULT_BUILDER_CONFIG_NAME: ClassVar[str | None] = None
@@ -174,10 +184,8 @@ class DatasetBuilder(abc.ABC):
         return self._folder.uri
 
     @property
-    def data_path(self) -> Path:
-        if not self._folder.is_local:
-            raise ArgumentError(f"{self._folder} is not a local path. Use data_dir.")
-        return Path(self._folder.path)
+    def data_path(self) -> AnyPath:
+        return as_path(self._folder)
 
     @property
     def url_infos(self) -> dict[str, UrlInfo]:
@@ -213,6 +221,7 @@ class DatasetBuilder(abc.ABC):
         file_format: object = None,
     ) -> None:
         """Make sure that the data is there: reuse it, copy it from the mirror, or generate it."""
+        self._require_unblocked()
         if not isinstance(download_config, DownloadConfig | None):
             raise ArgumentError(f"Expected a DownloadConfig, not {download_config!r:.60}.")
         if (mock := testing.active_mock()) is not None:
@@ -253,7 +262,39 @@ class DatasetBuilder(abc.ABC):
 
         return self._for_each(split, open_one)
 
+    def as_data_source(
+        self,
+        split: SplitsLike | None = None,
+        *,
+        decoders: Decoders | None = None,
+        file_format: object = None,
+    ) -> Any:
+        """Return a sequence of decoded examples, or a list or dict of them.
+
+        Args:
+            split: a split expression, or a list or dict of them. None gives a dict of all splits.
+            decoders: as for `load`.
+            file_format: has no effect.
+
+        Returns:
+            What `data_source` describes.
+
+        Raises:
+            NotPreparedError: the dataset is not built.
+        """
+
+        def open_one(each: SplitLike) -> DataSource:
+            return DataSource(self._select(each, ReadConfig()).source, self.info, each, decoders)
+
+        return self._for_each(split, open_one)
+
+    def _require_unblocked(self) -> None:
+        if (blocked := self.BLOCKED_VERSIONS) is not None:
+            config = self._builder_config
+            blocked._require_open(self.name, self._version, config.name if config else None)
+
     def _for_each(self, split: SplitsLike | None, read: Callable[[SplitLike], object]) -> object:
+        self._require_unblocked()
         if split is None:
             if (mock := testing.active_mock()) is not None:
                 mock.prepare(self.info)
@@ -379,3 +420,20 @@ class GeneratorBasedBuilder(DatasetBuilder, skip_registration=True):
     @abc.abstractmethod
     def _generate_examples(self, *args: Any, **kwargs: Any) -> object:
         """Yield `(key, example)`, or return a Beam PTransform that gives them."""
+
+
+class BeamBasedBuilder(GeneratorBasedBuilder, skip_registration=True):
+    """TFDS's older form of a Beam builder, whose `_build_pcollection` gets the pipeline.
+
+    `_split_generators` returns `SplitGenerator`s. For each, `_build_pcollection(pipeline,
+    **gen_kwargs)` returns a PCollection of `(key, example)`. A subclass may define
+    `_generate_examples` instead, as for `GeneratorBasedBuilder`.
+    """
+
+    def _generate_examples(self, *args: object, **kwargs: object) -> object:
+        if (build := getattr(self, "_build_pcollection", None)) is None:
+            raise ArgumentError(f"{type(self).__name__} must define _build_pcollection.")
+        if next(iter(inspect.signature(build).parameters), None) != "pipeline":
+            return build(*args, **kwargs)
+        beam = import_optional("apache_beam", "tfxio-lite[beam]")
+        return beam.ptransform_fn(lambda pipeline: build(pipeline, *args, **kwargs))()

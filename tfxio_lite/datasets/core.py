@@ -1,20 +1,25 @@
 """What a builder's code uses, under TFDS's names."""
 
 import importlib
-from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
+from tfxio_lite.datasets import absent
 from tfxio_lite.datasets.build.generating import SplitGenerator
-from tfxio_lite.datasets.builders import DatasetBuilder, GeneratorBasedBuilder
+from tfxio_lite.datasets.builders import BeamBasedBuilder, DatasetBuilder, GeneratorBasedBuilder
 from tfxio_lite.datasets.configs import BuilderConfig
+from tfxio_lite.datasets.download.paths import Path, as_path, gcs_path, tfds_path
 from tfxio_lite.datasets.errors import DatasetNotFoundError
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
-from tfxio_lite.datasets.info.metadata import Metadata, MetadataDict
+from tfxio_lite.datasets.info.metadata import BeamMetadataDict, Metadata, MetadataDict
 from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
-from tfxio_lite.datasets.info.versions import Version
+from tfxio_lite.datasets.info.versions import BlockedVersions, Version
+from tfxio_lite.datasets.looking.timing import BenchmarkResult
 from tfxio_lite.prepared.split_expressions import ReadInstruction
 
 __all__ = [
+    "BeamBasedBuilder",
+    "BeamMetadataDict",
+    "BenchmarkResult",
     "BuilderConfig",
     "DatasetBuilder",
     "DatasetInfo",
@@ -28,8 +33,14 @@ __all__ = [
     "SplitGenerator",
     "SplitInfo",
     "Version",
+    "as_path",
+    "gcs_path",
     "lazy_imports",
+    "tfds_path",
+    "utils",
 ]
+
+__getattr__ = absent.module_getattr("core")
 
 
 class _LazyImports:
@@ -38,7 +49,11 @@ class _LazyImports:
     def __getattr__(self, name: str) -> ModuleType:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "matplotlib":  # Its users expect pyplot, which it does not import itself.
+            importlib.import_module("matplotlib.pyplot")
         return importlib.import_module(name.replace("PIL_", "PIL."))
 
 
 lazy_imports = _LazyImports()
+# What builders take from TFDS's module of this name.
+utils = SimpleNamespace(BlockedVersions=BlockedVersions, Version=Version)

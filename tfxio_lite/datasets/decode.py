@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tfxio_lite.datasets import absent
 from tfxio_lite.datasets.features.connector import FeatureConnector, map_leaves
 from tfxio_lite.typing import DTypeLike, Nested, Tensor
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 __all__ = ["Decoder", "PartialDecoding", "SkipDecoding", "make_decoder"]
+__getattr__ = absent.module_getattr("decode")
 
 # Names, or a dict whose values are True or the same again. Features stand for their names.
 Wanted: TypeAlias = Collection[str] | Mapping[str, "bool | Wanted"] | FeatureConnector

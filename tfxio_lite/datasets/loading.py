@@ -1,6 +1,7 @@
 """Datasets by name, with their builder's code or without it."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 from tfxio_lite.datasets import registry, testing
@@ -71,6 +72,42 @@ def load(
     options |= {} if in_memory is None else {"in_memory": in_memory}
     dataset = chosen.as_dataset(**(options | (as_dataset_kwargs or {})))
     return (dataset, chosen.info) if with_info else dataset
+
+
+def data_source(
+    name: str,
+    *,
+    split: SplitsLike | None = None,
+    data_dir: PathLike | None = None,
+    download: bool = True,
+    decoders: Decoders | None = None,
+    builder_kwargs: Mapping[str, object] | None = None,
+    download_and_prepare_kwargs: dict[str, Any] | None = None,
+    try_gcs: bool = False,
+) -> Any:
+    """Prepare a dataset if need be, and return its examples by index, for Grain or PyTorch.
+
+    Args:
+        name: `name[/config][:version]`.
+        split: a split expression, or a list or dict of them. None gives a dict of all splits.
+        data_dir: where prepared datasets lie.
+        download: whether to call `download_and_prepare`.
+        decoders: as for `load`.
+        builder_kwargs: more arguments for the builder, such as `mirror` or `filesystem`.
+        download_and_prepare_kwargs: those for `download_and_prepare`.
+        try_gcs: has no effect.
+
+    Returns:
+        A sequence of dicts of NumPy arrays, numbers and bytes, which can be pickled.
+
+    Raises:
+        DatasetNotFoundError: no builder and no prepared data has this name.
+    """
+    given = {} if data_dir is None else {"data_dir": data_dir}
+    chosen = builder(name, **registry.joined(given, dict(builder_kwargs or {})))
+    if download:
+        chosen.download_and_prepare(**(download_and_prepare_kwargs or {}))
+    return chosen.as_data_source(split, decoders=decoders)
 
 
 def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: object) -> DatasetBuilder:

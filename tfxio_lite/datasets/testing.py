@@ -6,6 +6,7 @@ import enum
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from tfxio_lite.datasets import absent
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.info.splits import SplitDict, SplitInfo
 from tfxio_lite.datasets.info.stored import require_named
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 __all__ = ["MockPolicy", "mock_data"]
+__getattr__ = absent.module_getattr("testing")
 
 _USUAL_SPLITS = ("train", "validation", "test")
 _mocks: list["_Mock"] = []

@@ -113,3 +113,16 @@ def test_versions_compare_as_numbers():
             Version(text)
     with pytest.raises(AssertionError):
         sorted([Version("1.0.0"), 3])
+
+
+def test_a_blocked_version_is_neither_built_nor_read():
+    class Blocked(SteppedNumbers):
+        BLOCKED_VERSIONS = tfds.core.utils.BlockedVersions(
+            {"0.0.2": "Its labels are wrong."}, {"0.0.1": {"plus1": None}}
+        )
+
+    with pytest.raises(ValueError, match="Its labels are wrong"):
+        Blocked(config="plus2").download_and_prepare()
+    with pytest.raises(ValueError, match=r"blocked at 0\.0\.1"):
+        Blocked(config="plus1").as_source("train")
+    Blocked(config="plus2", version="0.0.1").download_and_prepare()

@@ -25,7 +25,7 @@ from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.running import make_pipeline
-from tfxio_lite.datasets.build import sorting
+from tfxio_lite.datasets.build import beam_metadata, sorting
 from tfxio_lite.datasets.build.runs import order_at, rows_through
 from tfxio_lite.datasets.build.split_writing import SplitJob, observed
 from tfxio_lite.datasets.download.config import DownloadConfig
@@ -77,9 +77,12 @@ def pipeline_for(config: DownloadConfig) -> beam.Pipeline:
 
 
 def write_splits(
-    pipeline: beam.Pipeline, splits: Sequence[tuple[SplitJob, beam.PTransform | beam.PCollection]]
+    pipeline: beam.Pipeline,
+    splits: Sequence[tuple[SplitJob, beam.PTransform | beam.PCollection]],
+    metadata: dict[str, object] | None,
+    scratch: Location,
 ) -> dict[str, DatasetFeatureStatistics | None]:
-    """Run the pipeline, and return each split's statistics."""
+    """Run the pipeline, and return each split's statistics. `metadata` gets its values."""
     writes = {job.name: _Write(job, job.plan()) for job, _ in splits}
     runs = []
     for job, examples in splits:
@@ -99,12 +102,15 @@ def write_splits(
         | "BySplit" >> beam.GroupByKey()
         | "Commit" >> beam.Map(_commit, writes).with_output_types(Any)
     )
+    computed = beam_metadata.add_writes(metadata, scratch)
     result = pipeline.run()
     try:
         result.wait_until_finish()
     finally:
         if hasattr(result, "client"):  # DaskRunner never closes it.
             result.client.close()
+    if metadata is not None and computed:
+        metadata.update({key: beam_metadata.computed_value(key, x) for key, x in computed.items()})
     return {name: _outcome(write) for name, write in writes.items()}
 
 

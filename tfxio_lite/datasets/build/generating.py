@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ from tfxio_lite.errors import ArgumentError, import_optional
 from tfxio_lite.writing.options import DEFAULT_BYTES_PER_SHARD
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+
     from tfxio_lite.datasets.builders import GeneratorBasedBuilder
 
 
@@ -67,8 +70,21 @@ def generate(
             )
     if for_beam:
         pipeline = arguments.get("pipeline") or _beam().pipeline_for(config)
-        results |= _beam().write_splits(pipeline, for_beam)
+        _warn_of_local_paths(pipeline, dl_manager)
+        results |= _beam().write_splits(pipeline, for_beam, builder.info.metadata, build.scratch)
     return SplitDict(describe_split(build.scratch / name, results[name]) for name in generators)
+
+
+def _warn_of_local_paths(pipeline: "beam.Pipeline", dl_manager: DownloadManager) -> None:
+    from tfxio_lite.datasets.build.clusters import is_on_cluster
+
+    if dl_manager._local_path is not None and is_on_cluster(pipeline):
+        warnings.warn(
+            f"This build runs on {type(pipeline.runner).__name__}, but its files lie on this "
+            f"machine, such as {dl_manager._local_path}. Unless every worker mounts that folder, "
+            "give download_dir, and any extract_dir or manual_dir, as a store's URI.",
+            stacklevel=6,
+        )
 
 
 def _by_name(builder: "GeneratorBasedBuilder", generators: object) -> dict[str, object]:
@@ -92,8 +108,8 @@ def _by_name(builder: "GeneratorBasedBuilder", generators: object) -> dict[str, 
 
 
 def _is_for_beam(examples: object) -> bool:
-    beam = sys.modules.get("apache_beam")
-    return beam is not None and isinstance(examples, (beam.PTransform, beam.PCollection))
+    loaded = sys.modules.get("apache_beam")
+    return loaded is not None and isinstance(examples, (loaded.PTransform, loaded.PCollection))
 
 
 def _beam() -> ModuleType:

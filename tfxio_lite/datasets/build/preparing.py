@@ -12,6 +12,7 @@ from tfxio_lite.datasets.build.publishing import Build, building, reusable
 from tfxio_lite.datasets.build.split_writing import scanned_statistics
 from tfxio_lite.datasets.download.config import ComputeStatsMode, DownloadConfig, GenerateMode
 from tfxio_lite.datasets.download.manager import DownloadManager
+from tfxio_lite.datasets.download.paths import as_path
 from tfxio_lite.datasets.info.splits import Size, SplitDict
 from tfxio_lite.datasets.info.stored import StoredInfo
 from tfxio_lite.datasets.info.versions import require_buildable
@@ -146,7 +147,7 @@ def _download_manager(
     builder: "DatasetBuilder", download_dir: PathText | None, config: DownloadConfig
 ) -> DownloadManager:
     root = builder._root.path if builder._root.is_local else mirrors.HOME_DATA_DIR
-    downloads = Path(download_dir or Path(root, "downloads")).expanduser()
+    downloads = as_path(download_dir or Path(root, "downloads"))
     return DownloadManager(
         download_dir=downloads,
         extract_dir=config.extract_dir,

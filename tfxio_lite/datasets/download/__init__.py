@@ -1,5 +1,6 @@
 """Fetching and unpacking a builder's files, and the settings of a build."""
 
+from tfxio_lite.datasets import absent
 from tfxio_lite.datasets.download.archives import ExtractMethod, Resource, iter_archive
 from tfxio_lite.datasets.download.checksums import UrlInfo
 from tfxio_lite.datasets.download.config import ComputeStatsMode, DownloadConfig, GenerateMode
@@ -19,3 +20,5 @@ __all__ = [
     "UrlInfo",
     "iter_archive",
 ]
+
+__getattr__ = absent.module_getattr("download")

@@ -15,16 +15,15 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from tfxio_lite.datasets.download import members, stopping
 from tfxio_lite.datasets.download.links import Skips, is_hidden_member
+from tfxio_lite.datasets.download.paths import AnyPath, as_path
 from tfxio_lite.datasets.errors import ExtractError
 from tfxio_lite.errors import ArgumentError, Error, NotFoundError
+from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.typing import PathText
-
-if TYPE_CHECKING:
-    pass
 
 # To find the compression of a tar within a tar, tarfile reads one default buffer and goes back.
 # Within a larger buffer, that does not inflate the outer archive from its start again.
@@ -84,8 +83,8 @@ def iter_archive(
     with `~`. A link gives the file that it leads to, or all the files of the folder.
 
     Args:
-        path: a path, or a binary file, which is left open. One that cannot seek, such as a pipe,
-            is first copied to a temporary file.
+        path: a path or URI, or a binary file, which is left open. One that cannot seek, such as
+            a pipe, is first copied to a temporary file.
         method: the kind of archive. By default, its name tells.
 
     Yields:
@@ -104,7 +103,7 @@ def iter_archive(
             yield name, io.BufferedReader(member, _MEMBER_BUFFER_BYTES)
 
 
-def extract(path: Path, method: ExtractMethod, target: Path) -> None:
+def extract(path: AnyPath, method: ExtractMethod, target: Path) -> None:
     """Create `target`: a folder of all the members, or the one file that was compressed."""
     archive = _OpenArchive(path, method)
     with archive.cleanup, _reading(archive.origin):
@@ -124,10 +123,10 @@ class _OpenArchive:
 
     def __init__(self, source: Any, method: ExtractMethod | None) -> None:
         self._source, is_open = source, hasattr(source, "read")
-        name = getattr(source, "name", None) if is_open else os.fspath(source)
+        name = getattr(source, "name", None) if is_open else str(resolve(source))
         self.origin = name if name and isinstance(name, str) else "the open file"
         self._method = method or method_for(self.origin)
-        if not is_open and not Path(source).is_file():
+        if not is_open and not as_path(source).is_file():
             raise NotFoundError(f"{source} does not exist, or is not a file. Check the path.")
         if isinstance(source, io.TextIOBase):
             raise ArgumentError(f"Cannot read {self.origin} as text. Open it with mode 'rb'.")
@@ -157,7 +156,7 @@ class _OpenArchive:
         """Return a file in which the archive starts at 0, to which decompressors rewind."""
         source = self._source
         if not hasattr(source, "read"):
-            return self.cleanup.enter_context(Path(source).open("rb"))
+            return self.cleanup.enter_context(as_path(source).open("rb"))
         with contextlib.suppress(AttributeError):  # As from a member of tarfile's streams.
             if source.seekable() and (self._method is ExtractMethod.ZIP or source.tell() == 0):
                 return source

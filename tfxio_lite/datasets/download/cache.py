@@ -5,12 +5,14 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tfxio_lite.datasets.download import addresses, checksums, pages, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 from tfxio_lite.datasets.download.checksums import UrlInfo
+from tfxio_lite.datasets.download.paths import AnyPath, upload
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.locks import exclusive
 from tfxio_lite.storage.filesystems.replacing import publish, replace_file
@@ -23,11 +25,11 @@ _ARCHIVE_MAGICS = (b"\x1f\x8b", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
 
 @dataclasses.dataclass(frozen=True)
 class Cache:
-    folder: Path
+    folder: AnyPath
     force: bool
     verify_ssl: bool
 
-    def get(self, url: str, expected: UrlInfo | None, is_gzip: bool) -> tuple[Path, UrlInfo]:
+    def get(self, url: str, expected: UrlInfo | None, is_gzip: bool) -> tuple[AnyPath, UrlInfo]:
         """Return the cached file, having fetched it if it is missing, damaged or out of date."""
         source = None if addresses.is_web(url) else resolve(url)
         folder = self.folder / digest(source.path if source and source.is_local else url)
@@ -49,7 +51,7 @@ class Cache:
                 return known
             return _publish(folder, url, stamp, expected, write)
 
-    def checksum_of(self, path: Path) -> str | None:
+    def checksum_of(self, path: AnyPath) -> str | None:
         """Return the recorded checksum, if this is one of the cache's files."""
         if path.parent.parent == self.folder:
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
@@ -80,8 +82,8 @@ def _copy(source: Location, draft: Path) -> str:
 
 
 def _reusable(
-    folder: Path, source: Location | None, stamp: str | None, expected: UrlInfo | None
-) -> tuple[Path, UrlInfo] | None:
+    folder: AnyPath, source: Location | None, stamp: str | None, expected: UrlInfo | None
+) -> tuple[AnyPath, UrlInfo] | None:
     # Whatever is wrong with a cached file or its record, fetching it again mends it.
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         record = json.loads((folder / _RECORD_NAME).read_bytes())
@@ -93,12 +95,19 @@ def _reusable(
             is_current = known.checksum == expected.checksum and (is_current or not is_local)
         elif source is None and "stamp" not in record:
             is_current = _looks_like_the_file(path)
-        if is_current and checksums.info_of(path) == known:
+        if is_current and _is_intact(path, known):
             return path, known
     return None
 
 
-def _looks_like_the_file(path: Path) -> bool:
+def _is_intact(path: AnyPath, known: UrlInfo) -> bool:
+    """A store guards its own bytes, and to hash them again would be to download them again."""
+    if isinstance(path, Path):
+        return checksums.info_of(path) == known
+    return path.stat().length == known.size
+
+
+def _looks_like_the_file(path: AnyPath) -> bool:
     """A record with no stamp is from a version that cached any answer, as it was sent."""
     with path.open("rb") as file:
         start = file.read(1024)
@@ -108,20 +117,36 @@ def _looks_like_the_file(path: Path) -> bool:
 
 
 def _publish(
-    folder: Path,
+    folder: AnyPath,
     url: str,
     stamp: str | None,
     expected: UrlInfo | None,
     write: Callable[[Path], str],
-) -> tuple[Path, UrlInfo]:
-    draft = folder / DRAFT_NAME
-    try:
+) -> tuple[AnyPath, UrlInfo]:
+    with _local_draft(folder) as draft:
         name = addresses.safe_name(write(draft))
         found = checksums.info_of(draft, name)
         checksums.require_match(url, found, expected)
-        publish(resolve(draft), resolve(folder / name))
-    finally:
-        draft.unlink(missing_ok=True)
+        if isinstance(folder, Path):
+            publish(resolve(draft), resolve(folder / name))
+        else:
+            # Until the new record is written, the old one would vouch for another file.
+            (folder / _RECORD_NAME).unlink(missing_ok=True)
+            with draft.open("rb") as file:
+                upload(file, resolve(folder / name))
     record = {"url": addresses.shown(url), "file": found, "stamp": stamp}
     replace_file(resolve(folder / _RECORD_NAME), json.dumps(record).encode())
     return folder / name, found
+
+
+@contextlib.contextmanager
+def _local_draft(folder: AnyPath) -> Iterator[Path]:
+    """A transfer may start again, and is checked at its end, so none goes straight to a store."""
+    if isinstance(folder, Path):
+        try:
+            yield folder / DRAFT_NAME
+        finally:
+            (folder / DRAFT_NAME).unlink(missing_ok=True)
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch, DRAFT_NAME)

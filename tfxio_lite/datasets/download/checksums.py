@@ -1,12 +1,14 @@
 """`checksums.tsv`: a line for each URL, with the file's size, SHA-256 and name."""
 
 import hashlib
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tfxio_lite.datasets.download import addresses
+from tfxio_lite.datasets.download.paths import AnyPath
 from tfxio_lite.datasets.errors import NonMatchingChecksumError
 from tfxio_lite.errors import CorruptionError
 from tfxio_lite.storage.filesystems import resolve
@@ -23,9 +25,9 @@ class UrlInfo(NamedTuple):
     filename: str | None = None
 
 
-def info_of(path: Path, filename: str | None = None) -> UrlInfo:
+def info_of(path: AnyPath, filename: str | None = None) -> UrlInfo:
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
     return UrlInfo(path.stat().st_size, digest, filename or path.name)
 
 

@@ -2,21 +2,20 @@
 
 import dataclasses
 import os
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from tfxio_lite.datasets.absent import AbsentAttribute
 from tfxio_lite.datasets.download import addresses, archives, checksums, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, Resource
-from tfxio_lite.datasets.download.cache import DRAFT_NAME, Cache, digest
+from tfxio_lite.datasets.download.cache import Cache, digest
 from tfxio_lite.datasets.download.checksums import UrlInfo
+from tfxio_lite.datasets.download.extracting import extract_once
+from tfxio_lite.datasets.download.paths import AnyPath, as_path
 from tfxio_lite.datasets.errors import ManualDownloadError, NonMatchingChecksumError
 from tfxio_lite.errors import ArgumentError, NotFoundError
 from tfxio_lite.storage.filesystems import resolve
-from tfxio_lite.storage.filesystems.durability import sync
-from tfxio_lite.storage.filesystems.locks import exclusive
-from tfxio_lite.storage.filesystems.replacing import publish
 from tfxio_lite.typing import PathText
 
 _THREADS = 8
@@ -30,7 +29,10 @@ class DownloadManager:
     """Each method takes a URL or path, or lists and dicts of them, and returns paths to match.
 
     Processes may share `download_dir`. A download is checked against its entry in `url_infos`.
+    Each folder may be a store's URI, and then gives paths there, which Beam's workers can read.
     """
+
+    download_kaggle_data = AbsentAttribute("the kaggle command, and then manual_dir")
 
     def __init__(
         self,
@@ -51,9 +53,9 @@ class DownloadManager:
     ) -> None:
         if register_checksums and register_checksums_path is None:
             raise ArgumentError("register_checksums needs a builder that is defined in a file.")
-        self.download_dir = _local(download_dir)
-        self._extract_dir = _local(extract_dir or self.download_dir / "extracted")
-        self._manual_dir = _local(manual_dir) if manual_dir else None
+        self.download_dir = as_path(download_dir)
+        self._extract_dir = as_path(extract_dir or self.download_dir / "extracted")
+        self._manual_dir = as_path(manual_dir) if manual_dir else None
         self._instructions, self._dataset = manual_dir_instructions, dataset_name or "the dataset"
         self._expected = dict(url_infos or {})
         self._cache = Cache(self.download_dir, force_download, verify_ssl)
@@ -63,15 +65,17 @@ class DownloadManager:
         if register_checksums and register_checksums_path is not None:
             self._register_path = Path(register_checksums_path)
         self._threads = max_simultaneous_downloads or _THREADS
-        self._downloaded: dict[str, tuple[Path, UrlInfo]] = {}
-        self._extracted: set[Path] = set()
+        self._downloaded: dict[str, tuple[AnyPath, UrlInfo]] = {}
+        self._extracted: set[AnyPath] = set()
+        # A path that was handed out and that other machines may not see, if there is one.
+        self._local_path: Path | None = None
 
     @property
     def downloaded_size(self) -> int:
         return sum(info.size for _, info in self._downloaded.values())
 
     @property
-    def manual_dir(self) -> Path:
+    def manual_dir(self) -> AnyPath:
         """The folder for files that the user must fetch. It must hold some."""
         folder = self._manual_dir
         if folder is None or not folder.is_dir() or not any(folder.iterdir()):
@@ -80,6 +84,7 @@ class DownloadManager:
                 f"Manual directory {folder} does not exist or is empty. Put the files of "
                 f"{self._dataset} there. {advice.strip()}"
             )
+        self._note_local([folder])
         return folder
 
     def download(self, url_or_urls: _Items) -> Any:
@@ -92,7 +97,7 @@ class DownloadManager:
         return self._for_each(self._extract, path_or_paths)
 
     def download_and_extract(self, url_or_urls: _Items) -> Any:
-        def both(item: _Item) -> Path:
+        def both(item: _Item) -> AnyPath:
             resource = item if isinstance(item, Resource) else Resource()
             return self._extract(dataclasses.replace(resource, path=self._download(item)))
 
@@ -115,13 +120,18 @@ class DownloadManager:
         text = self._download(checksums_url).read_text(encoding="utf-8", errors="replace")
         self._expected |= checksums.parse_checksums(text, addresses.shown(checksums_url))
 
-    def _for_each(self, work: Callable[[_Item], Path], tree: _Items) -> object:
+    def _for_each(self, work: Callable[[_Item], AnyPath], tree: _Items) -> object:
         items: dict[_Item, None] = {}
         _map_tree(items.setdefault, tree)
         paths = stopping.run_all(work, list(items), self._threads)
+        self._note_local(paths)
         return _map_tree(dict(zip(items, paths, strict=True)).get, tree)
 
-    def _download(self, item: _Item) -> Path:
+    def _note_local(self, paths: Iterable[AnyPath]) -> None:
+        local = (path for path in paths if isinstance(path, Path))
+        self._local_path = self._local_path or next(local, None)
+
+    def _download(self, item: _Item) -> AnyPath:
         url = item.url if isinstance(item, Resource) else os.fspath(item)
         if url is None:
             raise ArgumentError(f"{item} has no url to download.")
@@ -143,7 +153,7 @@ class DownloadManager:
         checksums.require_match(url, found, expected)
         return path
 
-    def _manual_copy(self, expected: UrlInfo | None) -> tuple[Path, UrlInfo] | None:
+    def _manual_copy(self, expected: UrlInfo | None) -> tuple[AnyPath, UrlInfo] | None:
         if self._manual_dir is None or expected is None or not expected.filename:
             return None
         path = self._manual_dir / Path(expected.filename).name
@@ -159,7 +169,7 @@ class DownloadManager:
                 kept = {addresses.listed(url): info for url, info in listed}
                 checksums.write_checksums(path, kept | found)
 
-    def _extract(self, item: _Item) -> Path:
+    def _extract(self, item: _Item) -> AnyPath:
         path, method = _archive(item)
         if not path.exists():
             raise NotFoundError(f"{path} does not exist. Check the path.")
@@ -167,51 +177,28 @@ class DownloadManager:
             return path
         stamp = self._cache.checksum_of(path) or _stamp_of(path)
         folder = self._extract_dir / digest(f"{path} {method} {stamp}")
-        target, draft = folder / (path.stem.lstrip("._") or "extracted"), folder / DRAFT_NAME
-        with exclusive(resolve(folder)), resolve(folder).errors("extract to"):
-            if not target.exists() or (self._force_extraction and target not in self._extracted):
-                try:
-                    _remove(draft)
-                    archives.extract(path, method, draft)
-                    if target.exists():  # Out of the way in one step, so never found half removed.
-                        _remove(folder / "_replaced")
-                        os.replace(target, folder / "_replaced")
-                    publish(resolve(draft), resolve(target))
-                    sync(resolve(folder))
-                finally:
-                    _remove(draft)
-                    _remove(folder / "_replaced")
-            self._extracted.add(target)
+        target = folder / (path.stem.lstrip("._") or "extracted")
+        extract_once(path, method, target, self._force_extraction and target not in self._extracted)
+        self._extracted.add(target)
         return target
 
 
-def _local(folder: PathText) -> Path:
-    if not (location := resolve(folder)).is_local:
-        raise ArgumentError(f"Downloads need a local folder, not {location}.")
-    return Path(location.path)
-
-
-def _archive(item: _Item) -> tuple[Path, ExtractMethod]:
+def _archive(item: _Item) -> tuple[AnyPath, ExtractMethod]:
     resource = item if isinstance(item, Resource) else Resource(path=item)
     if isinstance(resource.path, str) and addresses.is_web(resource.path):
         raise ArgumentError(
             f"{addresses.shown(resource.path)} is no local file. Download it first."
         )
-    path = _local(resource.path)
+    path = as_path(resource.path)
     return path, resource.extract_method or archives.method_for(path.name)
 
 
-def _stamp_of(path: Path) -> tuple[int, int, int]:
+def _stamp_of(path: AnyPath) -> tuple[float, ...]:
     """A file that replaces another can keep its size and mtime, but not its ctime."""
+    if not isinstance(path, Path):
+        return path.stat()
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _map_tree(function: Callable[[_Item], object], tree: _Items) -> object:

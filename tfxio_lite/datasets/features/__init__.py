@@ -1,5 +1,6 @@
 """What the examples of a dataset consist of."""
 
+from tfxio_lite.datasets import absent
 from tfxio_lite.datasets.features.audio import Audio
 from tfxio_lite.datasets.features.connector import Documentation, FeatureConnector, TensorInfo
 from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Sequence, Translation
@@ -40,3 +41,5 @@ __all__ = [
     "TranslationVariableLanguages",
     "Video",
 ]
+
+__getattr__ = absent.module_getattr("features")

@@ -24,7 +24,7 @@ def frames(video: object, options: Sequence[str], ending: str) -> list[bytes]:
 
 
 def wave(sound: bytes) -> bytes:
-    """Return a sound file as a WAV of integers, as wide as its own. Lossy formats give 16 bits."""
+    """Return a sound file as a WAV of integers, as wide as its own samples."""
     with tempfile.TemporaryDirectory() as scratch:
         path, name = _local_path(sound, scratch), "the sound"
         report = _run(
@@ -33,6 +33,8 @@ def wave(sound: bytes) -> bytes:
         if not (streams := json.loads(report)["streams"]):
             raise DataError("it holds no sound.")
         bits = streams[0].get("bits_per_sample") or int(streams[0].get("bits_per_raw_sample", 0))
+        if streams[0]["sample_fmt"].startswith("flt"):  # As wide as TFDS makes them.
+            bits = 16 if streams[0]["codec_name"] in ("mp3", "aac") else 32
         codec = {8: "u8", 24: "s24le", 32: "s32le", 64: "s32le"}.get(bits, "s16le")
         _run("ffmpeg", path, name, ["-vn", "-acodec", f"pcm_{codec}", f"{scratch}/sound.wav"])
         return Path(scratch, "sound.wav").read_bytes()

@@ -1,5 +1,6 @@
 """Images: PNG or JPEG bytes on disk, pixels for the model."""
 
+import io
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,12 +8,15 @@ import numpy as np
 from tfxio_lite.datasets.features.connector import FeatureConnector, TensorInfo
 from tfxio_lite.datasets.features.files import file_bytes
 from tfxio_lite.datasets.features.tensors import Doc
-from tfxio_lite.errors import DataError
+from tfxio_lite.errors import DataError, import_optional
 from tfxio_lite.features.image import ImageCodec, is_pillow_image
 from tfxio_lite.typing import DTypeLike, ShapeLike
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+# Pillow's mode for each number of channels.
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 class Image(FeatureConnector):
@@ -70,3 +74,17 @@ class Image(FeatureConnector):
 
     def decode_example(self, tfexample_data: "tf.Tensor") -> "tf.Tensor":
         return self._codec().decode(tfexample_data)
+
+    def decode_example_np(self, example_data: bytes) -> np.ndarray:
+        """Return the pixels of one stored image, with Pillow where it keeps every bit."""
+        pillow = import_optional("PIL.Image", "tfxio-lite[image]")
+        with pillow.open(io.BytesIO(example_data)) as image:
+            if self.np_dtype is np.float32:  # Its four bytes pose as RGBA.
+                return np.array(image).view(np.float32)
+            is_wide = image.mode.startswith("I")
+            if self.np_dtype is np.uint16 and is_wide and self.shape[-1] in (1, None):
+                return np.array(image, np.uint16)[..., None]
+            if self.np_dtype is np.uint16 or is_wide:
+                return self.decode_example(example_data).numpy()
+            usual = image.mode if image.mode in _MODES.values() else "RGB"
+            return np.atleast_3d(np.array(image.convert(_MODES.get(self.shape[-1], usual))))

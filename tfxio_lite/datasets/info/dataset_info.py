@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from tfxio_lite.datasets.absent import AbsentAttribute
 from tfxio_lite.datasets.features.containers import FeatureLike, to_feature
 from tfxio_lite.datasets.features.documents import adopt
 from tfxio_lite.datasets.info.metadata import MetadataDict, load_files, saved_files
@@ -26,6 +27,12 @@ class DatasetInfo:
         disable_shuffling: store the examples in the order of their keys, not of the keys' hashes.
         metadata: a `MetadataDict`, for whatever else is to be kept.
     """
+
+    as_proto = AbsentAttribute("as_json")
+    write_to_directory = AbsentAttribute("as_json")
+    module_name = AbsentAttribute("builder.code_path")
+    file_format = AbsentAttribute("the endings of splits[name].filenames")
+    redistribution_info = AbsentAttribute("license")
 
     def __init__(
         self,

@@ -33,15 +33,26 @@ class MetadataDict(Metadata):
     """A dict of JSON values. A builder may fill it while it generates."""
 
     def save_metadata(self, data_dir: PathText) -> None:
-        try:
-            Path(data_dir, _JSON_NAME).write_text(json.dumps(self, default=_plain_number))
-        except (TypeError, ValueError) as error:
-            raise DataError(f"the dataset's metadata must be JSON values: {error}") from None
+        Path(data_dir, _JSON_NAME).write_text(to_json(self))
 
     def load_metadata(self, data_dir: PathText) -> None:
         if (path := Path(data_dir, _JSON_NAME)).exists():
             self.clear()
             self.update(msgspec.convert(json.loads(path.read_bytes()), JsonObject))
+
+
+class BeamMetadataDict(MetadataDict):
+    """A `MetadataDict` in which a Beam builder may also put a PCollection of one JSON value.
+
+    That value takes the PCollection's place when the pipeline has run.
+    """
+
+
+def to_json(metadata: object) -> str:
+    try:
+        return json.dumps(metadata, default=_plain_number)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"the dataset's metadata must be JSON values: {error}") from None
 
 
 def _plain_number(value: object) -> object:

@@ -1,9 +1,10 @@
 """Versions of a dataset."""
 
 import builtins
+import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tfxio_lite.datasets.errors import VersionError
 
@@ -72,6 +73,27 @@ def _parts(version: object, wildcards: bool) -> list[str]:
             f"leading zeros{', or *' if wildcards else ''}."
         )
     return parts
+
+
+@dataclasses.dataclass(frozen=True)
+class BlockedVersions:
+    """A builder's `BLOCKED_VERSIONS`, which are neither built nor read.
+
+    Args:
+        versions: the reason, or None, for each version that is blocked in all configs.
+        configs: for each version, the reason for each config in which it is blocked.
+    """
+
+    versions: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
+    configs: Mapping[str, Mapping[str, str | None]] = dataclasses.field(default_factory=dict)
+
+    def _require_open(self, name: str, version: Version, config: str | None) -> None:
+        text, configs = str(version), self.configs.get(str(version), {})
+        if text in self.versions or config in configs:
+            reason = self.versions.get(text) or configs.get(config or "")
+            raise VersionError(
+                f"{name} is blocked at {text}. {reason or 'Choose another version.'}"
+            )
 
 
 def pick_version(

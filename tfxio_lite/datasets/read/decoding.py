@@ -11,7 +11,6 @@ from tfxio_lite.datasets.decode import Decoder, SkipDecoding
 from tfxio_lite.datasets.features.connector import (
     FeatureConnector,
     TensorInfo,
-    TensorInfos,
     map_leaves,
 )
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
@@ -123,21 +122,3 @@ def _dense(item: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
 
 def empty_batch(row: tf.TensorSpec) -> tf.Tensor:
     return tf.zeros([0, *(size or 0 for size in row.shape)], row.dtype)
-
-
-def chosen_tensors(stored: TensorInfos, wanted: Any) -> Any:
-    """Return the part of a tree of TensorInfos that `PartialDecoding` asks for."""
-    while isinstance(wanted, Wrapper):
-        wanted = wanted.feature
-    if isinstance(wanted, (set, frozenset, list, tuple)):
-        wanted = dict.fromkeys(wanted, True)
-    if not isinstance(wanted, (Mapping, FeaturesDict)):
-        return stored
-    names = stored if isinstance(stored, dict) else {}
-    if unknown := wanted.keys() - names.keys():
-        raise unknown_name("feature in PartialDecoding", min(unknown, key=str), names)
-    return {
-        name: chosen_tensors(names[name], item)
-        for name, item in wanted.items()
-        if item is not False
-    }

@@ -15,7 +15,8 @@ from tfxio_lite.datasets.features.connector import TensorInfo, TensorInfos, map_
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
 from tfxio_lite.datasets.read.batching import batched, no_rows, padded_tensor
 from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
-from tfxio_lite.datasets.read.decoding import chosen_tensors, plan_decoding
+from tfxio_lite.datasets.read.decoding import plan_decoding
+from tfxio_lite.datasets.read.partial import chosen_tensors
 from tfxio_lite.datasets.read.selecting import ID_COLUMN, Selected
 from tfxio_lite.errors import ArgumentError, unknown_name, whole_number
 from tfxio_lite.formats.memory import MemoryFormat

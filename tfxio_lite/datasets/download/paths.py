@@ -1,0 +1,355 @@
+"""Paths for a builder's code: `pathlib`'s on this machine, and ones that act alike on a store."""
+
+import fnmatch
+import functools
+import importlib.util
+import io
+import os
+import pathlib
+import posixpath
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import pyarrow.fs as pafs
+
+from tfxio_lite.datasets.download import stopping
+from tfxio_lite.errors import AlreadyExistsError, ArgumentError, NotFoundError
+from tfxio_lite.storage.filesystems import Location, read_range, resolve
+from tfxio_lite.storage.filesystems.replacing import atomic_file
+from tfxio_lite.typing import PathLike, PathText
+
+# Each refill of a reader's buffer is a request, and parsers ask for a few bytes at a time.
+_BUFFER_BYTES = 4 << 20
+# One with no login or options, and nothing in its path to normalise.
+_PLAIN_URI = re.compile(r"(gs|s3)://[\w.-]+(/[\w-][\w.-]*)*")
+_TFDS_BUCKET = "tfds-data"
+
+
+class Status(NamedTuple):
+    """What `stat` gives, under the names of both `epath` and `os`."""
+
+    is_directory: bool
+    length: int
+    mtime: float
+
+    @property
+    def st_size(self) -> int:
+        return self.length
+
+    @property
+    def st_mtime(self) -> float:
+        return self.mtime
+
+
+@functools.total_ordering
+class RemotePath(os.PathLike[str]):
+    """A file or folder on a store. It pickles with its filesystem, and its text is its URI."""
+
+    def __init__(self, place: Location | str) -> None:
+        self._place = place
+
+    @functools.cached_property
+    def _location(self) -> Location:
+        """To resolve a URI may take a request, and builders name theirs when they are imported."""
+        return resolve(self._place)
+
+    def __fspath__(self) -> str:
+        return self._place if isinstance(self._place, str) else self._location.uri
+
+    __str__ = as_posix = as_uri = __fspath__
+
+    def __repr__(self) -> str:
+        return f"RemotePath({str(self._place)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RemotePath) and str(self) == str(other)
+
+    def __lt__(self, other: "RemotePath") -> bool:
+        return self._pure < other._pure
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @property
+    def _pure(self) -> pathlib.PurePosixPath:
+        return pathlib.PurePosixPath(self._location.path)
+
+    def _at(self, path: PathText) -> "RemotePath":
+        return RemotePath(self._location.at(os.fspath(path)))
+
+    name = property(lambda self: self._pure.name)
+    stem = property(lambda self: self._pure.stem)
+    suffix = property(lambda self: self._pure.suffix)
+    suffixes = property(lambda self: self._pure.suffixes)
+    parts = property(lambda self: self._pure.parts)
+    parent = property(lambda self: RemotePath(self._location.parent))
+    parents = property(lambda self: [self._at(each) for each in self._pure.parents if each.name])
+
+    def joinpath(self, *names: PathText) -> "AnyPath":
+        joined: AnyPath = self
+        for name in names:
+            joined = joined / name
+        return joined
+
+    def __truediv__(self, name: PathText) -> "AnyPath":
+        if (text := os.fspath(name)).startswith("/") or "://" in text:
+            return as_path(name)  # As in pathlib, a whole path replaces this one.
+        if isinstance(self._place, str) and _PLAIN_URI.fullmatch(uri := f"{self._place}/{text}"):
+            return RemotePath(uri)
+        return self._at(posixpath.normpath(posixpath.join(self._location.path, text)))
+
+    def with_name(self, name: str) -> "RemotePath":
+        return self._at(self._pure.with_name(name))
+
+    def with_suffix(self, suffix: str) -> "RemotePath":
+        return self._at(self._pure.with_suffix(suffix))
+
+    def relative_to(self, folder: PathText) -> pathlib.PurePosixPath:
+        return self._pure.relative_to(resolve(folder).path)
+
+    def match(self, pattern: str) -> bool:
+        return self._pure.match(pattern)
+
+    def resolve(self) -> "RemotePath":
+        return self
+
+    absolute = expanduser = resolve
+
+    def exists(self) -> bool:
+        return self._location.exists()
+
+    def is_file(self) -> bool:
+        return self._location.is_file()
+
+    def is_dir(self) -> bool:
+        return self._location.is_folder()
+
+    def stat(self) -> Status:
+        info = self._location.info()
+        if info.type == pafs.FileType.NotFound:
+            raise NotFoundError(f"{self._location} does not exist. Check the path.")
+        return Status(not info.is_file, info.size or 0, (info.mtime_ns or 0) / 1e9)
+
+    def iterdir(self) -> Iterator["RemotePath"]:
+        children = self._location.children()
+        if not children and not self.stat().is_directory:
+            raise NotADirectoryError(f"{self._location} is a file, not a folder.")
+        return (self._at(child.path) for child in children)
+
+    def glob(self, pattern: str) -> Iterator["RemotePath"]:
+        steps = pathlib.PurePosixPath(pattern).parts
+        depth = len(self._pure.parts)
+        for child in self._location.children(recursive=len(steps) > 1 or steps == ("**",)):
+            path = self._at(child.path)
+            if _matches(path.parts[depth:], steps):
+                yield path
+
+    def rglob(self, pattern: str) -> Iterator["RemotePath"]:
+        return self.glob(f"**/{pattern}")
+
+    def open(
+        self,
+        mode: str = "r",
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> IO[Any]:
+        """Open the file for reading, or for writing, which takes effect when it is closed."""
+        file: io.BufferedReader | io.BufferedWriter
+        if mode in ("r", "rt", "rb"):
+            file = io.BufferedReader(_Reader(self._location), _BUFFER_BYTES)
+        elif mode in ("w", "wt", "wb"):
+            file = io.BufferedWriter(_Writer(self._location))
+        else:
+            raise ArgumentError(f"A file on a store opens with 'r', 'rb', 'w' or 'wb': {mode!r}.")
+        return file if "b" in mode else io.TextIOWrapper(file, encoding or "utf-8", errors, newline)
+
+    def read_bytes(self) -> bytes:
+        return self._location.read_bytes()
+
+    def read_text(self, encoding: str | None = None, errors: str | None = None) -> str:
+        with self.open("r", encoding, errors) as file:
+            return file.read()
+
+    def write_bytes(self, data: bytes) -> int:
+        with self.open("wb") as file:
+            return file.write(data)
+
+    def write_text(self, text: str, encoding: str | None = None) -> int:
+        with self.open("w", encoding) as file:
+            return file.write(text)
+
+    def mkdir(self, mode: int = 0o777, parents: bool = False, exist_ok: bool = False) -> None:
+        if not exist_ok and self.exists():
+            raise AlreadyExistsError(f"{self._location} already exists. Pass exist_ok=True.")
+        self._location.make_folder()
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        if not missing_ok:
+            self.stat()
+        self._location.delete()
+
+    def rmtree(self) -> None:
+        self._location.delete_folder()
+
+    def copy(self, dst: PathText, overwrite: bool = False) -> "AnyPath":
+        target = resolve(dst)
+        if not overwrite and target.exists():
+            raise AlreadyExistsError(f"{target} already exists. Pass overwrite=True.")
+        with self.open("rb") as file:
+            upload(file, target)
+        return as_path(target)
+
+
+AnyPath: TypeAlias = pathlib.Path | RemotePath
+
+
+def _matches(names: Sequence[str], steps: Sequence[str]) -> bool:
+    if not steps:
+        return not names
+    if steps[0] == "**":
+        return any(_matches(names[skip:], steps[1:]) for skip in range(len(names) + 1))
+    return (
+        bool(names) and fnmatch.fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
+    )
+
+
+class _Reader(io.RawIOBase):
+    mode = "rb"
+
+    def __init__(self, location: Location) -> None:
+        self._location, self.name = location, str(location)
+        self._file = location.open_input()
+        self._size, self._position = self._file.size(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise OSError(f"Cannot seek before the start of {self.name}.")
+        self._position = position
+        return position
+
+    def _next(self, size: int) -> bytes:
+        with self._location.errors("read"):
+            data = read_range(self._file, self._position, size).to_pybytes()
+        self._position += len(data)
+        return data
+
+    def readall(self) -> bytes:
+        return self._next(self._size)
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._next(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if "_file" in vars(self):  # It is also called if opening failed.
+            self._file.close()
+        super().close()
+
+
+class _Writer(io.RawIOBase):
+    """Collects the content on this machine, so that the store never shows a part of it."""
+
+    def __init__(self, location: Location) -> None:
+        self._location, self._draft = location, tempfile.TemporaryFile()  # noqa: SIM115
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: memoryview) -> int:  # type: ignore[override]
+        return self._draft.write(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with self._draft:
+                self._draft.seek(0)
+                upload(self._draft, self._location)
+
+
+def upload(file: IO[bytes], target: Location) -> None:
+    """Give the target an open file's content, whole or not at all."""
+    with atomic_file(target) as sink, target.errors("write"):
+        stopping.copy(file, sink)
+
+
+def as_path(path: PathLike) -> AnyPath:
+    """Return the absolute path that a path or a URI names.
+
+    Args:
+        path: a path on this machine, or a store's URI.
+
+    Returns:
+        A `pathlib.Path`, or for a store an object with the same main methods.
+    """
+    location = resolve(path)
+    return pathlib.Path(location.path) if location.is_local else RemotePath(location)
+
+
+class _EitherPath(type):
+    def __call__(cls, *parts: PathText) -> AnyPath:
+        if parts and type(parts[0]) is str and _PLAIN_URI.fullmatch(parts[0]):
+            return RemotePath(parts[0]).joinpath(*parts[1:])
+        if parts and isinstance(parts[0], RemotePath):
+            return parts[0].joinpath(*parts[1:])
+        if parts and "://" in os.fspath(parts[0]):
+            return as_path(parts[0]).joinpath(*parts[1:])
+        return pathlib.Path(*parts)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, AnyPath)
+
+    def __getattr__(cls, name: str) -> object:
+        return getattr(pathlib.Path, name)
+
+
+class Path(metaclass=_EitherPath):
+    """`Path(*parts)` is a `pathlib.Path`, or for a store's URI an object that acts as one."""
+
+
+def tfds_path(*relative_path: PathText) -> pathlib.Path:
+    """Return a path in the installed TFDS, where its builders keep files such as lists of labels.
+
+    TFDS is not imported. A builder of your own finds its files by `self.code_path.parent`.
+
+    Args:
+        *relative_path: names below the package's folder.
+
+    Returns:
+        The path.
+
+    Raises:
+        NotFoundError: TFDS is not installed.
+    """
+    spec = importlib.util.find_spec("tensorflow_datasets")
+    if spec is None or spec.origin is None:
+        raise NotFoundError(
+            "tfds_path names a file of TFDS's package, which is not installed. Copy the file "
+            "beside your builder and use Path(__file__).parent, or pip install tensorflow-datasets."
+        )
+    return pathlib.Path(spec.origin).parent.joinpath(*relative_path)
+
+
+def gcs_path(*relative_path: PathText) -> AnyPath:
+    """Return a path in TFDS's public bucket. Nothing is fetched until it is read, with no login.
+
+    Args:
+        *relative_path: names below `gs://tfds-data`.
+
+    Returns:
+        The path, which a download manager also takes.
+
+    >>> print(gcs_path("downloads", "a.zip"))
+    gs://tfds-data/downloads/a.zip
+    """
+    bucket = Location(pafs.GcsFileSystem(anonymous=True), _TFDS_BUCKET, "gs")
+    return RemotePath(bucket).joinpath(*relative_path)

@@ -1,0 +1,1 @@
+"""Looking at a dataset: a table of examples, a grid of images, and its speed."""
