@@ -125,11 +125,13 @@ def test_class_names(theirs):
         assert snake_case(name) == camelcase_to_snakecase(name)
 
 
-# What TFDS takes and we do not. docs/from/tfds.md lists the same.
+# What TFDS takes and we do not. docs/reference/tfds-differences.md lists the same.
 ABSENT = {
     "core.DatasetInfo": {"split_dict", "alternative_file_formats", "is_blocked"},
     "core.DatasetBuilder.download_and_prepare": {"permissions"},
     "features.Tensor": {"serialized_dtype", "serialized_shape", "minimum", "maximum"},
+    "data_source": {"deserialize_method"},
+    "core.DatasetBuilder.as_data_source": {"deserialize_method"},
     "features.Text": {"encoder", "encoder_config"},
     "testing.mock_data": {"as_data_source_fn", "mock_array_record_data_source"},
 }
@@ -146,6 +148,12 @@ SHARED = [
     "core.DatasetBuilder.as_dataset",
     "download.DownloadConfig",
     "download.DownloadManager",
+    "as_dataframe",
+    "benchmark",
+    "split_for_jax_process",
+    "ImageFolder",
+    "features.Dataset",
+    "features.TranslationVariableLanguages",
     "features.ClassLabel",
     "features.Image",
     "features.Sequence",
