@@ -13,6 +13,7 @@ from tfxio_lite.limits import MAX_AUDIO_SAMPLES
 _EXTRA = "tfxio-lite[audio]"
 # What a header says of its data's length if it was written to a pipe, which cannot be rewound.
 _UNKNOWN_WAV_SIZES = range(0x7FFF_0000, 1 << 32)
+_OGG_HEADER_BYTES = 27
 
 
 class Sound(NamedTuple):
@@ -58,7 +59,7 @@ class AudioDecoder:
         return sound._replace(samples=samples, sample_rate=rate)
 
 
-def decode_audio(data: bytes | memoryview, dtype: str = "float32") -> Sound:
+def decode_audio(data: bytes, dtype: str = "float32") -> Sound:
     """Return all of a file's samples. libsndfile runs without the GIL.
 
     Args:
@@ -66,6 +67,7 @@ def decode_audio(data: bytes | memoryview, dtype: str = "float32") -> Sound:
     """
     soundfile = _soundfile()
     _require_whole_wav(data)
+    _require_whole_ogg(data)
     try:
         with soundfile.SoundFile(io.BytesIO(data)) as file:
             _require_few_samples(file.frames * file.channels)
@@ -108,7 +110,7 @@ def _require_few_samples(count: int) -> None:
         )
 
 
-def _require_whole_wav(data: bytes | memoryview) -> None:
+def _require_whole_wav(data: bytes) -> None:
     """libsndfile reads a WAV file that is cut short as a shorter sound, without a word."""
     if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
         return
@@ -121,6 +123,16 @@ def _require_whole_wav(data: bytes | memoryview) -> None:
                 raise DataError(f"the audio is cut short: it has {found:,} of {size:,} bytes.")
             return
         start += 8 + size + size % 2
+
+
+def _require_whole_ogg(data: bytes) -> None:
+    """The same goes for Ogg. A page's header ends in a count of segments, and their sizes."""
+    if not data.startswith(b"OggS"):
+        return
+    sizes = data.rindex(b"OggS") + _OGG_HEADER_BYTES
+    body = sizes + sum(data[sizes - 1 : sizes])
+    if body + sum(data[sizes:body]) > len(data):
+        raise DataError("the audio is cut short: its last page is not whole.")
 
 
 def _soundfile() -> ModuleType:

@@ -9,6 +9,7 @@ _KINDS: tuple[str, ...] = (
     # Tables with a log.
     # Folders that a library wrote and described.
     # Folders that people laid out.
+    "media.folder:MediaFolder",
 )
 
 

@@ -4,7 +4,7 @@ import fnmatch
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,10 +104,12 @@ def matches(tree: Tree, pattern: Location) -> Matches:
     return Matches(root, sorted(found, key=lambda match: match.info.path), searched)
 
 
-def visible_entries(tree: Tree, folder: Location) -> Iterator[pafs.FileInfo]:
-    """Yield the files and subfolders that are read with a folder."""
+def visible_entries(
+    tree: Tree, folder: Location, skips: Callable[[pafs.FileInfo], bool] | None = None
+) -> Iterator[pafs.FileInfo]:
+    """Yield the files and subfolders that are read with a folder. `skips` replaces the rule."""
     for info in tree.entries(folder):
-        if not _is_skipped(info, "*"):
+        if not (_is_skipped(info, "*") if skips is None else skips(info)):
             _require_readable(folder, info)
             _refuse_loop(folder, info)
             yield info
