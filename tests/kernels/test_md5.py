@@ -7,7 +7,7 @@ import pytest
 
 from tfxio_lite.datasets.build.keys import key_columns
 from tfxio_lite.kernels.declaring import kernel_mode
-from tfxio_lite.kernels.md5 import salted_digests
+from tfxio_lite.kernels.hashes.md5 import salted_digests
 
 
 @pytest.mark.parametrize("mode", ["never", "always", "checked"])

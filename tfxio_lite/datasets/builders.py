@@ -23,6 +23,7 @@ from tfxio_lite.datasets.download.paths import AnyPath, as_path
 from tfxio_lite.datasets.errors import NotPreparedError, VersionError
 from tfxio_lite.datasets.features.meanings import meanings_of
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
+from tfxio_lite.datasets.info.finding import find_readable
 from tfxio_lite.datasets.info.stored import StoredInfo, find_info
 from tfxio_lite.datasets.info.versions import BlockedVersions, Version, pick_version
 from tfxio_lite.datasets.read.config import ReadConfig, SplitLike, SplitsLike
@@ -196,7 +197,7 @@ class DatasetBuilder(abc.ABC):
     def info(self) -> DatasetInfo:
         """What the builder declares, with what prepared data or else the mirror knows."""
         info = self._declared_info()
-        if (stored := find_info(self._folder)) is not None:
+        if (stored := self._found()) is not None:
             if not self._is_of_other_config(stored):
                 info._restore(stored, self._folder)
         elif (known := self._mirrored()) is not None and info._describes(known):
@@ -211,7 +212,7 @@ class DatasetBuilder(abc.ABC):
         return DatasetInfo(builder=self, **kwargs)
 
     def is_prepared(self) -> bool:
-        return find_info(self._folder) is not None
+        return self._found() is not None
 
     def download_and_prepare(
         self,
@@ -316,9 +317,14 @@ class DatasetBuilder(abc.ABC):
         except NotFoundError:  # Another process may just have replaced the dataset.
             return select(self._folder, self._prepared(), split, config)
 
+    def _found(self) -> StoredInfo | None:
+        return find_readable(
+            self._folder, lambda: self._declared_info().features if self._has_code else None
+        )
+
     def _prepared(self, just_seen: StoredInfo | None = None) -> StoredInfo:
         """Return what is on disk now, and bring `info` up to date with it."""
-        if (stored := just_seen or find_info(self._folder)) is None:
+        if (stored := just_seen or self._found()) is None:
             raise NotPreparedError(
                 f"Dataset {self.name}: could not find data in {self._folder}. Call "
                 "download_and_prepare(), or pass download=True to load()."

@@ -11,7 +11,8 @@ from tfxio_lite.datasets.configs import CONFIG_NAME, BuilderConfig, VersionLike
 from tfxio_lite.datasets.decode import Decoders
 from tfxio_lite.datasets.errors import DatasetNotFoundError, NotPreparedError, VersionError
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
-from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo, find_info
+from tfxio_lite.datasets.info.finding import find_readable
+from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo
 from tfxio_lite.datasets.info.versions import Version, pick_version
 from tfxio_lite.datasets.read.config import ReadConfig, SplitsLike
 from tfxio_lite.errors import unknown_name
@@ -142,7 +143,7 @@ def builder_from_directory(
 ) -> DatasetBuilder:
     """Return a builder that reads the prepared data in a version's folder. It needs no code."""
     folder = resolve(builder_dir, filesystem)
-    return ReadOnlyBuilder(_required_info(folder), folder, None)
+    return ReadOnlyBuilder(required_info(folder), folder, None)
 
 
 class ReadOnlyBuilder(DatasetBuilder, skip_registration=True):
@@ -174,8 +175,8 @@ class ReadOnlyBuilder(DatasetBuilder, skip_registration=True):
         return info
 
 
-def _required_info(folder: Location) -> StoredInfo:
-    if (stored := find_info(folder)) is None:
+def required_info(folder: Location) -> StoredInfo:
+    if (stored := find_readable(folder)) is None:
         raise NotPreparedError(
             f"{folder} holds no {INFO_NAME}. Give the folder of a prepared version, such as "
             "data_dir/name/1.0.0."
@@ -193,8 +194,8 @@ def _from_files(name: str, arguments: dict[str, Any]) -> DatasetBuilder:
     if arguments.keys() <= _CHOOSING_ARGUMENTS and isinstance(config, str | None):
         for place in roots:
             try:
-                if (path := _choose(place / name, config, version)) is not None:
-                    stored = _required_info(place / name / path)
+                if (path := choose(place / name, config, version)) is not None:
+                    stored = required_info(place / name / path)
                     return ReadOnlyBuilder(
                         stored, root / name / path, mirror and mirror / name / path
                     )
@@ -205,22 +206,34 @@ def _from_files(name: str, arguments: dict[str, Any]) -> DatasetBuilder:
     raise error or registry.not_found(name, [each for each in prepared if each != name], places)
 
 
-def _choose(dataset: Location, config: str | None, version: VersionLike | None) -> str | None:
+def choose(dataset: Location, config: str | None, version: VersionLike | None) -> str | None:
     """Return the path of a version's folder below a dataset's, or None if nothing is prepared."""
     if config is None and (versions := _versions(dataset)):
         return str(pick_version(dataset.name, versions, version))
-    names = filter(CONFIG_NAME.fullmatch, _folders(dataset))
-    configs = {name: versions for name in names if (versions := _versions(dataset / name))}
-    if not configs:
+    if not (configs := prepared_configs(dataset)):
         return None
     if config is None:
         name, versions = max(configs.items(), key=lambda item: item[1][0])
-        config = _required_info(dataset / name / str(versions[0])).default_config_name
+        config = _default_config(dataset, required_info(dataset / name / str(versions[0])))
     if config not in configs:
         raise DatasetNotFoundError(
             f"{unknown_name('config', config, configs)} Only these are prepared in {dataset}."
         )
     return f"{config}/{pick_version(dataset.name, configs[config], version)}"
+
+
+def prepared_configs(dataset: Location) -> dict[str, list[Version]]:
+    """Return the versions of each config that has any."""
+    names = filter(CONFIG_NAME.fullmatch, _folders(dataset))
+    return {name: versions for name in names if (versions := _versions(dataset / name))}
+
+
+def _default_config(dataset: Location, newest: StoredInfo) -> str | None:
+    if newest.tfds_files is None:
+        return newest.default_config_name
+    from tfxio_lite.datasets.tfds_folders.info import default_config_name
+
+    return default_config_name(dataset)
 
 
 def _versions(folder: Location) -> list[Version]:

@@ -8,6 +8,7 @@ from tfxio_lite.prepared.contract import Folder, Prepared, Request
 _KINDS: tuple[str, ...] = (
     # Tables with a log.
     # Folders that a library wrote and described.
+    "built:Built",
     # Folders that people laid out.
     "media.folder:MediaFolder",
 )

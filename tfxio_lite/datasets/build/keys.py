@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.kernels.declaring import worth_compiling
-from tfxio_lite.kernels.md5 import BLOCK_BYTES, DIGEST_BYTES, salted_digests
+from tfxio_lite.kernels.hashes.md5 import BLOCK_BYTES, DIGEST_BYTES, salted_digests
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.tensors.values import splits_of
 

@@ -1,5 +1,6 @@
 """`download_and_prepare`: reuse, copy or generate."""
 
+import contextlib
 import dataclasses
 import logging
 import warnings
@@ -14,7 +15,7 @@ from tfxio_lite.datasets.download.config import ComputeStatsMode, DownloadConfig
 from tfxio_lite.datasets.download.manager import DownloadManager
 from tfxio_lite.datasets.download.paths import as_path
 from tfxio_lite.datasets.info.splits import Size, SplitDict
-from tfxio_lite.datasets.info.stored import StoredInfo
+from tfxio_lite.datasets.info.stored import PreparedByTfdsError, StoredInfo, find_info
 from tfxio_lite.datasets.info.versions import require_buildable
 from tfxio_lite.errors import ArgumentError, CorruptionError, UnsupportedError
 from tfxio_lite.storage.filesystems import Location
@@ -33,9 +34,16 @@ def prepare(
     folder, mode = builder._folder, config.download_mode
     updates = mode is GenerateMode.UPDATE_DATASET_INFO
     rewrites = updates or config.compute_stats is ComputeStatsMode.FORCE
-    if not mode.overwrite_dataset and not rewrites and (found := reusable(folder)) is not None:
+    changes = mode.overwrite_dataset or rewrites
+    try:
+        found = None if changes else reusable(folder)
+    except PreparedByTfdsError:
+        found = builder._found()
+    if found is not None:
         _LOG.info("Reusing dataset %s (%s)", builder.name, folder)
         return found
+    with contextlib.suppress(CorruptionError):  # A forced build replaces a damaged file.
+        find_info(folder)  # Not even a lock is written into a folder that TFDS prepared.
     if updates:
         builder._prepared()
     with building(folder, replaces=mode.overwrite_dataset) as build:

@@ -1,7 +1,9 @@
-"""What features tell of their columns: which are text, and what their classes are called."""
+"""What features tell of their columns: which are text or media, and their classes' names."""
 
-from tfxio_lite.datasets.features.connector import FeatureConnector
+from tfxio_lite.datasets.features.audio import Audio
+from tfxio_lite.datasets.features.connector import FeatureConnector, shown_dtype
 from tfxio_lite.datasets.features.containers import FeaturesDict, Optional, Wrapper
+from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.labels import ClassLabel
 from tfxio_lite.datasets.features.tensors import Text
 from tfxio_lite.metadata.meanings import Meaning
@@ -22,4 +24,9 @@ def meanings_of(
         return meanings_of(feature.feature, path, isinstance(feature, Optional))
     names = feature._names if isinstance(feature, ClassLabel) else None
     meaning = Meaning(isinstance(feature, Text), is_optional, tuple(names or ()))
+    if isinstance(feature, Image):
+        channels, dtype = feature.shape[-1] or 0, shown_dtype(feature.np_dtype)
+        meaning = Meaning(scalar=is_optional, media="image", channels=channels, dtype=dtype)
+    elif isinstance(feature, Audio) and feature.lazy_decode:
+        meaning = Meaning(scalar=is_optional, media="audio")
     return {} if meaning == Meaning() else {name_of(path): meaning}

@@ -117,7 +117,16 @@ class DatasetInfo:
 
     def _restore(self, stored: StoredInfo, prepared_in: Location | None = None) -> None:
         """Take on what a build found. The declared features stay, as they may hold code."""
-        if self.features is None or not adopt(self.features, stored.features):
+        if stored.tfds_files is not None:  # Its features already hold the declared ones' code.
+            declared = self.features if self.features is not None else stored.features
+            if declared.get_serialized_info() != stored.features.get_serialized_info():
+                warnings.warn(
+                    f"TFDS prepared {self.full_name} with other features than its builder now "
+                    "declares. It is read as it was prepared.",
+                    stacklevel=4,
+                )
+            self.features = stored.features
+        elif self.features is None or not adopt(self.features, stored.features):
             if self.features is not None:
                 warnings.warn(
                     f"{self.full_name} was prepared with other features than its builder now "

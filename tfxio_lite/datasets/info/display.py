@@ -8,7 +8,7 @@ from tfxio_lite.datasets.features.connector import FeatureConnector, shown_dtype
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
 from tfxio_lite.datasets.features.labels import ClassLabel
 from tfxio_lite.datasets.info.dataset_info import DatasetInfo
-from tfxio_lite.datasets.info.stored import find_info
+from tfxio_lite.datasets.info.finding import find_readable
 from tfxio_lite.datasets.read.config import ReadConfig
 from tfxio_lite.datasets.read.selecting import select
 from tfxio_lite.errors import Error
@@ -63,7 +63,7 @@ def splits_table(
 
 def _stored_rows(folder: Location, split: str) -> str:
     try:
-        if (stored := find_info(folder)) is None:
+        if (stored := find_readable(folder)) is None:
             return _paragraphs("The prepared data has been removed.")
         return source_html(split, select(folder, stored, split, ReadConfig()).source)
     except Error as error:  # A display that raises would hide the rest.

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, TypeAlias, cast
+from typing import TYPE_CHECKING, Annotated, TypeAlias, cast
 
 import msgspec
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -27,8 +27,15 @@ from tfxio_lite.typing import JsonObject
 from tfxio_lite.versioned import Count, Readers
 from tfxio_lite.writing.targets import INFO_NAME as INFO_NAME
 
+if TYPE_CHECKING:
+    from tfxio_lite.datasets.tfds_folders.files import TfdsFiles
+
 # Feature names, in the shape that `as_supervised` gives their values.
 Keys: TypeAlias = str | Sequence["Keys"] | Mapping[str, "Keys"] | None
+
+
+class PreparedByTfdsError(UnsupportedError):
+    """A folder that may be read, but is never written to."""
 
 
 class SplitV1(msgspec.Struct):
@@ -85,7 +92,11 @@ class InfoV1(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="format
 
 @dataclasses.dataclass(frozen=True)
 class StoredInfo:
-    """What the file means, whichever version it has. `InfoV1` describes the fields."""
+    """What the file means, whichever version it has. `InfoV1` describes the fields.
+
+    Attributes:
+        tfds_files: how the shards are read, if TFDS prepared them.
+    """
 
     name: str
     version: Version
@@ -105,6 +116,7 @@ class StoredInfo:
     splits: SplitDict
     staged_in: str | None = None
     config_settings: dict[str, list[str]] | None = None
+    tfds_files: "TfdsFiles | None" = None
 
     def splits_root(self, folder: Location) -> Location:
         return folder / self.staged_in if self.staged_in else folder
@@ -122,6 +134,7 @@ class StoredInfo:
             "supervised_keys": _plain_keys(self.supervised_keys),
             "splits": [_stored_split(split) for split in self.splits.values()],
         }
+        del fields["tfds_files"]
         return json.dumps(parsing.with_checksum(InfoV1(**fields, checksum="")), indent=1) + "\n"
 
 
@@ -157,9 +170,9 @@ def parse_info(data: bytes, location: Location) -> StoredInfo:
     with parsing.parsing(location, "its content"):
         document = msgspec.convert(json.loads(data), JsonObject)
         if "format_version" not in document and "checksum" not in document and "name" in document:
-            raise UnsupportedError(
-                f"{location.parent} was prepared by TFDS, whose files tfxio_lite neither loads nor "
-                "replaces. Choose another data_dir."
+            raise PreparedByTfdsError(
+                f"{location.parent} was prepared by TFDS. tfxio_lite reads it where it lies, as a "
+                "data_dir, but never changes or copies it. Choose another data_dir to build in."
             )
         return parsing.read_intact(location, document, READERS)
 

@@ -16,6 +16,7 @@ from tfxio_lite.datasets.info.splits import FileInstruction, SplitDict
 from tfxio_lite.datasets.info.stored import INFO_NAME, StoredInfo
 from tfxio_lite.datasets.read.config import ReadConfig, SplitLike
 from tfxio_lite.errors import ArgumentError, NotFoundError, whole_number
+from tfxio_lite.formats.counted.format import CountedRecords
 from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.prepared.split_expressions import Rows, share_of
@@ -78,7 +79,9 @@ class _Selection(View):
     ) -> pa.RecordBatch:
         if batch.num_columns == len(columns):
             return batch
-        shard = f"{self._names[fragment.locator.parent]}/{posixpath.basename(fragment.path)}"
+        position, shard = fragment.locator.parent, posixpath.basename(fragment.path)
+        if not isinstance(self.parents[position].format, CountedRecords):  # TFDS's have the split.
+            shard = f"{self._names[position]}/{shard}"
         ids = ByteStrings.from_objects([f"{shard}__{fragment.first_row + row}" for row in rows])
         arrays = [batch[name] if name in self._stored_columns else ids.array for name in columns]
         return make_batch(arrays, self.schema_of(columns), len(ids.array))
@@ -86,12 +89,15 @@ class _Selection(View):
 
 def select(folder: Location, stored: StoredInfo, split: SplitLike, config: ReadConfig) -> Selected:
     selected = stored.splits._rows(split)
-    root = stored.splits_root(folder)
-    formats = {
-        name: _open(root / name, stored) for name in dict.fromkeys(r.split for r in selected)
-    }
+    formats = open_splits(folder, stored, dict.fromkeys(rows.split for rows in selected))
     description = f"{folder} ({split})"
     return selection(description, stored.features, stored.splits, formats, selected, config)
+
+
+def open_splits(folder: Location, stored: StoredInfo, names: Iterable[str]) -> dict[str, Format]:
+    if (files := stored.tfds_files) is not None:
+        return {name: files.open(stored.splits[name], stored.features) for name in names}
+    return {name: _open(stored.splits_root(folder) / name, stored) for name in names}
 
 
 def selection(
@@ -105,7 +111,8 @@ def selection(
     """`formats` hold the rows of the selected splits, by name."""
     shards: dict[str, list[tuple[int, Fragment]]] = {}
     for position, (name, opened) in enumerate(formats.items()):
-        paths = dict(zip(splits[name].filenames, splits[name].filepaths, strict=True))
+        names = map(posixpath.basename, splits[name].filenames)
+        paths = dict(zip(names, splits[name].filepaths, strict=True))
         for whole in opened.fragments:
             shards.setdefault(paths[posixpath.basename(whole.path)], []).append((position, whole))
     instructions = _instructions(splits, selected, config)

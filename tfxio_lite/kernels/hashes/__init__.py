@@ -1,0 +1,1 @@
+"""Hash functions that no dependency offers for many short inputs at once."""
