@@ -259,7 +259,7 @@ def test_a_running_query_ends_quietly(tmp_path, code):
 
 def test_the_manual_has_every_command_and_no_option_that_is_gone(cli):
     page = (Path(__file__).parents[2] / "docs/reference/command-line.md").read_text("utf-8")
-    sections = dict(re.findall(r"(?ms)^## (\w+)$(.*?)(?=^## |\Z)", page))
+    sections = dict(re.findall(r"(?ms)^## ([\w-]+)$(.*?)(?=^## |\Z)", page))
     assert sections.keys() == ALL_COMMANDS.keys()
     for name, text in sections.items():
         shown = set(re.findall(r"--\w[\w-]*", cli(name, "--help").out))

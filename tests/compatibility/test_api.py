@@ -14,7 +14,7 @@ import pytest
 
 import tfxio_lite as tl
 from tests.compatibility.api_lines import breaks, subject_of
-from tfxio_lite.cli.main import COMMANDS
+from tfxio_lite.cli.main import COMMANDS, module_of
 
 PINNED = Path(__file__).with_name("api.txt")
 PACKAGES = ["", ".arrow", ".beam", ".coders", ".datasets", ".errors", ".metadata", ".text"]
@@ -70,7 +70,7 @@ def describe_class(name, kind):
 def flags():
     for command in COMMANDS:
         parser = argparse.ArgumentParser(add_help=False)
-        importlib.import_module(f"tfxio_lite.cli.{command}").add_arguments(parser)
+        module_of(command).add_arguments(parser)
         yield f"tfxio-lite {command}"
         for action in parser._actions:
             for flag in action.option_strings or [action.dest.upper()]:

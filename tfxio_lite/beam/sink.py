@@ -1,6 +1,6 @@
 """Write a PCollection as a dataset: each bundle stages shards, and one step commits them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -14,11 +14,12 @@ from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
 from tfxio_lite.beam.source import ReadSource
 from tfxio_lite.conversion.notebook import declared_converter
-from tfxio_lite.errors import AlreadyExistsError, SpecMismatchError
+from tfxio_lite.errors import AlreadyExistsError, Error, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.snapshots import Snapshot
-from tfxio_lite.typing import FileSystemLike, PathLike, Specs
+from tfxio_lite.typing import FileSystemLike, PathLike, Scalar, Specs
+from tfxio_lite.writing.appending import MergingBatcher, advising_merge
 from tfxio_lite.writing.dataset_commit import committed_shards
 from tfxio_lite.writing.inputs.examples import ExampleBatcher
 from tfxio_lite.writing.options import WriteOptions
@@ -49,6 +50,10 @@ class WriteDataset(beam.PTransform):
         compression: str | None = "auto",
         format: str | None = None,
         filesystem: FileSystemLike | None = None,
+        merge_schema: bool = False,
+        defaults: Mapping[str, Scalar] | None = None,
+        append_id: str | None = None,
+        plain_columns: bool = False,
     ) -> None:
         super().__init__()
         schema = None
@@ -56,7 +61,16 @@ class WriteDataset(beam.PTransform):
             schema = declared_converter(type_specs, generic_sparse_tensor_names).arrow_schema()
         self._path = path
         self._options = WriteOptions(
-            mode, rows_per_shard, bytes_per_shard, compression, format, filesystem
+            mode,
+            rows_per_shard,
+            bytes_per_shard,
+            compression,
+            format,
+            filesystem,
+            merge_schema,
+            defaults,
+            append_id,
+            plain_columns,
         )
         self._declared_schema = schema
         self._plans: list[WritePlan] = []
@@ -105,24 +119,34 @@ class _Stage(beam.DoFn):
     def __init__(self, plan: WritePlan, declared_schema: pa.Schema | None) -> None:
         self._plan, self._declared_schema = plan, declared_schema
         self._writer: ShardWriter | None = None
-        self._batcher: ExampleBatcher | None = None
+        self._batcher: ExampleBatcher | MergingBatcher | None = None
 
     def start_bundle(self) -> None:
         self.teardown()
 
     def process(self, element: object) -> None:
+        if self._plan.is_repeat:
+            return
         if isinstance(element, pa.RecordBatch):
             self._write([element])
         elif isinstance(element, pa.Table):
             self._write(element.to_batches() or [empty_batch(element.schema)])
         else:
             if self._batcher is None:
-                self._batcher = bundle_batcher(self._schema_for_examples())
-            self._write(self._batcher.add(element))
+                self._batcher = self._new_batcher()
+            try:
+                batches = self._batcher.add(element)
+            except Error as error:
+                raise advising_merge(error, self._plan) from error.__cause__
+            self._write(batches)
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         if self._batcher is not None:
-            self._write(self._batcher.flush())
+            try:
+                batches = self._batcher.flush()
+            except Error as error:
+                raise advising_merge(error, self._plan) from error.__cause__
+            self._write(batches)
         if self._writer is None:
             return
         # Batches without rows still tell the schema of an empty dataset.
@@ -142,6 +166,11 @@ class _Stage(beam.DoFn):
             if self._writer is None:
                 self._writer = self._plan.leased_writer(batch.schema)
             self._writer.write(batch)
+
+    def _new_batcher(self) -> ExampleBatcher | MergingBatcher:
+        if self._declared_schema is None and self._plan.merges:
+            return MergingBatcher(self._plan, bundle_batcher)
+        return bundle_batcher(self._schema_for_examples())
 
     def _schema_for_examples(self) -> pa.Schema | None:
         if self._declared_schema is not None or self._plan.stored is None:

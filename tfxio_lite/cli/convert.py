@@ -1,8 +1,9 @@
 """`tfxio-lite convert`: any source to shards, or to a TFRecord file."""
 
 import argparse
+import functools
+import json
 import os
-import re
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.beam_flags import beam_flags
@@ -14,7 +15,7 @@ from tfxio_lite.cli.inputs import (
     open_input,
     read_schema,
 )
-from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
+from tfxio_lite.cli.output import add_json_option, add_progress_option, byte_size, print_json
 from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error
 from tfxio_lite.sources.display.tables import format_count, printable
 
@@ -24,17 +25,23 @@ if TYPE_CHECKING:
     from tfxio_lite.storage.documents.manifest import Summary
     from tfxio_lite.storage.filesystems import Location
     from tfxio_lite.tfxio.base import TFXIO
+    from tfxio_lite.typing import Scalar
 
 TAKES_UNKNOWN_ARGUMENTS = True
 
-_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _SHARD_OPTIONS = ("rows_per_shard", "bytes_per_shard")
+_DATASET_OPTIONS = ("merge_schema", "defaults", "append_id", "plain_columns")
 
 
-def _size(text: str) -> int:
-    if not (found := re.fullmatch(r"(\d+) ?([kmg]?)(i?b)?", text.lower())):
-        raise argparse.ArgumentTypeError(f"expected a size such as 64M, not {text!r}")
-    return int(found[1]) * _UNITS[found[2]]
+def _default(text: str) -> "tuple[str, Scalar]":
+    """A value is JSON, such as 0, false or "0", and otherwise text."""
+    name, has_value, value = text.partition("=")
+    if not has_value:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +61,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mode", choices=("error", "overwrite", "append"), default="error", help="if OUTPUT exists"
     )
     add("--rows-per-shard", type=int, metavar="N", help="the most rows in one file")
-    add("--bytes-per-shard", type=_size, metavar="SIZE", help="such as 64M (default: 128M)")
+    add("--bytes-per-shard", type=byte_size, metavar="SIZE", help="such as 64M (default: 128M)")
     add("--compression", metavar="NAME", help="auto, none, snappy, zstd, lz4, gzip or brotli")
+    switch = functools.partial(add, action="store_true", default=None)
+    switch("--plain-columns", help="store scalars as scalars, and text as strings")
+    switch("--merge-schema", help="an append may have new columns, and lack others")
+    add(
+        "--defaults",
+        type=_default,
+        action="append",
+        metavar="NAME=VALUE",
+        help="with --merge-schema, the value for rows that lack a column; may be repeated",
+    )
+    add("--append-id", metavar="ID", help="a second append with this id adds nothing")
     add("--round-floats", action="store_true", help="let TFRecord round float64 to float32")
     add_input_options(parser)
 
@@ -67,6 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = resolve(arguments.output)
     is_record_file = format_by_name(output) == "tfrecord"
     arguments.format = arguments.format or ("tfrecord" if is_record_file else None)
+    arguments.defaults = arguments.defaults and dict(arguments.defaults)
     _require_fitting_options(arguments)
     _require_apart(arguments.inputs, output)
     if arguments.format == "tfrecord":
@@ -92,6 +111,8 @@ def _require_fitting_options(arguments: argparse.Namespace) -> None:
         if arguments.round_floats:
             raise ArgumentError("--round-floats is for TFRecord. Shards keep every digit.")
         return
+    if flags := [*map(flag_of, given_options(arguments, *_DATASET_OPTIONS))]:
+        raise ArgumentError(f"{flags[0]} is for datasets, and not for TFRecord. Remove it.")
     ours = [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]
     if flags := ours or beam_flags(arguments, "convert"):
         raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flags[0]}.")
@@ -138,7 +159,10 @@ def _write(source: "TFXIO", output: "Location", arguments: argparse.Namespace) -
     from tfxio_lite.writing.write import write_batches
 
     return write_batches(
-        output, source, **options, **given_options(arguments, "format", *_SHARD_OPTIONS)
+        output,
+        source,
+        **options,
+        **given_options(arguments, "format", *_SHARD_OPTIONS, *_DATASET_OPTIONS),
     )
 
 
@@ -152,7 +176,9 @@ def _write_with_beam(
     from tfxio_lite.storage.documents.manifest import Summary, find_manifest
 
     before = find_manifest(output) if output.is_folder() else None
-    options = given_options(arguments, "mode", "compression", "format", *_SHARD_OPTIONS)
+    options = given_options(
+        arguments, "mode", "compression", "format", *_SHARD_OPTIONS, *_DATASET_OPTIONS
+    )
     sink = WriteDataset(output, **options)
     try:
         with pipeline:

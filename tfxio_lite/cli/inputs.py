@@ -27,6 +27,11 @@ def _names(text: str) -> list[str]:
     return text.split(",")
 
 
+def _version(text: str) -> int | str:
+    """A built dataset's is text, such as 1.0.0."""
+    return int(text) if text.isdecimal() else text
+
+
 def _delimiter(text: str) -> str:
     return "\t" if text in ("tab", r"\t") else text
 
@@ -56,6 +61,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--columns", metavar="A,B", help="read only these columns or tensors")
     add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl or tfrecord")
     add("--schema", metavar="FILE", help="a TFMD Schema that declares the columns")
+    add("--version", type=_version, metavar="N", help="of a dataset (default: the newest)")
     group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
     for name, settings in _TEXT_OPTIONS.items():
         group.add_argument(flag_of(name), **settings)
@@ -66,7 +72,7 @@ def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TF
     from tfxio_lite.tfxio.opening import open_dataset
 
     schema = None if arguments.schema is None else read_schema(arguments.schema)
-    options = given_options(arguments, *_TEXT_OPTIONS)
+    options = given_options(arguments, "version", *_TEXT_OPTIONS)
     watching = _reading_bar(paths) if shows_progress(arguments) else contextlib.nullcontext()
     with in_terms_of_flags(), watching:
         opened = open_dataset(paths, format=arguments.input_format, schema=schema, **options)
@@ -163,7 +169,9 @@ def _with_flags(message: str) -> str:
             return flag_of(name if value == "True" else f"no_{name}")
         return f"{flag_of(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
 
-    names = "|".join([*_TEXT_OPTIONS, "format", "mode"])
+    names = "|".join(
+        [*_TEXT_OPTIONS, "format", "mode", "merge_schema", "plain_columns", "append_id", "purge"]
+    )
     value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
     message = re.sub(r" round_floats(=True)?", " --round-floats", message)
     return re.sub(rf"(?<= )({names})=({value})?", flag, message)

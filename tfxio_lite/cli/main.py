@@ -1,6 +1,7 @@
 """The `tfxio-lite` command: chooses a subcommand, runs it, and reports how it ended.
 
-A subcommand is a row of `COMMANDS` and a module `cli/<name>.py` that has:
+A subcommand is a row of `COMMANDS` and a module `cli/<name>.py` or
+`cli/maintenance/<name>.py` that has:
 
 - `add_arguments(parser)`, which declares its options;
 - `run(arguments)`, which returns the exit code, or raises;
@@ -16,6 +17,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from tfxio_lite import __version__
@@ -34,7 +36,13 @@ COMMANDS = {
     "validate": "List where the data departs from a TFMD Schema.",
     "query": "Run a SQL query over a dataset.",
     "verify": "Check every byte of a dataset against its checksums.",
+    "history": "List a dataset's versions.",
+    "add-columns": "Store a function's result with each row of a dataset.",
+    "delete-rows": "Delete the rows of a dataset that meet a condition.",
+    "compact": "Merge a dataset's small shards.",
+    "vacuum": "Remove a dataset's old versions.",
 }
+_IN_MAINTENANCE = ("history", "add-columns", "delete-rows", "compact", "vacuum")
 
 _PROGRAM = "tfxio-lite"
 _TRACEBACK_VARIABLE = "TFXIO_LITE_TRACEBACK"
@@ -82,10 +90,15 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageShown(status)
 
 
+def module_of(command: str) -> ModuleType:
+    folder = "maintenance." if command in _IN_MAINTENANCE else ""
+    return importlib.import_module(f"tfxio_lite.cli.{folder}{command.replace('-', '_')}")
+
+
 def _run(argv: list[str]) -> int:
     try:
         name = _main_parser().parse_args(argv[:1] or ["--help"]).command
-        module = importlib.import_module(f"tfxio_lite.cli.{name}")
+        module = module_of(name)
         # An abbreviation could capture a pipeline option, or change meaning with a new option.
         parser = _Parser(prog=f"{_PROGRAM} {name}", description=COMMANDS[name], allow_abbrev=False)
         module.add_arguments(parser)

@@ -2,10 +2,13 @@
 
 import argparse
 import json
+import re
 import sys
 from collections.abc import Callable
 
 from tfxio_lite.typing import Json, JsonObject, Message
+
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
 def add_json_option(parser: argparse.ArgumentParser, what: str) -> None:
@@ -33,6 +36,13 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def byte_size(text: str) -> int:
+    """The `type` of an option that takes a size."""
+    if not (found := re.fullmatch(r"(\d+) ?([kmg]?)(i?b)?", text.lower())):
+        raise argparse.ArgumentTypeError(f"expected a size such as 64M, not {text!r}")
+    return int(found[1]) * _UNITS[found[2]]
 
 
 def print_json(document: Json, indent: int | None = 2) -> None:

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "path", metavar="PATH", help="a dataset's folder, one of its shards, or TFRecord files"
     )
+    parser.add_argument("--version", type=int, metavar="N", help="check this version of a dataset")
     output.add_json_option(parser, "the outcome as a JSON object")
     output.add_progress_option(parser)
 
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output.shows_progress(arguments):
         print(f"Verifying {shown} ...", file=sys.stderr, flush=True)
     try:
-        summary = verify(arguments.path)
+        summary = verify(arguments.path, version=arguments.version)
     except StorageError as error:
         if arguments.json:
             output.print_json({"ok": False, "error": str(error)})

@@ -13,7 +13,7 @@ from tfxio_lite.conversion.examples.encoder import Example, snapshot_example
 from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
-from tfxio_lite.errors import DataError, SpecMismatchError, UnknownNameError
+from tfxio_lite.errors import DataError, Error, SpecMismatchError, UnknownNameError
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.meanings import Meaning, meanings_in, with_meanings
@@ -168,16 +168,19 @@ class MergingBatcher:
 
 
 def naming_merge_schema(batches: Iterator[T], plan: WritePlan) -> Iterator[T]:
-    """Yield the batches. Where a tensor is extra or missing, let the error name the option."""
+    """Yield the batches, with `advising_merge` applied to an error."""
     try:
         yield from batches
-    except (SpecMismatchError, UnknownNameError) as error:
-        is_about_names = isinstance(error, UnknownNameError) or any(
-            words in error.problem for words in _WRONG_NAMES
-        )
-        if not (plan.first_number and is_about_names):
-            raise
-        advice = SETTLED_ADVICE if plan.options.merge_schema else MERGE_ADVICE
-        if isinstance(error, DataError):
-            raise error.located(problem=f"{error.problem} {advice}") from None
-        raise UnknownNameError(f"{error} {advice}") from None
+    except Error as error:
+        raise advising_merge(error, plan) from error.__cause__
+
+
+def advising_merge(error: Error, plan: WritePlan) -> Error:
+    """Return an append's error. If a tensor was extra or missing, it names the option."""
+    advice = SETTLED_ADVICE if plan.options.merge_schema else MERGE_ADVICE
+    if plan.first_number and isinstance(error, UnknownNameError):
+        return UnknownNameError(f"{error} {advice}")
+    if plan.first_number and isinstance(error, SpecMismatchError):
+        is_about_names = any(words in error.problem for words in _WRONG_NAMES)
+        return error.located(problem=f"{error.problem} {advice}") if is_about_names else error
+    return error

@@ -37,7 +37,8 @@ def merged(stored: Stamped, given: Stamped, defaults: Mapping[str, Scalar]) -> S
     for name, layout in layouts.items():
         if layout.kind == "dense" and layout.default is None and layout.values[0] in with_gaps:
             fields[layout.values[0]], layouts[name] = widened(fields[layout.values[0]], layout)
-    columns = [f.with_nullable(f.nullable or f.name in with_gaps) for f in fields.values()]
+    nullable = with_gaps | {field.name for field in given.schema if field.nullable}
+    columns = [f.with_nullable(f.nullable or f.name in nullable) for f in fields.values()]
     return Stamped.read(stamp(pa.schema(columns, stored.schema.metadata), layouts.values()))
 
 
