@@ -72,8 +72,9 @@ def test_97_per_cent_of_the_builders_give_their_info(theirs, no_network, monkeyp
     for path, text in files:
         name = ".".join(["changed", *path.relative_to(root).with_suffix("").parts])
         try:
-            for info in infos_in(path, text, name, monkeypatch):
-                assert info.full_name in repr(info)
+            infos = infos_in(path, text, name, monkeypatch)
+            assert infos, "it has only abstract builders"
+            assert all(info.full_name in repr(info) for info in infos)
         except Exception as error:
             failures[name] = f"{type(error).__name__}: {error}"[:200]
     print(f"{len(files) - len(failures)} of {len(files)}", *failures.items(), sep="\n")

@@ -94,6 +94,15 @@ def test_a_generator_of_steps_may_refill_its_buffer(tmp_path):
     assert [list(each) for each in row["deep"]] == [[1], [], [2, 3]]
 
 
+def test_a_batch_of_episodes_comes_apart_again(builder):
+    def rows(batch_size):
+        decoders = ours.decode.PartialDecoding({"steps": {"reward"}, "video": True})
+        return builder.as_dataset("train", batch_size=batch_size, decoders=decoders)
+
+    steps = [described(row["steps"]) for row in rows(None)]
+    assert [described(row["steps"]) for row in rows(2).unbatch()] == steps
+
+
 def test_mocked_episodes_have_steps(builder):
     with ours.testing.mock_data(num_examples=2):
         rows = list(builder.as_dataset("train"))

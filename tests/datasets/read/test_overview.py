@@ -45,6 +45,30 @@ def twin(theirs, tmp_path_factory):
     return make(theirs, tmp_path_factory)
 
 
+def test_the_other_first_calls_answer_as_in_tfds(builder, twin, theirs):
+    def answers(tfds, builder):
+        data_dir = str(builder.data_path.parents[1])
+        whole, info = tfds.load(
+            builder.name,
+            split="train",
+            data_dir=data_dir,
+            batch_size=-1,
+            as_supervised=True,
+            with_info=True,
+        )
+        label, part = info.features["label"], info.splits["train[15%:75%]"]
+        assert builder.name in str(info) and len(info.splits["train"].filenames) == 1
+        return [
+            described(tfds.as_numpy(whole)),
+            (label.num_classes, label.names, label.int2str(1), label.str2int(NAMES[0])),
+            (info.features.shape, info.features.dtype, info.features["image"].dtype),
+            (list(info.splits), info.splits["train"].num_shards, part.num_examples),
+            [(each.skip, each.take) for each in part.file_instructions],
+        ]
+
+    assert answers(ours, builder) == answers(theirs, twin)
+
+
 def test_a_data_source_gives_decoded_examples_by_index(builder):
     source = ours.data_source(builder.name, split="train", data_dir=builder.data_path.parents[1])
     rows = list(pickle.loads(pickle.dumps(source)))
@@ -77,6 +101,8 @@ def test_a_data_source_equals_that_of_tfds(theirs, tmp_path):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.promise
 def test_a_data_source_decodes_every_kind_of_feature_as_tf_data_does(tmp_path):
     class Doubled(ours.features.Scalar):
         def decode_example(self, stored):
@@ -170,6 +196,8 @@ def test_benchmark_counts_what_it_took(capsys):
         ours.benchmark([])
 
 
+@pytest.mark.slow
+@pytest.mark.promise
 def test_jaxs_processes_get_the_rows_that_they_get_in_tfds(builder, twin, theirs):
     def ids(tfds, builder, **process):
         split = tfds.split_for_jax_process("train[1:]", **process)

@@ -10,7 +10,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import pyarrow.fs as pafs
 
@@ -19,6 +19,9 @@ from tfxio_lite.errors import AlreadyExistsError, ArgumentError, NotFoundError
 from tfxio_lite.storage.filesystems import Location, read_range, resolve
 from tfxio_lite.storage.filesystems.replacing import atomic_file
 from tfxio_lite.typing import PathLike, PathText
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 # Each refill of a reader's buffer is a request, and parsers ask for a few bytes at a time.
 _BUFFER_BYTES = 4 << 20
@@ -130,7 +133,8 @@ class RemotePath(os.PathLike[str]):
         info = self._location.info()
         if info.type == pafs.FileType.NotFound:
             raise NotFoundError(f"{self._location} does not exist. Check the path.")
-        return Status(not info.is_file, info.size or 0, (info.mtime_ns or 0) / 1e9)
+        modified = info.mtime_ns / 1e9 if info.mtime_ns else self._location.modified()
+        return Status(not info.is_file, info.size or 0, modified or 0)
 
     def iterdir(self) -> Iterator["RemotePath"]:
         children = self._location.children()
@@ -265,7 +269,7 @@ class _Writer(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: memoryview) -> int:  # type: ignore[override]
+    def write(self, data: "ReadableBuffer") -> int:
         return self._draft.write(data)
 
     def close(self) -> None:

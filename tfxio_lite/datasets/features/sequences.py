@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tfxio_lite.conversion.examples.encoder import snapshot_example
 from tfxio_lite.datasets.features import ffmpeg
-from tfxio_lite.datasets.features.connector import TensorInfos
+from tfxio_lite.datasets.features.connector import TensorInfo, TensorInfos
 from tfxio_lite.datasets.features.containers import Sequence, stacked
 from tfxio_lite.datasets.features.image import Image
 from tfxio_lite.datasets.features.tensors import Doc, Text
@@ -79,7 +79,7 @@ class Video(Sequence):
         dtype: DTypeLike = "uint8",
         doc: Doc = None,
     ) -> None:
-        sizes = tuple(shape or (None, None, None, 3))
+        sizes = TensorInfo(shape or (None, None, None, 3), dtype).shape
         if len(sizes) != 4:
             raise ArgumentError(
                 f"A video's shape has rank 4: (frames, height, width, channels). Got {shape}."

@@ -153,7 +153,11 @@ def _stacked(*items: object) -> object:
     if all(isinstance(item, bytes) for item in items):
         return np.array(items, object)
     is_plain = all(isinstance(item, (np.ndarray, np.generic, int, float)) for item in items)
-    return np.array(items) if is_plain and len(set(map(np.shape, items))) == 1 else list(items)
+    return (
+        np.array(items)
+        if is_plain and len({np.asarray(item).shape for item in items}) == 1
+        else list(items)
+    )
 
 
 def _decoded_by(owner: FeatureConnector | Decoder, stored: object) -> object:
