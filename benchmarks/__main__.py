@@ -62,6 +62,9 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
     for workload, rows in sizes.items():
         for comparison in _compare(workload, rows, options, scratch):
             yield "comparisons", comparison
+    if "images" in options.jobs:
+        for comparison in _compare_images(options, scratch):
+            yield "comparisons", comparison
     if "growth" in options.jobs:
         for workload, rows in sizes.items():
             for result in growth(workload, rows, options.batch_sizes[0], scratch, options.thorough):
@@ -90,6 +93,16 @@ def _compare(
                 raise WrongValuesError(f"{name} on {workload}, {error}") from None
             for comparison in comparisons:
                 yield {**labels, "target": job.target(workload, shown_size), **comparison}
+
+
+def _compare_images(options: argparse.Namespace, scratch: Path) -> Iterator[Result]:
+    from benchmarks.jobs import images  # Its peers are slow to import.
+
+    files = max(_LEAST_ROWS, round(images.USUAL_FILES * options.scale))
+    labels = {"job": "images", "workload": "JPEGs", "batch_size": images.BATCH_SIZE, "rows": files}
+    for target, contest in images.contests(files, scratch):
+        for comparison in hold(contest, files, options.repeats):
+            yield {**labels, "target": target, **comparison}
 
 
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:

@@ -18,6 +18,8 @@ _NOTES = {
     "with its fixed cost counted once. Its peak memory is that of the shorter run.",
     "Views against the plain loader": "Rows read each second, whether a filter keeps them or not. "
     "The pass that finds them is not timed.",
+    "Decoding images": "JPEGs of about 500 by 375, from a folder to NumPy batches of 224 by 224. "
+    "All sides use all cores. tf.data keeps its defaults: a rougher DCT, and no antialiasing.",
     "Two Beam workers against one": "From the first batch to the last, without their start-up.",
     "The limit, the first batch and the GIL": "The limit is reading the same bytes on all cores "
     "and checking their CRCs. The GIL's share is the time for which it is held, over our CPU time.",
@@ -80,7 +82,7 @@ def _setting(results: Result) -> str:
 def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
     usual = headline(results)
     others = [row for row in _of(results, *_MAIN_JOBS) if row not in usual]
-    lost = [row for row in _of(results, *_MAIN_JOBS, "beam") if row["ratio"] < 1]
+    lost = [row for row in _of(results, *_MAIN_JOBS, "beam", "images") if row["ratio"] < 1]
     return [
         (f"Batches of {USUAL_BATCH_SIZE:,}", map(_comparison, usual)),
         ("Where a peer wins", map(_comparison, lost)),
@@ -91,6 +93,7 @@ def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
         ("The peers in build", _build_peers([row for row in usual if row["job"] == "build"])),
         ("Other batch sizes", map(_comparison, others)),
         ("Views against the plain loader", map(_view, _of(results, "views"))),
+        ("Decoding images", map(_image_comparison, _of(results, "images"))),
         ("BeamSource", map(_comparison, _of(results, "beam"))),
         ("Two Beam workers against one", map(_workers, _of(results, "workers"))),
         ("Ten times the rows", map(_growth, results["growth"])),
@@ -143,6 +146,16 @@ def _view(row: Result) -> Record:
         "Workload": row["workload"],
         **_verdict(row),
         "1,000 rows/s, view / plain": _pair(row, "rows_per_second", 1e3),
+    }
+
+
+def _image_comparison(row: Result) -> Record:
+    return {
+        "Peer": row["peer"]["name"],
+        "Images": f"{row['rows']:,}",
+        **_verdict(row),
+        "Images/s": _pair(row, "rows_per_second", 1),
+        "Peak MB": _pair(row, "added_peak_bytes", 1e6),
     }
 
 

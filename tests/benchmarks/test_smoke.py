@@ -33,12 +33,14 @@ def test_results_are_printed_saved_and_published(tmp_path, capsys):
         "take",
         "take-one",
         "decode-no-schema",
+        "images",
     ]
     assert main([*TINY, "--jobs", *jobs, "--workloads", "text", "--cache", str(tmp_path)]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert {row["job"] for row in results["comparisons"]} == set(jobs)
     printed = capsys.readouterr().out
     assert re.search(r"\| shuffle +\| text .* 4x (met|MISSED)", printed)
+    assert re.search(r"\| Hugging Face +\| 64 .* 1.5x (met|MISSED)", printed)
 
     page = tmp_path / "speed.md"
     page.write_text(f"# Speed\n\n{publish.BEGIN}\nstale\n{publish.END}\n\nThe method.\n")
