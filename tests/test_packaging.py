@@ -70,7 +70,7 @@ def packages_needed_by(path):
 def test_every_imported_package_is_declared():
     imported = set().union(*map(packages_needed_by, ROOT.glob("tfxio_lite/**/*.py")))
     declared = {canonicalize_name(r.name) for r in requirements(*users_extras(), "frameworks")}
-    distributions = {"PIL": "pillow", "google": "protobuf"}
+    distributions = {"PIL": "pillow", "google": "protobuf", "yaml": "pyyaml"}
     outside = imported - sys.stdlib_module_names - {"tfxio_lite"}
     assert {
         canonicalize_name(distributions.get(name, name)) for name in outside
@@ -84,6 +84,7 @@ def users_extras():
 # For each extra: the modules that it brings, and a first use of it.
 FIRST_USES = {
     "beam": (["apache_beam"], ["source.BeamSource()", "tl.beam.WriteDataset('out')"]),
+    "delta": (["deltalake"], ["os.makedirs('t/_delta_log') or tl.open_dataset('t')"]),
     "sql": (["duckdb", "sqlglot"], ["tl.RecordBatchSQLSliceQuery(sql, source.ArrowSchema())"]),
     "image": (["PIL"], ["tl.datasets.features.Image().encode_example(np.zeros((2, 2, 3), 'u1'))"]),
 }
@@ -93,7 +94,7 @@ FIRST_USES = {
 def test_a_missing_extra_names_its_install_command(extra, tmp_path):
     modules, uses = FIRST_USES[extra]
     script = f"""
-import sys
+import os, sys
 sys.modules.update(dict.fromkeys({modules}))  # Importing these now fails, installed or not.
 import numpy as np, tfxio_lite as tl
 tl.write_examples("rows", [{{"x": [1]}}])

@@ -18,3 +18,6 @@ MAX_SLICES = 1000
 MAX_IMAGE_PIXELS = 80_000_000
 # Samples of one sound that is decoded, over all its channels: 4.6 hours of one at 16 kHz.
 MAX_AUDIO_SAMPLES = 1 << 28
+# The YAML of a Hugging Face card, and the features that it declares, over all its configs.
+MAX_CARD_BYTES = 16 << 20
+MAX_CARD_FEATURES = 1_000_000

@@ -57,6 +57,8 @@ def test_a_lake_table_is_refused_however_it_is_reached(tmp_path, kind):
     globs = [f"{folder}/{glob}" for folder in folders for glob in ("*", "**/*.parquet")]
     for path in [*folders, *globs, [file.parent]]:
         for read in (tl.open_dataset, tl.verify, lambda at: tl.ParquetTFXIO(at).ArrowSchema()):
+            if "Delta" in kind and read is tl.open_dataset and path == tmp_path / "t":
+                continue  # There its log is read.
             with pytest.raises(DataError, match=f"{kind}.* list of the live files"):
                 read(path)
     assert len(tl.open_dataset(file)) == len(tl.open_dataset([file])) == 1
@@ -76,7 +78,7 @@ def test_lake_tables_are_refused_on_stores(store):
             store.put(f"{kind}/{name}", b"x")
         for path in ("t", LAKES[kind][0].removesuffix("/a.parquet")):
             with pytest.raises(DataError, match=kind):
-                tl.open_dataset(store.path(f"{kind}/{path}"), **store.options)
+                tl.open_dataset(store.path(f"{kind}/{path}"), format="parquet", **store.options)
 
 
 def test_a_failed_look_above_a_partition_warns(tmp_path, monkeypatch):

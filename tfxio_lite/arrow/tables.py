@@ -24,6 +24,15 @@ def is_table(data: object) -> bool:
     return is_lazy or is_frame or hasattr(data, "__arrow_c_stream__")
 
 
+def is_hugging_face(data: object) -> bool:
+    """Return whether this is a dataset of Hugging Face's. Many projects have a `datasets` too."""
+    return (
+        is_a(data, "datasets.arrow_dataset", "Dataset")
+        or is_a(data, "datasets.iterable_dataset", "IterableDataset")
+        or is_a(data, "datasets.dataset_dict", "DatasetDict", "IterableDatasetDict")
+    )
+
+
 def as_table(data: Any) -> pa.Table:
     """Return all rows of a table, frame, reader or dict of columns. What is lazy is run now."""
     kind = type(data).__name__

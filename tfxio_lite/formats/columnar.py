@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import pyarrow as pa
 
@@ -69,6 +69,13 @@ class ColumnarFormat(Format):
         else:
             files = shards_of(locations[0], manifest)
         self._start(files, f"{locations[0]}{more}")
+
+    @classmethod
+    def listed(cls, files: Sequence[DataFile], description: str) -> Self:
+        """Return the format of files that are known already, without asking the store again."""
+        format = cls.__new__(cls)
+        format._start(files, description)
+        return format
 
     def _start(self, files: Sequence[DataFile], description: str) -> None:
         self._files, self._description = files, description

@@ -16,15 +16,17 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 class Partition(NamedTuple):
     field: pa.Field
-    value_of_file: Sequence[str | int | None]
+    value_of_file: Sequence[object]
 
     def column(self, index: int, rows: int) -> pa.Array:
         """Repeat a file's value. This goes by buffers, because `pa.scalar` imports pandas."""
         value = self.value_of_file[index]
         if value is None:
             return pa.nulls(rows, self.field.type)
-        if isinstance(value, int):
+        if self.field.type == pa.int64():
             return from_numpy(np.full(rows, value, np.int64), self.field.type)
+        if not isinstance(value, str):  # A Delta table declares its partitions' types.
+            return pa.repeat(pa.scalar(value, self.field.type), rows)
         text = value.encode()
         buffers = [None, pa.py_buffer(np.array([0, len(text)], np.int32)), pa.py_buffer(text)]
         return pa.repeat(pa.Array.from_buffers(self.field.type, 1, buffers)[0], rows)

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from tfxio_lite.arrow.types import STAMP_KEY, list_levels, with_element
-from tfxio_lite.metadata.meanings import meaning_of, with_meaning
+from tfxio_lite.metadata.meanings import Meaning, meaning_of, with_meaning
 from tfxio_lite.typing import Json
 
 Features = Mapping[str, Json]
@@ -19,6 +19,7 @@ Features = Mapping[str, Json]
 SCHEMA_KEY = b"huggingface"
 _LISTS = ("List", "LargeList", "Sequence")
 _MEDIA = {"Image": "image", "Audio": "audio"}
+_CHANNELS = {"L": 1, "RGB": 3, "RGBA": 4}
 
 
 def features_in(schema: pa.Schema) -> Features:
@@ -75,8 +76,19 @@ def marked(field: pa.Field, feature: Json) -> pa.Field:
         names = class_names_of(feature)
         return with_meaning(field, msgspec.structs.replace(meaning_of(field), class_names=names))
     if kind in _MEDIA and is_struct and element.get_field_index("bytes") >= 0:
-        return with_meaning(field, msgspec.structs.replace(meaning_of(field), media=_MEDIA[kind]))
+        return with_meaning(field, _media_meaning(_MEDIA[kind], feature))
     return field
+
+
+def _media_meaning(media: str, feature: Features) -> Meaning:
+    def count(setting: str) -> int:
+        value = feature.get(setting)
+        return value if type(value) is int and value > 0 else 0
+
+    if media == "image":
+        return Meaning(media=media, channels=_CHANNELS.get(str(feature.get("mode")), 0))
+    channels = count("num_channels") or int(feature.get("mono") is True)
+    return Meaning(media=media, channels=channels, sample_rate=count("sampling_rate"))
 
 
 def class_names_of(label: Features) -> tuple[str, ...]:

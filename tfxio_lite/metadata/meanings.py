@@ -24,7 +24,7 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
         class_names: the name of each label, from 0.
         media: "image" or "audio", if each value is such a file: its bytes, or Hugging Face's
             struct of `bytes` and `path`. The values may lie in lists.
-        channels, dtype: what its images were declared to decode to, if anything.
+        channels, dtype, sample_rate: what its files were declared to decode to, if anything.
     """
 
     text: bool = False
@@ -33,6 +33,7 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
     media: str = ""
     channels: int = 0
     dtype: str = ""
+    sample_rate: int = 0
 
 
 def meaning_of(field: pa.Field) -> Meaning:
@@ -71,12 +72,12 @@ def shared_meaning(fields: Sequence[pa.Field]) -> Meaning:
     """Return what is true of all these columns."""
     meanings = [meaning_of(field) for field in fields]
     names = {meaning.class_names for meaning in meanings}
-    media = {(meaning.media, meaning.channels, meaning.dtype) for meaning in meanings}
+    media = {(each.media, each.channels, each.dtype, each.sample_rate) for each in meanings}
     return Meaning(
         all(meaning.text for meaning in meanings),
         all(meaning.scalar for meaning in meanings),
         names.pop() if len(names) == 1 else (),
-        *(media.pop() if len(media) == 1 else ("", 0, "")),
+        *(media.pop() if len(media) == 1 else ("", 0, "", 0)),
     )
 
 

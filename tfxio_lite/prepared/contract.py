@@ -74,12 +74,13 @@ class FileOpener(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """What the caller of `open_dataset` asked for, besides the split."""
+    """What the caller of `open_dataset` asked for. Of `split=`, it says only if one was given."""
 
     open_files: FileOpener
     config: str | None = None
     version: int | str | None = None
     options: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    is_split: bool = False
 
 
 class Prepared(abc.ABC):

@@ -7,8 +7,11 @@ from tfxio_lite.prepared.contract import Folder, Prepared, Request
 # Each is asked in turn, so those with a file of their own come before those that go by looks.
 _KINDS: tuple[str, ...] = (
     # Tables with a log.
+    "delta.table:DeltaTable",
     # Folders that a library wrote and described.
     "built:Built",
+    "huggingface.saved:SavedDataset",
+    "huggingface.repository:Repository",
     # Folders that people laid out.
     "media.folder:MediaFolder",
 )

@@ -1,4 +1,4 @@
-"""Refuse Delta, Iceberg and Hudi tables, where only a log can tell which files hold live rows."""
+"""Refuse the bare files of Delta, Iceberg and Hudi tables: only a log tells which are live."""
 
 import os
 import posixpath
@@ -12,7 +12,7 @@ from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.filesystems.listing import Tree
 
 _DELTA, _ICEBERG, _HUDI = "a Delta Lake", "an Apache Iceberg", "an Apache Hudi"
-_READERS = {_DELTA: "deltalake", _ICEBERG: "pyiceberg", _HUDI: "hudi"}
+_READERS = {_ICEBERG: "pyiceberg", _HUDI: "hudi"}
 _LOG_FOLDERS = {"_delta_log": _DELTA, ".hoodie": _HUDI}
 _HUDI_PARTITION_MARK = ".hoodie_partition_metadata"
 _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-.+?)(\.gz)?\.metadata\.json(\.gz)?")
@@ -86,9 +86,13 @@ def _is_icebergs(metadata: Iterable[pafs.FileInfo]) -> bool:
 
 def _refuse(folder: Location, kind: str | None) -> None:
     if kind is not None:
+        remedy = (
+            f"Read it with the {_READERS[kind]} package, and give open_dataset the Arrow table"
+            if kind in _READERS
+            else "Give open_dataset the table's own folder, without format="
+        )
         raise DataError(
             f"this holds the files of {kind} table, with rows that were since deleted or "
-            f"replaced. Read it with the {_READERS[kind]} package, and give open_dataset the Arrow "
-            "table, or a list of the live files.",
+            f"replaced. {remedy}, or a list of the live files.",
             origin=str(folder),
         )

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from tfxio_lite.arrow.tables import as_table, is_table
+from tfxio_lite.arrow.tables import as_table, is_hugging_face, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
@@ -80,6 +80,10 @@ def open_dataset(
     if isinstance(path, TFXIO):
         asked.refuse_all_but("a source")
         opened = path
+    elif is_hugging_face(path):
+        from tfxio_lite.prepared.huggingface.objects import LoadedDataset
+
+        opened = _open_prepared(LoadedDataset(path), f"This {type(path).__name__}", asked)
     elif is_table(path):
         asked.refuse_all_but("a table", "schema")
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
@@ -128,7 +132,7 @@ class _Arguments:
         def open_files(files: Sequence[Location], format: str | None = None) -> Source:
             return self.open_files(list(files), format)._source
 
-        return Request(open_files, self.config, self.version, self.options)
+        return Request(open_files, self.config, self.version, self.options, self.split is not None)
 
 
 def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:

@@ -118,6 +118,9 @@ def _decoder(name: str, meaning: Meaning, asked: object) -> Decoder:
         settings = {key: value for key, value in declared.items() if value} | settings
         if meaning.dtype == "float32":
             return PackedFloatDecoder(**settings)
+    if media == meaning.media == "audio":
+        declared = {"channels": meaning.channels, "sample_rate": meaning.sample_rate}
+        settings = {key: value for key, value in declared.items() if value} | settings
     return _DECODERS[media](**settings)
 
 
