@@ -4,6 +4,7 @@ import pyarrow as pa
 
 import tfxio_lite as tl
 from tests.datasets.samples import REBUILD, Given, numbered, prepared, stored
+from tests.faults.maintenance_scenarios import MAINTENANCE
 from tests.writing.datasets import read_ids, read_table, write_ids
 from tfxio_lite import datasets as tfds
 
@@ -147,9 +148,11 @@ SCENARIOS = {
     "first build": Build(is_rebuild=False),
     "rebuild": Build(is_rebuild=True),
     "mirror copy": MirrorCopy(),
+    **MAINTENANCE,
 }
 ON_SERVERS = {
     "new tfrecord": SCENARIOS["new tfrecord"],
     "overwrite": SCENARIOS["overwrite"],
     "rebuild": SmallRebuild(),
+    **MAINTENANCE,
 }

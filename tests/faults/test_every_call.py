@@ -42,7 +42,12 @@ QUICK = {
     ("rebuild", "local"): ("kill",),
     ("rebuild", "bucket"): ("outage",),
     ("mirror copy", "share"): ("lost answer",),
+    ("delete", "local"): ("kill",),
+    ("compact", "bucket"): ("late interrupt",),
+    ("vacuum", "bucket"): ("lost answer",),
 }
+# The writes whose real process is killed in every whole check.
+PROMISED = ("new tfrecord", "overwrite", "rebuild", "delete")
 
 
 def outcome_of(scenario, path, options, fault):
@@ -224,7 +229,9 @@ def write_until_killed(store, scenario, path, step):
 @pytest.mark.parametrize(
     ("store", "name"),
     [
-        pytest.param(store, name, marks=[pytest.mark.promise] * (store == "local"))
+        pytest.param(
+            store, name, marks=[pytest.mark.promise] * (store == "local" and name in PROMISED)
+        )
         for store in STORES
         for name in ON_SERVERS
     ],
@@ -234,7 +241,9 @@ def test_a_process_is_killed_at_each_call(store, name):
     # Each writer is forked from a process that has imported everything, but has made no client.
     processes = multiprocessing.get_context("forkserver")
     writers = [tl.write_examples.__module__, tl.write_tfrecord.__module__]
-    processes.set_forkserver_preload([__name__, *writers, "pandas", "s3fs", "gcsfs", "adlfs"])
+    processes.set_forkserver_preload(
+        [__name__, *writers, "pandas", "pyarrow.acero", "s3fs", "gcsfs", "adlfs"]
+    )
 
     def run(scenario, path, options, fault):
         arguments = (store, scenario, path, fault.step)
