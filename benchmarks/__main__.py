@@ -15,6 +15,7 @@ from benchmarks.contest import Result, Settings, hold
 from benchmarks.inputs import Inputs
 from benchmarks.jobs.growth import growth, growth_of_case
 from benchmarks.jobs.growth_cases import CASES
+from benchmarks.jobs.maintenance import maintenance
 from benchmarks.jobs.startup import startup
 from benchmarks.plan import JOB_NAMES, JOBS, USUAL_BATCH_SIZE
 from benchmarks.values import WrongValuesError
@@ -33,6 +34,7 @@ def main(argv: Sequence[str]) -> int:
         "comparisons": [],
         "growth": [],
         "growth_cases": [],
+        "maintenance": [],
     }
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=options.cache) as scratch:
@@ -72,6 +74,9 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
     if "growth-cases" in options.jobs:
         for name in options.cases:
             yield "growth_cases", growth_of_case(name, options.scale, scratch)
+    if "maintenance" in options.jobs:
+        for result in maintenance(options.scale, scratch):
+            yield "maintenance", result
 
 
 def _compare(

@@ -23,6 +23,8 @@ _NOTES = {
     "Two Beam workers against one": "From the first batch to the last, without their start-up.",
     "The limit, the first batch and the GIL": "The limit is reading the same bytes on all cores "
     "and checking their CRCs. The GIL's share is the time for which it is held, over our CPU time.",
+    "Maintenance": "The median of five calls on a local disk. An append has 100 rows and an id. A "
+    "delete also reads the ids of all rows.",
     "Ten times the rows": "One run of each, in a fresh process; peak is that whole process's.",
     "Ten times the size, in other ways": "One run of each, in a fresh process that has done its "
     "imports; peak is that whole process's.",
@@ -55,6 +57,8 @@ def label(row: Result) -> str:
 
 def summary(row: Result) -> str:
     """Return one line about a result, for progress."""
+    if "call" in row:
+        return f"{row['call']}: {row['seconds']:.3f} s"
     if "case" in row:
         return f"growth of {row['case']}: time {_times(row['time_ratio'])}"
     if "step" in row:
@@ -98,6 +102,7 @@ def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
         ("Two Beam workers against one", map(_workers, _of(results, "workers"))),
         ("Ten times the rows", map(_growth, results["growth"])),
         ("Ten times the size, in other ways", map(_growth_case, results["growth_cases"])),
+        ("Maintenance", map(_maintenance, results.get("maintenance", ()))),
         ("Start-up", map(_startup, _of(results, "startup"))),
     ]
 
@@ -191,6 +196,18 @@ def _growth_case(row: Result) -> Record:
         **_factor(row, "time"),
         "Peak MB": _pair(row, "peak_bytes", 1e6, ("small", "large")),
         "Target MB": _at_most(row["large"]["peak_bytes"], most, _number(most, 1e6)),
+    }
+
+
+def _maintenance(row: Result) -> Record:
+    return {
+        "Call": row["call"],
+        "Milliseconds": _number(row["seconds"], 1e-3),
+        "Target time": _at_most(row["seconds"], row["most_seconds"], f"{row['most_seconds']} s"),
+        "Shards written": str(row["shards_written"]),
+        "Target shards": _at_most(row["shards_written"], 1, "1"),
+        "Beside": row["beside"],
+        "Its milliseconds": _number(row["beside_seconds"], 1e-3),
     }
 
 

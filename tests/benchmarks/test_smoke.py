@@ -53,6 +53,13 @@ def test_results_are_printed_saved_and_published(tmp_path, capsys):
     assert "shuffle" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
 
 
+def test_the_maintenance_job_counts_the_shards_that_a_delete_writes(tmp_path, capsys):
+    assert main([*TINY, "--jobs", "maintenance", "--cache", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"\| an append, at 10 versions .* 1.0 s (met|MISSED)", printed)
+    assert re.search(r"\| deleting one row of 256, in 16 shards .* 1 met", printed)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_growth_case_finds_the_size_that_it_made(tmp_path, name):
     assert CASES[name].prepare(3, tmp_path)() == 3
@@ -63,7 +70,7 @@ def test_every_job_runs(tmp_path):
     command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks", "--thorough"]
     subprocess.run([*command, "--cache", tmp_path], cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "results.json").read_text())
-    growth = {"growth", "growth-cases"}
+    growth = {"growth", "growth-cases", "maintenance"}
     assert {row["job"] for row in results["comparisons"]} == set(JOB_NAMES) - growth
     assert [row["case"] for row in results["growth_cases"]] == list(CASES)
     assert [row["large"]["rows"] / row["small"]["rows"] for row in results["growth"]] == [10] * 4

@@ -133,7 +133,13 @@ def test_it_reads_what_we_write_or_refuses_it(run_released, tmp_path):
 
     whole = [[0, 1, 2, 3], ["n0", "n1", "n2", "n3"]]
     for name in readable:
-        assert found[name] == {"read": whole, "glob": whole, "verify": 4, "append": 4, "overwrite": 1}
+        assert found[name] == {
+            "read": whole,
+            "glob": whole,
+            "verify": 4,
+            "append": 4,
+            "overwrite": 1,
+        }
         # Its append has dropped our history, and the versions still have their numbers.
         assert [commit.rows for commit in tl.history(tmp_path / name)] == [3, 4, 8]
         assert rows_of(tmp_path / name) == rows(0, 1, 2, 3) * 2

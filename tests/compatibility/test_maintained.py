@@ -40,7 +40,9 @@ def test_a_stored_dataset_is_maintained_further(tmp_path, name):
     path = shutil.copytree(STORED / name, tmp_path / "data")
     with pytest.warns(UserWarning, match="already holds"):
         tl.write_examples(path, [LAST], mode="append", append_id="tuesday")
-    tl.write_examples(path, [{"id": 7, "name": "n7", "double": 0}], mode="append", merge_schema=True)
+    tl.write_examples(
+        path, [{"id": 7, "name": "n7", "double": 0}], mode="append", merge_schema=True
+    )
     delete_ids(path, [1])
     tl.compact(path)
     assert tl.vacuum(path, older_than=NOW).versions == tuple(range(1, 9))

@@ -43,7 +43,6 @@ QUICK = {
     ("rebuild", "bucket"): ("outage",),
     ("mirror copy", "share"): ("lost answer",),
     ("delete", "local"): ("kill",),
-    ("compact", "bucket"): ("late interrupt",),
     ("vacuum", "bucket"): ("lost answer",),
 }
 # The writes whose real process is killed in every whole check.

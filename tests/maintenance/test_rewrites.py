@@ -43,6 +43,43 @@ def test_delete_keeps_rows_whose_result_is_null(tmp_path):
     assert rows_of(tmp_path) == [{"id": 0, "user": "a"}, {"id": 1, "user": None}]
 
 
+def test_a_tensor_keeps_its_kind_when_its_last_null_goes(tmp_path):
+    tl.write_batches(tmp_path, pa.table({"id": [0, 1, 2], "x": [None, 1, 2]}), rows_per_shard=1)
+    specs = tl.open_dataset(tmp_path).specs
+    delete_ids(tmp_path, [0])
+    tl.compact(tmp_path)
+    assert tl.open_dataset(tmp_path).specs == specs
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_columns_of_any_type_come_through_every_call(tmp_path, format):
+    def table(*ids):
+        vectors = pa.array([[n, n] for n in ids], pa.list_(pa.float32(), 2))
+        return pa.table(
+            {
+                "id": ids,
+                "kind": pa.array([f"k{n % 2}" for n in ids]).dictionary_encode(),
+                "at": pa.array(ids, pa.timestamp("us", "UTC")),
+                "price": pa.array(ids, pa.decimal128(9, 2)),
+                "point": [{"x": n, "tags": ["a"] * n} for n in ids],
+                "pairs": pa.array([[("a", n)] for n in ids], pa.map_(pa.string(), pa.int8())),
+                "vector": vectors,
+            }
+        )
+
+    tl.write_batches(tmp_path, table(0, 1).select(["id"]), format=format)
+    tl.write_batches(tmp_path, table(2, 3, 4), mode="append", merge_schema=True)
+    tl.write_batches(tmp_path, table(5), mode="append")
+    specs = tl.open_dataset(tmp_path).specs
+    delete_ids(tmp_path, [0, 3])
+    tl.compact(tmp_path)
+    tl.add_columns(tmp_path, doubled)
+    source = tl.open_dataset(tmp_path)
+    assert source.specs == specs | {"double": tl.DenseSpec([None], "int64")}
+    expected = [dict.fromkeys(table(1).schema.names) | {"id": 1}, *table(2, 4, 5).to_pylist()]
+    assert pa.table(source).drop_columns("double").to_pylist() == expected
+
+
 def test_delete_in_a_shard_of_many_row_groups(tmp_path):
     tl.write_batches(tmp_path, {"id": np.arange(3000)}, bytes_per_shard=40_000)
     assert pq.read_metadata(shards_of(tmp_path)[0]).num_row_groups > 2

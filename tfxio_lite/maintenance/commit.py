@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 from tfxio_lite.errors import StorageError
@@ -91,7 +92,11 @@ class MaintenanceCommit(ManifestCommit):
             if purges:
                 self._clear(self._other_rewrites())
 
-        self._commit(change)
+        try:
+            self._commit(change)
+        except BaseException:
+            self.abandon()
+            raise
 
     def _replaced(
         self,
@@ -120,7 +125,7 @@ class MaintenanceCommit(ManifestCommit):
                 shards.append(shard)
         if not shards:  # Two deletes have each counted on the other's rows to keep the columns.
             raise conflict(self.staging, current, operation)
-        return tuple(shards)
+        return _with_nulls_of(current, shards)
 
     def _other_rewrites(self) -> list[Staging]:
         """Return those that may hold purged rows. In a store, a dead one looks alive for a day.
@@ -133,6 +138,14 @@ class MaintenanceCommit(ManifestCommit):
             for other in others
             if other.write_id != self.staging.write_id and (other.folder / REWRITE_MARK).is_file()
         ]
+
+
+def _with_nulls_of(before: Manifest, shards: Sequence[Shard]) -> tuple[Shard, ...]:
+    """Keep listing each column that had nulls. A plain one would turn dense with its last null."""
+    had, has = ({n for s in each for n in s.columns_with_nulls} for each in (before.shards, shards))
+    first, *others = shards
+    listed = (*first.columns_with_nulls, *sorted(had - has))
+    return msgspec.structs.replace(first, columns_with_nulls=listed), *others
 
 
 def conflict(staging: Staging, current: Manifest, operation: Operation) -> StorageError:

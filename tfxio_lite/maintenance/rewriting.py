@@ -66,7 +66,7 @@ class Rewrite:
                 with exclusive(folder):
                     self.commit.clear_dead_writes()
                     self._lock = self._staging.lock()
-            else:
+            if self._lock is None:
                 self._staging.renew_lease()
                 (self._staging.folder / REWRITE_MARK).write_bytes(b"")
         except BaseException as error:

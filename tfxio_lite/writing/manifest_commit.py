@@ -23,7 +23,10 @@ class ManifestCommit(StagedCommit):
 
     def _prepare(self, replaced: Sequence[Shard]) -> None:
         """Record what the commit makes obsolete, before anything is put where readers look."""
-        if not self.staging.folder.exists():  # A change that writes no rows has staged nothing.
+        # A change that writes no rows has staged nothing. A lease would outlive a killed one.
+        if self.folder.is_local:
+            self.staging.folder.make_folder()
+        elif not self.staging.folder.exists():
             self.staging.renew_lease()
         self.staging.write_journal([shard.name for shard in replaced])
 
