@@ -58,7 +58,11 @@ def test_a_purge_clears_what_a_killed_call_left_without_waiting_a_day(simulated,
             break
 
 
-@pytest.mark.parametrize("store", [pytest.param(s, marks=[pytest.mark.slow] * (s != "s3-pyarrow")) for s in STORES], indirect=True)
+@pytest.mark.parametrize(
+    "store",
+    [pytest.param(s, marks=[pytest.mark.slow] * (s != "s3-pyarrow")) for s in STORES],
+    indirect=True,
+)
 def test_a_source_follows_its_shards_on_every_store(store):
     path, options = store.path("data"), store.options
     tl.write_examples(path, [{"id": n} for n in range(4)], rows_per_shard=2, **options)
