@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [module.name for module in pkgutil.walk_packages(tfxio_lite.__path__, "tfxio_lite.")]
 # What `make test` does not install, and what only an extra brings.
 OPTIONAL = [
+    *("simplejpeg", "soundfile", "soxr"),
     *("torch", "jax", "tfx_bsl", "tensorflow_datasets", "datasets"),
     *("apache_beam", "duckdb", "sqlglot", "PIL", "pandas", "polars", "dask", "fsspec", "s3fs"),
 ]

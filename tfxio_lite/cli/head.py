@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.sources.display.preview import first_batches
     from tfxio_lite.sources.display.rows import json_value, tensor_rows, text_value
+    from tfxio_lite.sources.display.spelling import spelling_of
     from tfxio_lite.sources.source import source_of
 
     source = source_of(open_input(arguments.path, arguments))
@@ -39,5 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
             continue
         print(f"row {number}")
         for name, value in row.items():
-            print(f"  {printable(name):{indent}}  {printable(text_value(value, arguments.width))}")
+            spell = spelling_of(source.schema, source.layouts[name])
+            text = text_value(value, arguments.width, spell)
+            print(f"  {printable(name):{indent}}  {printable(text)}")
     return 0

@@ -77,6 +77,7 @@ def _report(
     wholes: "list[statistics_pb2.DatasetFeatureStatistics]",
     slices: "list[statistics_pb2.DatasetFeatureStatistics]",
 ) -> str:
+    from tfxio_lite.analysis.render.looks import Looks, looks_of
     from tfxio_lite.analysis.render.report import MAX_DATASETS, report_html
     from tfxio_lite.sources.display.preview import tensor_table
     from tfxio_lite.sources.source import source_of
@@ -91,4 +92,9 @@ def _report(
     note = (
         f"The {len(shown)} largest of {len(slices):,} slices." if len(shown) < len(slices) else ""
     )
-    return report_html(" and ".join(whole.name for whole in wholes), wholes + shown, tensors, note)
+    looks = {x.name: looks_of(source_of(source)) for x, source in zip(wholes, sources, strict=True)}
+    for part in shown:  # A slice's name starts with its dataset's, if there are several.
+        own = next((name for name in looks if part.name.startswith(f"{name}: ")), wholes[0].name)
+        looks[part.name] = Looks(looks[own].class_names)
+    title = " and ".join(whole.name for whole in wholes)
+    return report_html(title, wholes + shown, tensors, note, looks)

@@ -38,14 +38,15 @@ def page():
     return report_html(HOSTILE, both, {"price": HOSTILE})
 
 
-def test_each_feature_has_a_values_plot_and_a_length_plot(page):
+def test_each_feature_has_a_values_plot_and_only_lists_a_length_plot(page):
     cards = page.split("<section")[1:]
     assert [re.findall('aria-label="(.*?)"', card) for card in cards] == [
+        ["values"],
         ["values", "lengths"],
-        ["values", "lengths"],
-        ["top values", "lengths"],
-        ["values", "lengths"],
+        ["top values"],
+        ["values"],
     ]
+    assert "1 value" not in page
     assert all('class="s0"' in card and 'class="s1"' in card for card in cards[:3])
     assert "without the outer 1%" in cards[0]
 

@@ -121,7 +121,8 @@ def _ticks(
     low: float, high: float, are_integers: bool, format: Callable[[float], str]
 ) -> list[float]:
     """Return round numbers between the ends, few enough for their labels to fit."""
-    most = 6 if max(len(format(low)), len(format(high))) <= 7 else 3
+    longest = max(len(format(low)), len(format(high)))
+    most = 6 if longest <= 7 else 3 if longest <= 14 else 1.5
     rough = high / most - low / most
     if not rough > 1e-300 or rough < abs(low) * 1e-12:
         return [low]

@@ -52,7 +52,7 @@ def _about(view: FeatureView) -> Iterator[str]:
         yield "constant"
     elif view.top_values and (share := view.top_values[0][1] / view.count) >= _DOMINANT:
         yield f"{format_share(share)} one value"
-    elif view.is_numeric:
+    elif view.is_numeric and not view.is_category:
         stats = view.stats
         far = max(stats.min, stats.max, key=lambda end: abs(end - stats.mean))
         if stats.num_zeros >= _DOMINANT * view.count:
@@ -67,7 +67,7 @@ def _differences(base: FeatureView, other: FeatureView) -> Iterator[str]:
     if base.type != other.type:
         yield f"type is {other.type}"
         return
-    if base.type == "STRING" and base.has_all_values:
+    if base.is_category and base.has_all_values:
         known = dict(base.top_values)
         if new := [value for value, _ in other.top_values if value not in known]:
             yield f"new values such as {shortened(new[0], 24)!r}"
@@ -76,11 +76,11 @@ def _differences(base: FeatureView, other: FeatureView) -> Iterator[str]:
     lengths = base.common.avg_num_values, other.common.avg_num_values
     if abs(lengths[1] - lengths[0]) >= _SHIFTED_LENGTH * lengths[0]:
         yield f"mean length {lengths[1] / lengths[0] - 1:+.0%}"
-    if base.is_numeric and base.stats.std_dev > 0:
+    if base.is_numeric and not base.is_category and base.stats.std_dev > 0:
         shift = (other.stats.mean - base.stats.mean) / base.stats.std_dev
         if abs(shift) >= _SHIFTED_DEVIATIONS:
             yield f"mean {abs(shift):.2g} std {'higher' if shift > 0 else 'lower'}"
-    elif base.type == "STRING":
+    elif base.is_category:
         before, after = base.shares(), other.shares()
         changes = {value: after.get(value, 0) - before.get(value, 0) for value in before | after}
         value = max(changes, key=lambda value: abs(changes[value]))

@@ -9,13 +9,17 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 
 from tfxio_lite.analysis.render.charts import histogram_chart, top_values_chart
 from tfxio_lite.analysis.render.findings import findings
+from tfxio_lite.analysis.render.looks import Looks
 from tfxio_lite.analysis.statistics.summaries import FeatureView
 from tfxio_lite.sources.display.tables import escape, format_count
 
 # The style sheet has this many colours.
 MAX_DATASETS = 6
 
-_FACTS = ("missing", "unique", "mean", "std", "min", "median", "max", "zeros", "NaNs", "mean size")
+_FACTS = (
+    *("missing", "classes", "unique", "mean", "std", "min", "median", "max"),
+    *("zeros", "NaNs", "mean size"),
+)
 _SCRIPT = """
 const search = document.getElementById("search"), flagged = document.getElementById("flagged");
 function filter() {
@@ -37,19 +41,26 @@ def report_html(
     datasets: Sequence[statistics_pb2.DatasetFeatureStatistics],
     tensors: Mapping[str, str],
     note: str = "",
+    looks: Mapping[str, Looks] | None = None,
 ) -> str:
     """Return the page of some named `DatasetFeatureStatistics`, each set against the first.
 
-    `tensors` says in a few words what each feature is, such as `dense int64[None]`.
+    `tensors` says in a few words what each feature is, such as `dense int64[None]`. `looks` has
+    the class names and thumbnails of each dataset, by its name.
     """
     names = [dataset.name for dataset in datasets]
     by_name = [{view.name: view for view in map(FeatureView, each.features)} for each in datasets]
+    shown = [(looks or {}).get(name, Looks()) for name in names]
+    for own, look in zip(by_name, shown, strict=True):
+        for view in own.values():
+            view.class_names, view.is_brief = look.class_names.get(view.name, ()), True
     features = dict.fromkeys(name for views in by_name for name in views)
     cards, listed = [], []
     for number, feature in enumerate(features):
         views = [each.get(feature) for each in by_name]
         hints = "".join(f'<span class="hint">{escape(h)}</span>' for h in findings(names, views))
-        cards.append(_card(number, feature, tensors.get(feature), views, hints))
+        gallery = _gallery([look.thumbnails.get(feature, ()) for look in shown])
+        cards.append(_card(number, feature, tensors.get(feature), views, hints, gallery))
         if hints:
             listed.append(
                 f'<li><a href="#f{number}">{escape(feature)}</a><span>{hints}</span></li>'
@@ -66,7 +77,8 @@ def report_html(
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'">
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline';
+ script-src 'sha256-{script_hash}'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{escape(title)}</title><style>{style}</style></head><body>
 <header><h1>{escape(title)}</h1><ul class="legend">{legend}</ul><p>{escape(note)}</p></header>
@@ -80,15 +92,28 @@ values. Point at a bar for its count. Made by tfxio-lite.</footer>
 """
 
 
-def _card(number: int, name: str, tensor: str | None, views: Views, hints: str) -> str:
+def _card(
+    number: int, name: str, tensor: str | None, views: Views, hints: str, gallery: str
+) -> str:
     first = next(view for view in views if view is not None)
     words = [tensor or first.type, first.custom.get("time_type"), first.custom.get("measure")]
     kind = escape(" · ".join(filter(None, words)))
+    third = gallery or _lengths(views)
+    style, third = ("feature", f"<div>{third}</div>") if third else ("feature narrow", "")
     return (
-        f'<section class="feature" id="f{number}"><div class="name"><h3>{escape(name)}</h3>'
+        f'<section class="{style}" id="f{number}"><div class="name"><h3>{escape(name)}</h3>'
         f"<code>{kind}</code>{hints}</div>{_facts(views)}"
-        f"<div>{_values(views)}</div><div>{_lengths(views)}</div></section>\n"
+        f"<div>{_values(views)}</div>{third}</section>\n"
     )
+
+
+def _gallery(series: Sequence[Sequence[str]]) -> str:
+    strips = [
+        f'<div class="gallery t{index}">{"".join(tags)}</div>'
+        for index, tags in enumerate(series)
+        if tags
+    ]
+    return _figure("Images from the first row to the last", "".join(strips)) if strips else ""
 
 
 def _facts(views: Views) -> str:
@@ -115,11 +140,10 @@ def _values(views: Views) -> str:
         sizes = [(v.custom["value_sizes"], v.count) if v else None for v in alike]
         chart = histogram_chart(sizes, "sizes", are_integers=True)
         return _figure(f"{_mark(alike, 'value_sizes')}Size in bytes", chart)
-    if first.type == "STRING":
-        shares = [view.shares() if view else {} for view in alike]
-        return _figure(
-            f"{_mark(alike, 'top_values')}Top values", top_values_chart(shares, "top values")
-        )
+    if first.is_category:
+        chart = top_values_chart([view.shares() if view else {} for view in alike], "top values")
+        caption = "Top classes" if first.class_names else "Top values"
+        return _figure(_mark(alike, "top_values") + caption, chart)
     # A few outliers would otherwise press all the rest into one bar.
     histograms = [
         (v.custom.get("central_histogram", v.stats.histograms[0]), v.count) if v else None
@@ -141,7 +165,7 @@ def _lengths(views: Views) -> str:
         if level or any(view and "level_1_lengths" in view.custom for view in views):
             chart = histogram_chart(series, "lengths", are_integers=True)
             figures.append(_figure(f"{_mark(views, 'lengths')}Length {per}", chart))
-        else:
+        elif any(view and view.common.max_num_values > 1 for view in views):  # Not a scalar.
             chart = top_values_chart([_row_lengths(view) for view in views], "lengths")
             figures.append(_figure(f"Length {per}", chart))
     return "".join(figures)

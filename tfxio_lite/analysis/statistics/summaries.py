@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections.abc import Sequence
 
 from tensorflow_metadata.proto.v0.statistics_pb2 import (
     DatasetFeatureStatistics,
@@ -18,14 +19,22 @@ _COLUMNS = (
     *("mean", "std", "min", "median", "max", "zeros", "NaNs", "mean size", "top value"),
 )
 
-_TICKS_PER_SECOND = {"day": 1 / 86400, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_DAY_SECONDS, _MANY_DAYS = 86400, 60
+_TICKS_PER_SECOND = {"day": 1 / _DAY_SECONDS, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 class FeatureView:
-    """One `FeatureNameStatistics`, whichever of its kinds it is."""
+    """One `FeatureNameStatistics`, whichever of its kinds it is.
+
+    Attributes:
+        class_names: a label that has them is shown as a category, and not as a number.
+        is_brief: times that span months are shown as their dates alone.
+    """
 
     def __init__(self, feature: FeatureNameStatistics) -> None:
+        self.class_names: Sequence[str] = ()
+        self.is_brief = False
         self.path = tuple(feature.path.step) or (feature.name,)
         self.name = ".".join(self.path)
         self.type = feature.Type.Name(feature.type)
@@ -35,6 +44,10 @@ class FeatureView:
         self.custom = {s.name: getattr(s, s.WhichOneof("val")) for s in feature.custom_stats}
         self.approximate = self.custom.get("approximate", "").split(", ")
         self.is_numeric = self.type in ("INT", "FLOAT")
+
+    @property
+    def is_category(self) -> bool:
+        return self.type == "STRING" or bool(self.class_names and self.top_values)
 
     @property
     def count(self) -> int:
@@ -64,7 +77,16 @@ class FeatureView:
         ranked = (
             self.stats.rank_histogram if self.type == "STRING" else self.custom.get("top_values")
         )
-        return [] if ranked is None else [(b.label, b.sample_count) for b in ranked.buckets]
+        buckets = () if ranked is None else ranked.buckets
+        return [(self._named(bucket.label), bucket.sample_count) for bucket in buckets]
+
+    def _named(self, value: str) -> str:
+        """Two classes may share a name, so their numbers then tell them apart."""
+        names = self.class_names
+        if not (names and value.isdecimal() and int(value) < len(names)):
+            return value
+        name = names[int(value)]
+        return name if names.count(name) == 1 else f"{name} ({value})"
 
     @property
     def has_all_values(self) -> bool:
@@ -88,7 +110,9 @@ class FeatureView:
         return "≈" if statistic in self.approximate else ""
 
     def format(self, value: float) -> str:
-        """Return a number, or the date that it stands for."""
+        """Return a number, or the date, time of day or duration that it stands for."""
+        if not self.custom.get("time_type", "date").startswith(("timestamp", "date")):
+            return self._span(value)
         unit = re.match(r"(?:timestamp|date\d+)\[(\w+)", self.custom.get("time_type", ""))
         if unit is None or not math.isfinite(value):
             return format_number(value)
@@ -96,7 +120,24 @@ class FeatureView:
             time = _EPOCH + datetime.timedelta(seconds=round(value / _TICKS_PER_SECOND[unit[1]]))
         except OverflowError:
             return format_number(value)
+        days = (self.stats.max - self.stats.min) / _TICKS_PER_SECOND[unit[1]] / _DAY_SECONDS
+        if self.is_brief and days > _MANY_DAYS:
+            return str(time.date())
         return str(time).removesuffix(" 00:00:00")
+
+    def _span(self, value: float) -> str:
+        """Return a difference of two values: for times, as days, hours, minutes and seconds."""
+        unit = re.search(r"\[(\w+)", self.custom.get("time_type", ""))
+        if unit is None or not math.isfinite(value):
+            return format_number(value)
+        seconds = abs(value) / _TICKS_PER_SECOND[unit[1]]
+        sign = "-" if value < 0 else ""
+        if seconds >= 2 * _DAY_SECONDS:
+            return f"{sign}{seconds / _DAY_SECONDS:,.1f} days"
+        if seconds < 60:
+            return f"{sign}{format_number(seconds)} s"
+        minutes, seconds = divmod(round(seconds), 60)
+        return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
     def facts(self) -> dict[str, str]:
         """Return the statistics that apply, as text."""
@@ -111,17 +152,19 @@ class FeatureView:
             return facts
         if self.unique is not None:
             facts["unique"] = f"{self.mark('unique')}{self.unique:,}"
-        if self.type == "STRING":
+        if self.is_category:
             value, count = self.top_values[0]
             share = self.mark("top_values") + format_share(count / self.count)
             facts["top value"] = f"{shortened(value, 30)!r} ({share})"
+        if self.is_numeric and self.is_category:
+            return facts | {"classes": f"{len(self.class_names):,}"}
         if self.is_numeric:
             stats = self.stats
             facts |= {key: self.format(getattr(stats, key)) for key in ("mean", "min", "max")}
             if "exact_min" in self.custom and "time_type" not in self.custom:
                 facts |= {key: f"{int(self.custom[f'exact_{key}']):,}" for key in ("min", "max")}
             facts["median"] = self.mark("median") + self.format(stats.median)
-            facts["std"] = format_number(stats.std_dev)
+            facts["std"] = self._span(stats.std_dev)
             facts["zeros"] = format_share(stats.num_zeros / self.count)
         else:
             size = self.stats.avg_length if self.type == "STRING" else self.stats.avg_num_bytes

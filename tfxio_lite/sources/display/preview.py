@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from tfxio_lite.errors import UnsupportedError
-from tfxio_lite.metadata.layout import Layouts
+from tfxio_lite.metadata.layout import Layout, Layouts
+from tfxio_lite.metadata.meanings import meaning_of
 from tfxio_lite.sources.display.rows import tensor_rows, text_value
+from tfxio_lite.sources.display.spelling import spelling_of
 from tfxio_lite.sources.display.tables import (
+    Markup,
     format_bytes,
     format_count,
     html_panel,
@@ -15,7 +18,9 @@ from tfxio_lite.sources.display.tables import (
     printable,
     shortened,
 )
+from tfxio_lite.sources.display.thumbnails import thumbnails
 from tfxio_lite.sources.source import Source
+from tfxio_lite.sources.take import first_rows
 from tfxio_lite.tensors.dtypes import dtype_name
 
 TENSOR_HEADER = ("tensor", "kind", "dtype", "shape")
@@ -38,6 +43,9 @@ def tensor_table(layouts: Layouts) -> list[tuple[str, str, str, list[int | None]
 def first_batches(source: Source, rows: int) -> Iterator[pa.RecordBatch]:
     """Yield the first rows. Beam's tasks give them without a count of all the others."""
     format = source.format
+    if format.decodes_media and format.is_cheap_to_count:  # A task would decode all its rows.
+        yield first_rows(source, rows)
+        return
     for task in format.tasks() if rows else ():
         for part in format.subdivide(task):
             for batch in source.read_task(part):
@@ -67,13 +75,23 @@ def source_html(title: str, source: Source, facts: Sequence[str] = ()) -> str:
         if layouts and _can_read_first_rows(source):
             batches = first_batches(source.project(layouts), _SHOWN_ROWS)
             rows = (row for batch in batches for row in tensor_rows(batch, layouts))
-            cells = [[text_value(cell, _CELL_WIDTH) for cell in row.values()] for row in rows]
+            cells = [[_cell(source, layouts[name], row[name]) for name in row] for row in rows]
             sections["First rows"] = html_table(list(layouts), cells)
     except UnsupportedError:
         pass
     except Exception as error:
         sections[f"The first rows cannot be read: {describe_failure(error)}"] = ""
     return html_panel(title, [*_facts(source), *facts], sections)
+
+
+def _cell(source: Source, layout: Layout, value: object) -> str:
+    if pictures := thumbnails(value, holds_pixels(source, layout)):
+        return Markup(" ".join(pictures))
+    return text_value(value, _CELL_WIDTH, spelling_of(source.schema, layout))
+
+
+def holds_pixels(source: Source, layout: Layout) -> bool:
+    return meaning_of(source.schema.field(layout.values[0])).media == "pixels"
 
 
 def describe_failure(error: Exception) -> str:

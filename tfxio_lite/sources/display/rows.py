@@ -13,6 +13,7 @@ from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.conversion.rows import unbatch
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout, Layouts
+from tfxio_lite.sources.display.spelling import Spelling
 from tfxio_lite.sources.display.tables import shortened
 from tfxio_lite.tensors.values import RaggedArray, SparseArray
 from tfxio_lite.typing import Json
@@ -70,13 +71,15 @@ def json_value(value: object) -> Json:
     return [*map(json_value, value)] if isinstance(value, (list, tuple)) else str(value)
 
 
-def text_value(value: object, width: int) -> str:
+def text_value(value: object, width: int, spell: Spelling = str) -> str:
     """Return a value in at most `width` characters. A cut one ends with its shape.
+
+    `spell` writes its integers.
 
     >>> text_value(np.arange(100).reshape(10, 10), 30), text_value(b"abc", 30)
     ('[[0, 1, 2, 3, 4, 5, … [10, 10]', "'abc'")
     """
-    text = _text(value, width)
+    text = _text(value, width, spell)
     if len(text) <= width:
         return text
     sizes = value.shape if isinstance(value, (np.ndarray, RaggedArray, SparseArray)) else ()
@@ -84,19 +87,23 @@ def text_value(value: object, width: int) -> str:
     return shortened(text, max(width - len(shape), 2)) + shape
 
 
-def _text(value: object, room: int) -> str:
+def _text(value: object, room: int, spell: Spelling) -> str:
     """Stop soon after `room` characters, so that a large tensor costs no more than a small one."""
     if isinstance(value, SparseArray):
         pairs = zip(value.indices[:room].tolist(), value.values, strict=False)
-        return _joined("{}", (f"{tuple(at)}: {_text(item, room)}" for at, item in pairs), room)
+        entries = (f"{tuple(at)}: {_text(item, room, spell)}" for at, item in pairs)
+        return _joined("{}", entries, room)
     if isinstance(value, RaggedArray):
         value = unbatch(value)
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value[()]
     if isinstance(value, (np.ndarray, list, tuple)):
-        return _joined("[]", (_text(item, room) for item in value), room)
+        return _joined("[]", (_text(item, room, spell) for item in value), room)
     if isinstance(value, dict):
-        return _joined("{}", (f"{key}: {_text(item, room)}" for key, item in value.items()), room)
+        entries = (f"{key}: {_text(item, room, spell)}" for key, item in value.items())
+        return _joined("{}", entries, room)
+    if isinstance(value, (int, np.integer)) and not isinstance(value, bool):
+        return spell(int(value))
     if isinstance(value, bytes):
         try:
             value = value.decode()

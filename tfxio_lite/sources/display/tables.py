@@ -9,6 +9,10 @@ _BYTE_UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
 _NUMBER = re.compile(r"([≈<>]?[-+]?([\d,.]+(e[-+]?\d+)?(%| \w?B)?|inf|nan)|-|null|)")
 
 
+class Markup(str):
+    """HTML of our own making, which a table's cell holds as it is."""
+
+
 def printable(text: str) -> str:
     r"""Escape whatever a terminal would act on, so that stored text stays text, on one line.
 
@@ -95,14 +99,15 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a `<table>` that takes its colours from the notebook around it."""
-    body = [[str(cell) for cell in row] for row in rows]
+    body = [[cell if isinstance(cell, Markup) else str(cell) for cell in row] for row in rows]
     sides = [
         "right" if _is_numeric([row[i] for row in body]) else "left" for i in range(len(header))
     ]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        pairs = zip(sides, cells, strict=True)
-        inner = (f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for side, cell in pairs)
+        contents = (cell if isinstance(cell, Markup) else escape(cell) for cell in cells)
+        pairs = zip(sides, contents, strict=True)
+        inner = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
         return f"<tr>{''.join(inner)}</tr>"
 
     lines = "".join(line("td", row) for row in body)

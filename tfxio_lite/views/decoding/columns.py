@@ -16,6 +16,7 @@ from tfxio_lite.errors import DataError, StorageError
 from tfxio_lite.features.audio import AudioDecoder
 from tfxio_lite.features.pixels import ImageDecoder
 from tfxio_lite.metadata.layout import Layout, as_ragged
+from tfxio_lite.metadata.meanings import Meaning, with_meaning
 from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.tensors.dtypes import storage_type
 from tfxio_lite.tensors.nesting import KeyPath, name_of
@@ -114,6 +115,11 @@ class ImageColumns(DecodedColumns):
         super().__init__(encoded, schema)
         self.decoder = decoder
         self.layouts = [self._layout(encoded.path, decoder.shape, decoder.element, decoder.ragged)]
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        pixels, *rest = super().fields
+        return [with_meaning(pixels, Meaning(media="pixels")), *rest]
 
     def _columns(self, levels: _Levels, files: Sequence[bytes]) -> list[pa.Array]:
         return _array_columns(self.layouts[0], levels, [*_each(self.decoder, files)])
