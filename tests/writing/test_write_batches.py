@@ -196,8 +196,10 @@ def test_a_source_can_be_appended_to_plain_columns(tmp_path):
     tl.write_batches(tmp_path, tl.open_dataset(table), mode="append")
     assert read_table(tmp_path).to_pylist() == table.to_pylist() * 2
     tl.write_batches(tmp_path, table.select(["z"]), mode="overwrite")
+    tl.write_batches(tmp_path, {"z": np.array([[2]])}, mode="append")
+    assert read_table(tmp_path)["z"].to_pylist() == [[1], [], [2]]
     with pytest.raises(SpecMismatchError, match="DenseSpec"):
-        tl.write_batches(tmp_path, {"z": np.array([[1]])}, mode="append")
+        tl.write_batches(tmp_path, tl.to_arrow({"z": np.array([[1]])}), mode="append")
 
 
 def test_a_source_keeps_its_tensors_even_when_empty(tmp_path):

@@ -22,7 +22,7 @@ from tests.writing.datasets import (
     read_tensors,
     write_ids,
 )
-from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
+from tfxio_lite.errors import ArgumentError, DataError
 from tfxio_lite.writing.inputs import examples as chunking
 
 
@@ -107,10 +107,10 @@ def test_an_append_without_specs_takes_the_datasets(tmp_path):
     assert read_tensors(tmp_path)["x"].dtype == np.int16
 
 
-def test_examples_cannot_be_appended_to_plain_columns(tmp_path):
+def test_examples_can_be_appended_to_plain_columns(tmp_path):
     tl.write_batches(tmp_path, pa.table({"x": [1]}))
-    with pytest.raises(SpecMismatchError, match="write_batches"):
-        tl.write_examples(tmp_path, [{"x": 2}], mode="append")
+    tl.write_examples(tmp_path, [{"x": 2}], mode="append")
+    assert pa.table(tl.open_dataset(tmp_path)).to_pydict() == {"x": [1, 2]}
 
 
 @pytest.mark.parametrize("format", FORMATS)

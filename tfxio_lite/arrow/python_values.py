@@ -10,7 +10,7 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.types import holds, is_list_like, list_levels, without_views
-from tfxio_lite.errors import DataError
+from tfxio_lite.errors import DataError, SpecMismatchError
 
 # In this order, because a datetime is also a date.
 _TIME_KINDS = {
@@ -54,6 +54,15 @@ def exact_column(
             "give them one type."
         ) from error
     return converted if exact is whole else exact
+
+
+def exact_scalars(cells: Sequence[object]) -> pa.Array:
+    """Return Python's scalars as an array. NaN is a value."""
+    array = _whole(pa.array(cells, from_pandas=False))
+    try:
+        return _exact(array, _objects(cells))
+    except DataError as error:
+        raise SpecMismatchError(f"it {error.problem}") from None
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import joinable
+from tfxio_lite.arrow.nested_cells import column_of
 from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.arrow.python_values import exact_column
 from tfxio_lite.arrow.types import holds
@@ -90,13 +91,31 @@ def stored_frame(frame: "pd.DataFrame") -> pa.Table:
         frame = frame.reset_index(drop=True)
     index = frame.index
     is_data = index.name is not None and not _repeats_a_column(frame, index.name, index)
-    table = pa.Table.from_pandas(frame, preserve_index=is_data or None)
+    try:
+        table, made = pa.Table.from_pandas(frame, preserve_index=is_data or None), {}
+    except (pa.ArrowException, OverflowError):
+        frame, made = _without_odd_objects(frame)
+        table = pa.Table.from_pandas(frame, preserve_index=is_data or None)
     levels = map(index.get_level_values, range(index.nlevels))
     originals = [*(values for _, values in frame.items()), *levels]
     # The last of the originals has no column if it is only row numbers.
     columns = list(map(exact_column, table.column_names, table.columns, originals))
+    columns = [made.get(place, column) for place, column in enumerate(columns)]
     fields = [field.with_type(new.type) for field, new in zip(table.schema, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
+
+
+def _without_odd_objects(frame: "pd.DataFrame") -> tuple["pd.DataFrame", dict[int, pa.Array]]:
+    """Blank the columns of objects, some of which pyarrow refuses, and convert them here."""
+    made = {
+        place: _column(str(name), values)
+        for place, (name, values) in enumerate(frame.items())
+        if values.dtype == object
+    }
+    frame = frame.copy(deep=False)
+    for place in made:
+        frame.isetitem(place, np.full(len(frame), None))
+    return frame, made
 
 
 def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
@@ -142,7 +161,10 @@ def _column(name: str, values: Iterable[object]) -> pa.Array | pa.ChunkedArray:
         if isinstance(values, Iterator):
             values = list(values)
         # Arrow would share the caller's memory, which may change later.
-        column = pa.array(values.copy() if hasattr(values, "copy") else values)
+        try:
+            column = pa.array(values.copy() if hasattr(values, "copy") else values)
+        except (pa.ArrowException, TypeError, OverflowError):
+            return _column_of_objects(name, values)
         if is_a(values, "polars", "Series"):
             return _with_nanoseconds(column, values)
         return exact_column(name, column, values)
@@ -152,6 +174,15 @@ def _column(name: str, values: Iterable[object]) -> pa.Array | pa.ChunkedArray:
         raise DataError(
             f"column {name!r} has no Arrow form ({error}). Give its values one type, or drop it."
         ) from error
+
+
+def _column_of_objects(name: str, values: Any) -> pa.Array:
+    if is_a(values, "pandas", "Series", "Index"):
+        values = np.where(values.isna(), None, values.to_numpy(object))
+    try:
+        return column_of(values if isinstance(values, np.ndarray) else list(values))
+    except DataError as error:
+        raise DataError(f"column {name!r} {error.problem.removeprefix('it ')}") from None
 
 
 def _with_nanoseconds(column: pa.Array, series: "pd.Series") -> pa.Array:

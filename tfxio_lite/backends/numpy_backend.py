@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tfxio_lite.arrow.objects import is_scipy_matrix
 from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.tensors.casting import cast_exactly
 from tfxio_lite.tensors.strings import ByteStrings
@@ -28,6 +29,8 @@ def unwrap(value: object, unwrap_part: Callable[[object], Any]) -> Value:
         return _own_copy(value)
     if isinstance(value, ByteStrings):
         return value
+    if is_scipy_matrix(value):
+        return _from_scipy(value)
     if hasattr(value, "row_splits") and hasattr(value, "values"):
         splits = unwrap_part(value.row_splits)
         splits = splits if splits.dtype == np.int32 else _index_array(splits)
@@ -49,6 +52,15 @@ def unwrap(value: object, unwrap_part: Callable[[object], Any]) -> Value:
         f"a {type(value).__name__} is not a tensor. Pass an array, a tensor, or an object with "
         "`values` and `row_splits`, or with `indices`, `values` and `dense_shape`."
     )
+
+
+def _from_scipy(matrix: Any) -> SparseArray:
+    """Return its entries in row-major order. As in SciPy, those at one place add up."""
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    axes = np.array(getattr(entries, "coords", None) or (entries.row, entries.col), np.int64)
+    order = np.lexsort(axes[::-1])
+    return SparseArray(axes.T[order], entries.data[order], np.array(entries.shape, np.int64))
 
 
 def _has_nulls(column: object) -> bool:

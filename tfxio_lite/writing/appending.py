@@ -14,8 +14,6 @@ from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.errors import DataError, Error, SpecMismatchError, UnknownNameError
-from tfxio_lite.metadata.inference import infer_layouts
-from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.meanings import Meaning, meanings_in, with_meanings
 from tfxio_lite.metadata.stamps import Stamped, stamp, stamped_layouts
 from tfxio_lite.storage.agreement import MERGE_ADVICE, SETTLED_ADVICE
@@ -24,6 +22,13 @@ from tfxio_lite.tensors.nesting import KeyPath, flatten, nest
 from tfxio_lite.tensors.specs import DenseSpec, Spec
 from tfxio_lite.tensors.values import RaggedArray, SparseArray
 from tfxio_lite.writing.inputs.examples import ExampleBatcher, example_batches
+from tfxio_lite.writing.inputs.forms import Forms, other_columns, tensor_layouts
+from tfxio_lite.writing.inputs.plain_batches import (
+    is_plain,
+    plain_schema,
+    with_simple_entries,
+    without,
+)
 from tfxio_lite.writing.plan import WritePlan
 
 # As many examples as a new dataset's specs are inferred from.
@@ -34,23 +39,17 @@ _WRONG_NAMES = ("Give it a spec", "it has a spec but no value", "it is missing o
 T = TypeVar("T")
 
 
-def all_layouts(stored: Stamped) -> list[Layout]:
-    """Return a dataset's tensors. A scalar column that describes none may take nulls."""
-    described = {column for layout in stored.layouts for column in layout.columns}
-    if described.issuperset(stored.schema.names):
-        return stored.layouts
-    return list(infer_layouts(stored.schema, lambda _: True).values())
-
-
 class _Known:
     """A dataset's tensors, in the specs that a converter takes.
 
     Attributes:
         dense: for each tensor that may have null rows, its spec where it is given as dense.
+        plain: its other columns.
     """
 
     def __init__(self, stored: Stamped) -> None:
-        layouts = all_layouts(stored)
+        layouts = tensor_layouts(stored)
+        self.plain = other_columns(stored.schema, layouts)
         self.layouts = {layout.path: layout for layout in layouts}
         self.dense: dict[KeyPath, DenseSpec] = {}
         for layout in layouts:
@@ -83,20 +82,25 @@ class _Known:
         }
 
 
-def batch_converter(
+def batch_forms(
     stored: Stamped, items: Iterator[object], merges: bool
-) -> tuple[Iterator[object], Converter | None]:
-    """Return the items, and a converter for their first dict if the dataset's will not do."""
+) -> tuple[Iterator[object], Forms]:
+    """Return the items and the dataset's forms, or their first dict's where those will not do."""
     known = _Known(stored)
     first = list(itertools.islice(items, 1))
     items = itertools.chain(first, items)
     if not (first and isinstance(first[0], Mapping) and (merges or known.dense)):
-        return items, None
-    leaves = flatten(first[0])
+        return items, Forms.of(stored)
+    batch, taken = with_simple_entries(first[0]), {path[0] for path in known.layouts}
+    taken.update(known.plain.names)
+    added = [name for name, entry in batch.items() if name not in taken and is_plain(entry)]
+    kept = [field for field in known.plain if field.name in batch]
+    plain = pa.schema([*kept, *plain_schema([batch], added)])
+    leaves = flatten(without(batch, plain.names))
     new = known.new_leaves(leaves)
     specs, varlen = batch_specs([nest(new.items())]) if new else ({}, ())
     own = {path: known.spec_for(path, leaves[path]) for path in leaves if path in known.layouts}
-    return items, known.converter({**own, **specs}, varlen)
+    return items, Forms(known.converter({**own, **specs}, varlen) if leaves else None, plain)
 
 
 class MergingBatcher:
@@ -136,8 +140,8 @@ class MergingBatcher:
 
     def _settle(self) -> list[pa.RecordBatch]:
         held, self._held = self._held, []
-        leaves = [flatten(example) for example in held]
-        fields = list(self._known_columns(leaves))
+        leaves = [flatten(without(example, self._known.plain.names)) for example in held]
+        fields = [*self._known_columns(leaves), *self._known.plain]
         new = [nest(self._known.new_leaves(each).items()) for each in leaves]
         if any(new):
             inferred = next(example_batches(new)).schema

@@ -27,6 +27,7 @@ from tfxio_lite.storage.filesystems.replacing import atomic_file
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.typing import FileSystemLike, PathLike, TfmdSchema
 from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
+from tfxio_lite.writing.inputs.forms import Forms
 
 _MODES = ("error", "overwrite")
 _COMPRESSIONS = ("none", "gzip")
@@ -77,7 +78,7 @@ def write_tfrecord(
         contextlib.nullcontext() if bar is None else contextlib.closing(bar),
         atomic_file(location, replace=mode == "overwrite") as file,
     ):
-        for batch in _in_extents(record_batches(items, None)):
+        for batch in _in_extents(record_batches(items, Forms())):
             try:
                 frames = framed(_encode(batch, declared, round_floats))
             except DataError as error:

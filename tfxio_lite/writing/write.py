@@ -5,24 +5,20 @@ from collections.abc import Collection, Iterable, Mapping
 
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import declared_converter
-from tfxio_lite.errors import ArgumentError, SpecMismatchError
+from tfxio_lite.errors import ArgumentError
 from tfxio_lite.metadata.stamps import Stamped
-from tfxio_lite.storage.agreement import Conformer
 from tfxio_lite.storage.documents.manifest import Summary
-from tfxio_lite.storage.evolution.plain import takes_tensors
-from tfxio_lite.storage.filesystems import without_secrets
 from tfxio_lite.storage.snapshots import snapshots_behind
-from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.typing import Example, FileSystemLike, PathLike, Scalar, Specs
 from tfxio_lite.writing.appending import (
     MergingBatcher,
-    all_layouts,
-    batch_converter,
+    batch_forms,
     naming_merge_schema,
 )
 from tfxio_lite.writing.dataset_writer import DatasetWriter
 from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
 from tfxio_lite.writing.inputs.examples import ExampleBatcher, example_batches, require_examples
+from tfxio_lite.writing.inputs.forms import Forms
 from tfxio_lite.writing.options import WriteOptions
 
 
@@ -99,20 +95,14 @@ def write_examples(
     if writer.plan.is_repeat:
         return writer.summary
     merges = converter is None and writer.plan.merges
-    if converter is None and writer.plan.stored is not None and not merges:
-        converter = converter_of(writer.plan.stored)
-        if converter is None:
-            raise SpecMismatchError(
-                "it was written from plain Arrow columns, not from tensors. Append RecordBatches "
-                "or Tables with write_batches.",
-                origin=without_secrets(str(path)),
-            )
-    schema = None if converter is None else converter.arrow_schema()
     if merges:
         batcher_for = functools.partial(ExampleBatcher, describe=lambda number, _: str(number))
         batches = MergingBatcher(writer.plan, batcher_for).batches(examples)
     else:
-        batches = example_batches(examples, schema)
+        stored = None if converter else writer.plan.stored
+        batches = example_batches(
+            examples, (Forms.of(stored) if stored else Forms(converter)).schema
+        )
     with writer:
         for batch in naming_merge_schema(batches, writer.plan):
             writer.write(batch, is_lent=False)
@@ -170,29 +160,13 @@ def write_batches(
     )
     if writer.plan.is_repeat:
         return writer.summary
+    forms = Forms(converter)
     if converter is None and writer.plan.stored is not None:
-        items, converter = batch_converter(writer.plan.stored, items, merge_schema)
-        converter = converter or converter_of(writer.plan.stored)
+        items, forms = batch_forms(writer.plan.stored, items, merge_schema)
     with writer:
-        for batch in naming_merge_schema(record_batches(items, converter), writer.plan):
+        for batch in naming_merge_schema(record_batches(items, forms), writer.plan):
             writer.write(batch)
     return writer.summary
-
-
-def converter_of(stored: Stamped) -> TensorsToRecordBatchConverter | None:
-    """Return the converter that gives a dataset's columns, or None if there is none."""
-    if not takes_tensors(stored):
-        return None
-    layouts = all_layouts(stored)
-    converter = declared_converter(
-        nest((layout.path, layout.spec) for layout in layouts),
-        {layout.name for layout in layouts if layout.kind == "sparse"},
-    )
-    try:
-        Conformer(stored, "arrow").accept(converter.arrow_schema())
-    except SpecMismatchError:
-        return None
-    return converter
 
 
 def _declared(
@@ -204,3 +178,9 @@ def _declared(
         hint = f" Did you mean mode={type_specs!r}?" if isinstance(type_specs, str) else ""
         raise ArgumentError(f"type_specs must be a dict of specs, not {type_specs!r:.60}.{hint}")
     return declared_converter(type_specs, generic_names)
+
+
+def converter_of(stored: Stamped) -> TensorsToRecordBatchConverter | None:
+    """Return the converter that gives all of a dataset's columns, or None if there is none."""
+    converter, plain = Forms.of(stored)
+    return None if len(plain) else converter

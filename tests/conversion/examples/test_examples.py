@@ -160,7 +160,7 @@ def test_inference_ignores_the_order_of_rows(cells, spec):
         ([[1], sparse_array([0], [1], [1])], "only some of its values are sparse"),
         ([[sparse_array([0], [1], [1])]], "example 0.*a list holds"),
         ([1, {1, 2}], "example 1.*a set is not a tensor"),
-        ([np.datetime64("2020")], "not a supported dtype"),
+        ([np.void(b"a")], "not a supported dtype"),
         ([2**53 + 1, 0.5], "example 0.*exactly as float64"),
         ([-1, 2**63], "example 0.*exactly as uint64"),
     ],

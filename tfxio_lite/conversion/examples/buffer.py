@@ -12,7 +12,7 @@ from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.stamps import stamped_layouts
 
-_FULL_ROWS, _FULL_BYTES = 4096, 4 << 20
+FULL_ROWS, FULL_BYTES = 4096, 4 << 20
 # Weighing an example costs more than copying it, so small ones are sampled. The stride is a
 # prime, which no regular pattern of sizes is likely to share.
 _WEIGHING_STRIDE, _SMALL_BYTES = 31, 32 << 10
@@ -31,6 +31,7 @@ class ExampleBuffer:
         full_rows, full_bytes: when it is time to `take`.
 
     Attributes:
+        names: the keys that an example may have.
         refused: after an error, a copy of the example; or None, if it is the one being added.
     """
 
@@ -41,13 +42,13 @@ class ExampleBuffer:
         repair: Callable[[Example], Example] | None = None,
         *,
         full_rows: int | None = None,
-        full_bytes: float = _FULL_BYTES,
+        full_bytes: float = FULL_BYTES,
     ) -> None:
         self._schema, self._repair = schema, repair
-        self._full_rows, self._full_bytes = full_rows or _FULL_ROWS, full_bytes
+        self._full_rows, self._full_bytes = full_rows or FULL_ROWS, full_bytes
         layouts = stamped_layouts(schema)
-        self._names = dict.fromkeys(str(layout.path[0]) for layout in layouts).keys()
-        self._name_count = len(self._names)
+        self.names = dict.fromkeys(str(layout.path[0]) for layout in layouts).keys()
+        self._name_count = len(self.names)
         self.refused: Example | None = None
         self._plan([layout for layout in layouts if layout.name not in never_packed])
         self._clear()
@@ -56,7 +57,7 @@ class ExampleBuffer:
         self._packing = Packing(to_pack)
         self._adders, packed = self._packing.adders, self._packing.layouts
         names = {layout.name for layout in packed}
-        self._rest_names = [name for name in self._names if name not in names]
+        self._rest_names = [name for name in self.names if name not in names]
         columns = {column for layout in packed for column in layout.columns}
         self._general = ExampleEncoder(pa.schema(f for f in self._schema if f.name not in columns))
 
@@ -98,7 +99,7 @@ class ExampleBuffer:
         return self.rows - self._encoded_rows
 
     def _is_plain(self, example: Example) -> bool:
-        return type(example) is dict and example.keys() <= self._names
+        return type(example) is dict and example.keys() <= self.names
 
     def _replan(self, example: Example) -> None:
         """Stop packing the features whose cells in this example do not fit."""

@@ -3,13 +3,19 @@
 Errors raised here do not know their row. The caller finds it by trying the cells in halves.
 """
 
+import datetime
+import decimal
 import itertools
 import operator
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tfxio_lite.arrow import access
+from tfxio_lite.arrow.nested_cells import column_of
+from tfxio_lite.arrow.objects import TYPED_SCALARS, is_scipy_matrix, simpler
 from tfxio_lite.backends.frameworks import unwrap
 from tfxio_lite.conversion.codecs import shapes
 from tfxio_lite.errors import LimitError, SpecMismatchError
@@ -29,6 +35,8 @@ Cell: TypeAlias = (
 IMMUTABLE_TYPES = frozenset(
     {type(None), bool, int, float, complex, bytes, str, *np.sctypeDict.values()} - {np.void}
 )
+_UNCHANGING_TYPES = (np.generic, int, float, str, bytes, *TYPED_SCALARS)
+_PYTHON_TIMES = (datetime.date, datetime.time, datetime.timedelta)
 _SEQUENCE_TYPES = frozenset({list, tuple, np.ndarray})
 _dtype_of, _shape_of, _rank_of = (operator.attrgetter(key) for key in ("dtype", "shape", "ndim"))
 
@@ -54,9 +62,11 @@ def snapshot(cell: Any, depth: int = 0) -> Any:
         indices, values = cell.indices, cell.values
         if indices.ndim == 2 and type(values) is np.ndarray:
             return SparseArray(indices.copy(), values.copy(), np.array(cell.dense_shape))
-    if isinstance(cell, Mapping):
+    if cell_type is dict or (isinstance(cell, Mapping) and not is_scipy_matrix(cell)):
         return {key: snapshot(item, depth + 1) for key, item in cell.items()}
-    if isinstance(cell, (np.generic, int, float, str, bytes)):
+    if (simple := simpler(cell)) is not cell:
+        return snapshot(simple, depth + 1)
+    if isinstance(cell, _UNCHANGING_TYPES):
         return cell
     if isinstance(cell, (bytearray, memoryview)):
         return bytes(cell)
@@ -130,12 +140,34 @@ def _scalars(items: Sequence[Cell], spec: Spec) -> Dense:
     try:
         return array_of_scalars(items, spec.dtype)
     except SpecMismatchError as error:
+        if isinstance(items[error.row or 0], _PYTHON_TIMES):
+            return _counts(items, spec.dtype)
+        if isinstance(items[error.row or 0], (decimal.Decimal, uuid.UUID)) and spec.dtype == STRING:
+            return array_of_scalars(list(map(_as_string, items)), STRING)
         if isinstance(items[error.row or 0], (list, tuple, np.ndarray)):
             raise SpecMismatchError(
                 f"it has more dimensions than the spec {spec}. Specs include the batch dimension, "
                 "so a vector of 3 has the shape [None, 3]."
             ) from None
         raise
+
+
+def _as_string(item: object) -> object:
+    if isinstance(item, uuid.UUID):
+        return item.bytes
+    return str(item) if isinstance(item, decimal.Decimal) else item
+
+
+def _counts(times: Sequence[Cell], dtype: np.dtype) -> np.ndarray:
+    """A spec has no unit, so it takes only Python's: days for dates, and else microseconds."""
+    if all(isinstance(time, _PYTHON_TIMES) for time in times):
+        array = column_of(times)
+        if getattr(array.type, "unit", "") != "ns" and dtype == f"int{array.type.bit_width}":
+            return access.to_numpy(array, dtype)
+    raise SpecMismatchError(
+        "a spec takes dates as int32 days, and other times as int64 microseconds, with nothing "
+        "else among them. Declare that, convert them yourself, or leave out type_specs."
+    )
 
 
 def _array_splits(arrays: Sequence[np.ndarray], rank: int) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
+from tfxio_lite.arrow.objects import simpler
 from tfxio_lite.conversion.codecs.protocol import Codec, codec_for
 from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, Cell, snapshot
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError, unknown_name
@@ -29,6 +30,8 @@ def snapshot_example(example: Mapping[str, object]) -> Example:
     except AttributeError:
         if isinstance(example, Mapping):
             raise
+        if isinstance(fields := simpler(example), dict):  # It is a dataclass.
+            return snapshot_example(fields)
         problem = f"it is a {type(example).__name__}. Yield a dict of features."
         raise SpecMismatchError(problem) from None
     except (DataError, ArgumentError):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfxio_lite.arrow.objects import TYPED_SCALARS
 from tfxio_lite.backends.frameworks import unwrap
 from tfxio_lite.conversion.examples.cells import IMMUTABLE_TYPES, Cell, RaggedCell, snapshot
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
@@ -83,6 +84,11 @@ class _Evidence:
             self._see_items(item, axis + 1)
         elif isinstance(item, (dict, SparseArray)) or item is None:
             raise SpecMismatchError(f"a list holds {item!r:.60}, which no tensor can. Remove it.")
+        elif isinstance(item, TYPED_SCALARS):
+            raise SpecMismatchError(
+                f"a {type(item).__name__} does not tell a tensor's dtype. Convert it to a number "
+                "or a string."
+            )
         else:
             self._see_shape((), axis)
             if isinstance(item, np.generic):
@@ -183,7 +189,7 @@ class ExampleSpecInference:
         self._count = 0
 
     def see(self, example: Mapping[str, Cell]) -> None:
-        for path, cell in _leaves(example, ()):
+        for path, cell in leaves_of(example):
             if path not in self._evidence:
                 self._evidence[path], self._present[path] = _Evidence(), 0
             self._present[path] += 1
@@ -215,12 +221,12 @@ class ExampleSpecInference:
         return Inferred(specs, {path for path in specs if not self._evidence[path].is_sparse})
 
 
-def _leaves(example: Mapping[str, Cell], prefix: KeyPath) -> Iterable[tuple[KeyPath, Cell]]:
+def leaves_of(example: Mapping[str, Cell], prefix: KeyPath = ()) -> Iterable[tuple[KeyPath, Cell]]:
     for key, cell in example.items():
         if not isinstance(key, str):
             raise SpecMismatchError(f"feature names must be strings, not {key!r}.")
         if isinstance(cell, dict):
-            yield from _leaves(cell, (*prefix, key))
+            yield from leaves_of(cell, (*prefix, key))
         else:
             yield (*prefix, key), cell
 

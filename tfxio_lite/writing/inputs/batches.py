@@ -1,26 +1,39 @@
 """Whatever `write_batches` takes, as a stream of RecordBatches and Tables."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import empty_batch, size_of
+from tfxio_lite.arrow.objects import is_image
 from tfxio_lite.arrow.tables import is_a, stored_frame
 from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.backends.frameworks import unwrap
-from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.examples.cells import snapshot
+from tfxio_lite.conversion.examples.plain_columns import require_known, with_plain_columns
 from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.conversion.values.text import TextWitness
 from tfxio_lite.errors import ArgumentError, DataError, Error
+from tfxio_lite.metadata.meanings import Meaning, with_meanings
 from tfxio_lite.tensors.nesting import flatten, nest
 from tfxio_lite.tensors.strings import ByteStrings
 from tfxio_lite.typing import TableLike, Tensors
+from tfxio_lite.writing.inputs.forms import Forms
 from tfxio_lite.writing.inputs.mistaken_examples import check_for_examples
+from tfxio_lite.writing.inputs.plain_batches import (
+    is_plain,
+    plain_cells,
+    plain_schema,
+    with_simple_entries,
+    without,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # One batch, or many. A source is a `TableLike`.
 BatchesLike: TypeAlias = TableLike | Tensors | Iterable[TableLike | Tensors]
@@ -69,7 +82,7 @@ def _parts(item: object) -> Iterable[object]:
 def _stream(data: Any) -> Iterator[pa.RecordBatch]:
     try:
         if is_a(data, "pandas", "DataFrame"):
-            data = stored_frame(data).to_reader()
+            data = _marking_pixels(stored_frame(data), data).to_reader()
         is_reader = isinstance(data, pa.RecordBatchReader)
         reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
@@ -77,28 +90,36 @@ def _stream(data: Any) -> Iterator[pa.RecordBatch]:
     return itertools.chain([empty_batch(reader.schema)], reader)
 
 
-def record_batches(
-    items: Iterator[object], converter: TensorsToRecordBatchConverter | None
-) -> Iterator[pa.RecordBatch | pa.Table]:
-    """Convert dicts of tensors. Without a converter, the first few batches give the specs."""
-    inferred_from = 0
+def _marking_pixels(table: pa.Table, frame: "pd.DataFrame") -> pa.Table:
+    pixels = {
+        name: Meaning(media="pixels")
+        for name, (_, cells) in zip(table.column_names, frame.items(), strict=False)
+        if cells.dtype == object and any(map(is_image, cells.dropna().iloc[:1]))
+    }
+    return pa.Table.from_arrays(table.columns, schema=with_meanings(table.schema, pixels))
+
+
+def record_batches(items: Iterator[object], forms: Forms) -> Iterator[pa.RecordBatch | pa.Table]:
+    """Convert dicts of tensors. Unless their forms are known, the first few batches give them."""
+    inferred_from, may_be_examples = 0, isinstance(items, _DatasetRows)
+    items = (with_simple_entries(item) if isinstance(item, Mapping) else item for item in items)
+    converter = forms.converter
     text = TextWitness() if converter is None else TextWitness.of(converter.arrow_schema())
-    if converter is None:
-        held = _look_ahead(items, text)
+    if not forms.are_known:
+        held, plain_names = _look_ahead(items, text)
         schemas = [item.schema for item in held if isinstance(item, _ARROW_TYPES)]
         if held and len(schemas) == len(held):
             yield empty_batch(_first_known_types(schemas))
         elif dicts := [item for item in held if isinstance(item, Mapping)]:
-            if isinstance(items, _DatasetRows):
+            if may_be_examples:
                 check_for_examples(dicts)
-            specs, text.scalars = batch_specs(dicts)
-            converter, inferred_from = inferred_converter(specs, text.scalars), len(dicts)
+            forms, inferred_from = _inferred_forms(dicts, plain_names, text), len(dicts)
         items = itertools.chain(held, items)
         del held
     for number, item in enumerate(items):
         if isinstance(item, _ARROW_TYPES):
             yield item
-        elif not isinstance(item, Mapping) or converter is None:
+        elif not isinstance(item, Mapping) or not forms.are_known:
             raise ArgumentError(
                 f"Batch {number} is a {type(item).__name__}. Give dicts of batched tensors, or "
                 "give RecordBatches or Tables."
@@ -106,7 +127,7 @@ def record_batches(
         else:
             text.see(item)
             try:
-                batch = converter.convert(item)
+                batch = _converted(item, forms)
             except DataError as error:
                 advice = (
                     f" The specs were inferred from the first {inferred_from} batches. Pass "
@@ -117,28 +138,53 @@ def record_batches(
             yield text.marked(batch)
 
 
-def _look_ahead(items: Iterator[object], text: TextWitness) -> list[object]:
-    """Hold copies of the first batches, for as long as the next could tell more."""
+def _inferred_forms(
+    batches: Sequence[Tensors], plain_names: Collection[str], text: TextWitness
+) -> Forms:
+    specs, text.scalars = batch_specs([without(batch, plain_names) for batch in batches])
+    converter = inferred_converter(specs, text.scalars) if specs or not plain_names else None
+    return Forms(converter, plain_schema(batches, plain_names))
+
+
+def _converted(batch: Tensors, forms: Forms) -> pa.RecordBatch:
+    converter, plain = forms
+    if converter is None:
+        require_known(batch, plain.names)
+    tensors = converter and converter.convert(without(batch, plain.names))
+    if not len(plain):
+        return tensors
+    return with_plain_columns(tensors, plain_cells(batch, plain.names), plain)
+
+
+def _look_ahead(items: Iterator[object], text: TextWitness) -> tuple[list[object], set[str]]:
+    """Hold copies of the first batches, for as long as the next could tell more.
+
+    Also return the names of their entries that are plain columns.
+    """
     held: list[object] = []
+    plain_names: set[str] = set()
     size = 0
     for item in items:
         if isinstance(item, Mapping):
+            plain_names.update(name for name, entry in item.items() if is_plain(entry))
             try:
-                copies = {path: _copied(tensor) for path, tensor in flatten(item).items()}
+                plain = plain_cells(item, plain_names)
+                tensors = flatten(without(item, plain_names))
+                copies = {path: _copied(tensor) for path, tensor in tensors.items()}
             except Error:  # The converter says what is wrong, and with which tensor.
-                return [*held, item]
+                return [*held, item], plain_names
             text.watch(copies)
             text.see(item)
-            held.append(nest(copies.items()))
-            size += sum(map(_size, copies.values()))
+            held.append(nest(copies.items()) | plain)
+            size += sum(map(_size, [*copies.values(), *plain.values()]))
         elif isinstance(item, _ARROW_TYPES) and any(_is_untyped(f.type) for f in item.schema):
             size += size_of(item)
             held.append(_copied_rows(item) if size < _INFERENCE_BYTES else item)
         else:
-            return [*held, item]
+            return [*held, item], plain_names
         if len(held) == _INFERENCE_BATCHES or size >= _INFERENCE_BYTES:
             break
-    return held
+    return held, plain_names
 
 
 def _copied(tensor: object) -> object:
@@ -150,8 +196,8 @@ def _size(value: object) -> int:
         return value.array.nbytes
     if isinstance(value, np.ndarray) and value.dtype == object:
         return _size(value.ravel().tolist())
-    if isinstance(value, (tuple, list)):
-        return sum(map(_size, value))
+    if isinstance(value, (tuple, list, dict)):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
     return len(value) if isinstance(value, (bytes, str)) else getattr(value, "nbytes", 8)
 
 

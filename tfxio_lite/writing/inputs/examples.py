@@ -8,23 +8,33 @@ import pyarrow as pa
 
 from tfxio_lite.conversion.examples.buffer import ExampleBuffer
 from tfxio_lite.conversion.examples.encoder import Example, snapshot_example
-from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference
+from tfxio_lite.conversion.examples.plain_columns import (
+    MixedBuffer,
+    inferred_field,
+    is_settled,
+    needs_plain_column,
+)
+from tfxio_lite.conversion.examples.spec_inference import ExampleSpecInference, leaves_of
 from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.conversion.values.text import TextWitness
 from tfxio_lite.errors import ArgumentError, DataError
+from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.tensors.nesting import name_of
 from tfxio_lite.tensors.specs import SparseSpec
+from tfxio_lite.writing.inputs.forms import other_columns
 
 _INFERENCE_ROWS, _INFERENCE_BYTES = 10_000, 64 << 20
 # Examples are held until every feature has shown its dtype, but not beyond this.
 _UNTYPED_BYTES = 512 << 20
+# Only an example itself shows that pixels came from an image, so the first few are looked at.
+_WITNESSED_ROWS = 100
 
 
 def example_batches(
     examples: Iterable[object], schema: pa.Schema | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """Yield batches of a converter's `schema`, or of one inferred from the first examples.
+    """Yield batches of `schema`, or of one inferred from the first examples.
 
     >>> [batch.to_pydict() for batch in example_batches([{"x": []}, {}, {"x": [1]}])]
     [{'x': [[], None, [1]]}]
@@ -39,20 +49,32 @@ class ExampleBatcher:
     """Holds copies of examples until they fill a batch.
 
     Args:
-        schema: a converter's. Without one, the first examples give it.
+        schema: a converter's, and any plain columns. Without one, the first examples give it.
         describe: takes an example's number and content, and returns what errors call it.
         limits: those of `ExampleBuffer`.
     """
 
     def __init__(
-        self, schema: pa.Schema | None, describe: Callable[[int, object], str], **limits: Any
+        self,
+        schema: pa.Schema | None,
+        describe: Callable[[int, object], str],
+        **limits: Any,
     ) -> None:
         self._describe, self._limits = describe, limits
-        self._buffer = None if schema is None else ExampleBuffer(schema, **limits)
+        self._buffer = None if schema is None else self._new_buffer(schema)
         self._text = TextWitness() if schema is None else TextWitness.of(schema)
         self._inference = ExampleSpecInference()
+        self._plain_names: list[str] = []
         self._held: list[Example] = []
-        self._held_bytes = self._rows_inferred = self._rows_given = 0
+        self._held_bytes = self._rows_inferred = self._rows_given = self._next_look = 0
+
+    def _new_buffer(self, schema: pa.Schema) -> ExampleBuffer | MixedBuffer:
+        plain = other_columns(schema, stamped_layouts(schema))
+        if not len(plain):
+            return ExampleBuffer(schema, **self._limits)
+        rest = pa.schema(field for field in schema if field.name not in plain.names)
+        tensors = ExampleBuffer(rest, **self._limits) if len(rest) else None
+        return MixedBuffer(tensors, plain, **self._limits)
 
     def add(self, example: Any) -> Sequence[pa.RecordBatch]:
         """Return the batches that this example completes."""
@@ -81,21 +103,59 @@ class ExampleBatcher:
     def _hold(self, example: Any) -> bool:
         """Keep an example as evidence, and return whether there is enough."""
         try:
-            self._inference.see(copied := snapshot_example(example))
+            self._see(copied := snapshot_example(example))
         except DataError as error:
             raise self._blaming(error, len(self._held), example) from None
+        if len(self._held) < _WITNESSED_ROWS:
+            self._text.watch(path for path, _ in leaves_of(self._tensors_of(copied)))
+            self._text.see(example)
         self._held.append(copied)
         self._held_bytes += weight_of(copied)
         is_enough = len(self._held) >= _INFERENCE_ROWS or self._held_bytes >= _INFERENCE_BYTES
-        return (is_enough and self._inference.is_typed) or self._held_bytes >= _UNTYPED_BYTES
+        return (is_enough and self._is_typed()) or self._held_bytes >= _UNTYPED_BYTES
+
+    def _see(self, example: Example) -> None:
+        try:
+            self._inference.see(self._tensors_of(example))
+        except DataError:
+            cells = self._tensors_of(example).items()
+            if not (found := [name for name, cell in cells if needs_plain_column(cell)]):
+                raise
+            # What these features have shown so far is no evidence for a tensor.
+            self._plain_names += found
+            self._inference = ExampleSpecInference()
+            for each in (*self._held, example):
+                self._inference.see(self._tensors_of(each))
+
+    def _tensors_of(self, example: Example) -> Example:
+        if not self._plain_names:
+            return example
+        return {name: cell for name, cell in example.items() if name not in self._plain_names}
+
+    def _is_typed(self) -> bool:
+        if not self._inference.is_typed or len(self._held) < self._next_look:
+            return False
+        self._next_look = 2 * len(self._held)  # A look at the plain columns converts all cells.
+        return all(map(is_settled, self._plain_schema()))
+
+    def _plain_schema(self) -> pa.Schema:
+        try:
+            return pa.schema(
+                inferred_field(name, [example.get(name) for example in self._held])
+                for name in self._plain_names
+            )
+        except DataError as error:
+            raise self._blaming(error, error.row or 0, self._held[error.row or 0]) from None
 
     def _end_inference(self) -> list[pa.RecordBatch]:
         specs, varlen = self._inference.result()
-        if not specs:
+        if not specs and not self._plain_names:
             raise DataError("the examples have no features. Yield dicts that are not empty.")
         schema = inferred_converter(specs, varlen).arrow_schema()
-        self._buffer = ExampleBuffer(schema, **self._limits)
-        self._text = TextWitness.of(schema, scalars=varlen)
+        self._buffer = self._new_buffer(pa.schema([*schema, *self._plain_schema()]))
+        self._text.scalars = varlen
+        self._text.pending.clear()
+        self._text.watch(TextWitness.of(schema).pending)
         for example in itertools.takewhile(lambda _: self._text.pending, self._held):
             self._text.see(example)
         held, self._held, self._rows_inferred = self._held[::-1], [], len(self._held)
@@ -109,7 +169,14 @@ class ExampleBatcher:
     ) -> DataError:
         number = self._rows_given + (error.row or 0)
         if 0 < self._rows_inferred <= number:
-            advice = _advice(self._inference, self._rows_inferred, refused or {}, error.tensor)
+            tensors = self._tensors_of(refused or {})
+            if error.tensor in self._plain_names or any(map(needs_plain_column, tensors.values())):
+                advice = (
+                    f"The types were inferred from the first {self._rows_inferred:,} examples. "
+                    "Put one like this among them."
+                )
+            else:
+                advice = _advice(self._inference, self._rows_inferred, tensors, error.tensor)
             error = error.located(problem=f"{error.problem} {advice}")
         return self._blaming(error, number, latest if refused is None else refused)
 
