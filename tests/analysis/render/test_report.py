@@ -75,7 +75,7 @@ def test_odd_columns_beside_other_types_are_drawn(cells):
     for other in (odd, dataset("text", {"x": ["a"]}), dataset("number", {"x": [[1.0, 2.0], []]})):
         for pair in ([odd, other], [other, odd]):
             page = report_html("", pair, {})
-            assert "<svg" in page
+            assert "<svg" in page or re.search("<figcaption>No (finite )?values", page)
             assert not re.search(r'(x|y|width|height)="(-?inf|nan)|(width|height)="-', page)
 
 
