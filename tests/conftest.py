@@ -48,3 +48,10 @@ def kernels_take_small_input():
 
     with kernel_mode("always"):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def retries_do_not_wait():
+    from tfxio_lite.storage.filesystems.fetching import retrying
+
+    retrying.PAUSE_SECONDS = (0,) * len(retrying.PAUSE_SECONDS)

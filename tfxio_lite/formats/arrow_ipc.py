@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
@@ -16,6 +17,7 @@ from tfxio_lite.storage.columns import disk_schema
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import seal
 from tfxio_lite.storage.documents.parsing import RowGroup, damaged
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 _MESSAGE_START = b"\xff\xff\xff\xff"
 # Neighbouring record batches are read together up to this size: some writers make them tiny.
@@ -66,6 +68,9 @@ class _SealedArrow(SealedShard):
         batch = pa.ipc.read_record_batch(message, self._disk_schema).select(columns)
         batch.validate()
         return with_schema(batch, pa.schema(map(self.schema.field, columns)))
+
+    def requests(self, group: int, columns: Sequence[str], rows: np.ndarray | None) -> list[Range]:
+        return self.checked.span_requests([1 + group])
 
 
 class _ForeignArrow:
@@ -121,6 +126,12 @@ class _ForeignArrow:
         for batch in batches:
             batch.validate(full=True)  # Nothing else stands between bad offsets and a crash.
         return concat_batches(batches, batches[0].schema)
+
+    def requests(self, group: int, columns: Sequence[str], rows: np.ndarray | None) -> list[Range]:
+        if not self._is_stream:  # pyarrow does not tell where a file's batches lie.
+            return []
+        first, end = self._first_batches[group : group + 2]
+        return [(self._offsets[first], self._offsets[end])]
 
     def _batches(
         self, opened: pa.NativeFile, wanted: range, columns: Sequence[str]

@@ -3,17 +3,19 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.pandas_index import RangeIndex
-from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError
+from tfxio_lite.errors import CorruptionError, DataError, Error, LimitError, StorageError
 from tfxio_lite.storage.checked_bytes import CheckedBytes
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import parsing, seal
 from tfxio_lite.storage.documents.parsing import RowGroup
-from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems import Location, OpenFiles, RemoteInput
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 
 class Outline(NamedTuple):
@@ -46,6 +48,10 @@ class FileReader(Protocol):
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch: ...
 
+    def requests(self, group: int, columns: Sequence[str], rows: np.ndarray | None) -> list[Range]:
+        """Return what reading a group, or these rows of it, asks of a store, where it is known."""
+        ...
+
 
 @contextlib.contextmanager
 def decoding(location: Location) -> Iterator[None]:
@@ -72,6 +78,24 @@ def decoding(location: Location) -> Iterator[None]:
             f"{location} cannot be decoded: {str(error).strip()[:300].rstrip('.')}. It is damaged, "
             "or uses something that pyarrow cannot read."
         ) from error
+
+
+@contextlib.contextmanager
+def opened_on_store(file: DataFile, shards: OpenFiles) -> Iterator[RemoteInput]:
+    """Open a remote file. A shard stays among `shards`, since its checksums show any change."""
+    with shards.in_use() if file.shard else contextlib.nullcontext():
+        opened = cast(RemoteInput, file.location.open_input())
+    with opened:
+        try:
+            yield opened
+        except CorruptionError:
+            opened.file.distrust()
+            if file.shard is None:  # What looks like damage may be another file's bytes.
+                opened.file.require_unchanged()
+            raise
+        except StorageError:
+            opened.file.is_stale = True
+            raise
 
 
 def footer_of(opened: pa.NativeFile, file: DataFile, file_format: str) -> seal.Footer | None:

@@ -15,11 +15,12 @@ from zlib_ng import zlib_ng
 from tfxio_lite.kernels.parquet.fetching import Request, Run, plan_requests
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.seal import Seal, require_crc
-from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems import Location, RemoteInput
+from tfxio_lite.storage.filesystems.fetching.ranges import FREE_GAP_BYTES, Range, merged
 
 _ALIGNMENT = 64  # That of Arrow's own buffers, and what TensorFlow needs to share one.
-# Reading across a gap is cheaper than another request, up to these sizes.
-_LOCAL_GAP_BYTES, _REMOTE_GAP_BYTES = 4 << 10, 64 << 10
+# Reading across a gap is cheaper than another call, up to this size.
+_LOCAL_GAP_BYTES = 4 << 10
 
 
 class CheckedBytes:
@@ -31,7 +32,7 @@ class CheckedBytes:
 
     def __init__(self, location: Location, seal: Seal) -> None:
         self._location, self._seal = location, seal
-        self._gap = _LOCAL_GAP_BYTES if location.is_local else _REMOTE_GAP_BYTES
+        self._gap = _LOCAL_GAP_BYTES if location.is_local else FREE_GAP_BYTES
         self.span_edges: NDArray[np.int64] = np.array([0, *seal.span_ends], np.int64)
 
     @functools.cached_property
@@ -40,6 +41,14 @@ class CheckedBytes:
         for crc, size in zip(self._seal.span_crcs, np.diff(self.span_edges).tolist(), strict=True):
             crcs.append(zlib_ng.crc32_combine(crcs[-1], crc, size))
         return crcs
+
+    def span_requests(self, indices: Sequence[int]) -> list[Range]:
+        """Return what `spans` asks a store for."""
+        return merged(map(self._seal.span, indices))
+
+    def range_requests(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> list[Range]:
+        """Return what `ranges` asks a store for."""
+        return _in_file(self._plan(starts, ends)[1])
 
     def spans(
         self,
@@ -66,6 +75,8 @@ class CheckedBytes:
             if edge(first) - requests[-1][1] > self._gap:
                 requests.append([edge(first), 0])
             requests[-1][1] = edge(end)
+        if isinstance(file, RemoteInput):
+            file.expect(self.span_requests(indices))
 
         lead = 0 if aligned is None else (base - aligned) % _ALIGNMENT
         buffer = pa.allocate_buffer(lead + requests[-1][1] - base + padding)
@@ -97,6 +108,24 @@ class CheckedBytes:
 
         Returns a buffer with `padding` at its end, and where each range starts in it.
         """
+        runs, planned, places = self._plan(starts, ends)
+        if isinstance(file, RemoteInput):
+            file.expect(_in_file(planned))
+        buffer = pa.allocate_buffer(planned[-1][-1] + padding)
+        view = memoryview(buffer)
+        with self._location.errors("read"):
+            for start, place, place_end in planned:
+                self._read(file, start, view[place:place_end])
+        for start, end, place, before, after in runs.tolist():
+            if zlib_ng.crc32(view[place : place + end - start], before) != after:
+                problem = f"the checksum of bytes {start:,} to {end:,} does not match"
+                raise damaged(self._location, problem)
+        return buffer, places
+
+    def _plan(
+        self, starts: NDArray[np.int64], ends: NDArray[np.int64]
+    ) -> tuple[NDArray[np.void], list[tuple[int, int, int]], NDArray[np.int64]]:
+        """Return the runs, the requests, and where each range lies among the fetched bytes."""
         count = len(starts)
         runs, requests = np.empty(count, Run.dtype), np.empty(count, Request.dtype)
         order, places = starts.argsort(kind="stable"), np.empty(count, np.int64)
@@ -105,19 +134,13 @@ class CheckedBytes:
         )
         if not run_count:
             raise damaged(self._location, "its pages lie outside its data")
-        planned = requests[:request_count].tolist()
-        buffer = pa.allocate_buffer(planned[-1][-1] + padding)
-        view = memoryview(buffer)
-        with self._location.errors("read"):
-            for start, place, place_end in planned:
-                self._read(file, start, view[place:place_end])
-        for start, end, place, before, after in runs[:run_count].tolist():
-            if zlib_ng.crc32(view[place : place + end - start], before) != after:
-                problem = f"the checksum of bytes {start:,} to {end:,} does not match"
-                raise damaged(self._location, problem)
-        return buffer, places
+        return runs[:run_count], requests[:request_count].tolist(), places
 
     def _read(self, file: pa.NativeFile, start: int, target: memoryview) -> None:
         file.seek(start)
         if len(target) and file.readinto(target) != len(target):
             raise damaged(self._location, "it ends too early")
+
+
+def _in_file(requests: Sequence[tuple[int, int, int]]) -> list[Range]:
+    return [(start, start + place_end - place) for start, place, place_end in requests]

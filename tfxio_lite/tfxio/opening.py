@@ -16,12 +16,14 @@ from tfxio_lite.prepared.splits import open_selection
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.documents.manifest import Manifest, find_manifest
 from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.storage.filesystems.fetching.disk_cache import DiskCache
 from tfxio_lite.storage.versions import manifest_at
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
 from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
 from tfxio_lite.typing import (
     DecodeLike,
     FileSystemLike,
+    PathLike,
     PathsLike,
 )
 from tfxio_lite.views.struct_fields import narrowed
@@ -48,6 +50,8 @@ def open_dataset(
     config: str | None = None,
     version: int | str | None = None,
     decode: DecodeLike = False,
+    cache_dir: PathLike | None = None,
+    cache_bytes: int | None = None,
     telemetry_descriptors: Sequence[str] | None = None,
     **options: Any,
 ) -> TFXIO:
@@ -66,6 +70,9 @@ def open_dataset(
         decode: give pixels and samples in place of the bytes of image and audio files. True
             decodes every such column, and `{"image": {"size": (224, 224), "channels": 3}}` those
             that it names. docs/reference/media.md lists the settings.
+        cache_dir: a local folder that keeps what is fetched from a store, so that later epochs and
+            runs fetch nothing. Processes may share it. Local files are not copied there.
+        cache_bytes: the most that `cache_dir` holds. By default it is half of its disk's free room.
         options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
             `accounting`. docs/reference/sources.md lists them.
 
@@ -77,6 +84,8 @@ def open_dataset(
     """
     _require_kinds(columns, defaults, schema)
     asked = _Arguments(format, schema, filesystem, split, config, version, options)
+    if cache_dir is not None or cache_bytes is not None:
+        path = _cached(path, filesystem, cache_dir, cache_bytes)
     if isinstance(path, TFXIO):
         asked.refuse_all_but("a source")
         opened = path
@@ -133,6 +142,18 @@ class _Arguments:
             return self.open_files(list(files), format)._source
 
         return Request(open_files, self.config, self.version, self.options, self.split is not None)
+
+
+def _cached(
+    path: Openable, filesystem: FileSystemLike | None, cache_dir: object, cache_bytes: object
+) -> list[Location]:
+    """Return the locations of paths, from which every read goes through a cache."""
+    if cache_dir is None:
+        raise ArgumentError("cache_bytes needs a cache_dir. Give one, or leave it out.")
+    if isinstance(path, TFXIO) or is_hugging_face(path) or is_table(path):
+        _refuse_options("a table" if is_table(path) else "a source", {"cache_dir": cache_dir})
+    cache = DiskCache.at(cache_dir, cache_bytes)
+    return [dataclasses.replace(each, cache=cache) for each in resolve_all(path, filesystem)]
 
 
 def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:

@@ -15,6 +15,7 @@ from tests.stores.proxy import proxy_to
 from tests.writing.datasets import read_ids, read_table, write_ids
 from tfxio_lite.errors import StorageError
 from tfxio_lite.storage.filesystems import resolve
+from tfxio_lite.storage.filesystems.fetching import retrying
 
 each_store = pytest.mark.parametrize("store", OBJECT_STORES, indirect=True)
 # No client tries again after these. gcsfs and adlfs raise them as errors that are no OSError.
@@ -37,8 +38,9 @@ def proxy(store, proxies):
 
 
 @pytest.fixture
-def flaky(store, proxy):
-    """The same bucket, through the proxy."""
+def flaky(store, proxy, monkeypatch):
+    """The same bucket, through the proxy. A read is tried only twice."""
+    monkeypatch.setattr(retrying, "PAUSE_SECONDS", (0,))
     return dataclasses.replace(store, address=proxy.address)
 
 

@@ -12,6 +12,7 @@ import tfxio_lite as tl
 from tests.stores.fixtures import OBJECT_STORES
 from tfxio_lite.errors import NotFoundError, StorageError
 from tfxio_lite.storage.filesystems import quirks, remote_files, resolve
+from tfxio_lite.storage.filesystems.fetching import clients
 
 
 def only(*names):
@@ -131,8 +132,9 @@ def test_a_gcs_object_is_opened_once(store):
     store.put("file", b"content")
     with store.location("file").open_input() as first:
         assert first.read(3) == b"con"
+    opened = clients._kept_open.cache_info().misses
     with store.location("file").open_input() as second:
-        assert second.unguarded is first.unguarded and second.read() == b"content"
+        assert second.read() == b"content" and clients._kept_open.cache_info().misses == opened
 
 
 @only("s3-pyarrow")

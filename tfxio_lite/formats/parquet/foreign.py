@@ -1,6 +1,5 @@
 """A Parquet file from any other writer."""
 
-import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,10 +12,11 @@ from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.types import is_list_like, plain_type
 from tfxio_lite.formats.columnar_files import Outline
-from tfxio_lite.formats.parquet.chunks import leaves_by_column
+from tfxio_lite.formats.parquet.chunks import chunk_range, leaves_by_column
 from tfxio_lite.storage.documents.parsing import RowGroup, damaged
 from tfxio_lite.storage.documents.seal import Footer
 from tfxio_lite.storage.filesystems import RemoteInput
+from tfxio_lite.storage.filesystems.fetching.ranges import Range, merged
 
 _VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 _SIZED_BY_SCHEMA = "FIXED_LEN_BYTE_ARRAY"
@@ -112,13 +112,10 @@ class ForeignParquet:
 
     def read(self, opened: pa.NativeFile, group: int, columns: Sequence[str]) -> pa.RecordBatch:
         leaves = [leaf for name in dict.fromkeys(columns) for leaf in self._leaves[name]]
-        table = None
-        if isinstance(opened, RemoteInput) and opened.unguarded is not None:
-            # Faster. After an error, the guarded file tells a failed request from damage.
-            with contextlib.suppress(OSError, pa.ArrowException):
-                table = self._read_leaves(opened.unguarded, group, leaves)
-        if table is None:
-            table = self._read_leaves(opened, group, leaves)
+        if isinstance(opened, RemoteInput):
+            opened.expect(self.requests(group, columns, None))
+        reader = open_reader(opened, self._metadata, page_checksum_verification=True)
+        table = reader.read_row_group(group, leaves, use_threads=False)
         schema = pa.schema(map(self._schema.field, columns))
         arrays = [_joined(table.column(field.name), field.type) for field in schema]
         for name, array in zip(columns, arrays, strict=True):
@@ -126,14 +123,11 @@ class ForeignParquet:
                 self._warn_of_nanoseconds(opened, group, name, array)
         return make_batch(arrays, schema, table.num_rows)
 
-    def _read_leaves(self, opened: pa.NativeFile, group: int, leaves: list[int]) -> pa.Table:
-        reader = open_reader(
-            opened,
-            self._metadata,
-            page_checksum_verification=True,
-            pre_buffer=not self._location.is_local,  # Joins neighbouring chunks into one request.
-        )
-        return reader.read_row_group(group, leaves, use_threads=False)
+    def requests(self, group: int, columns: Sequence[str], rows: np.ndarray | None) -> list[Range]:
+        if not self._has_sound_chunks:
+            return []
+        leaves = (leaf for name in columns for leaf in self._leaves.get(name, ()))
+        return merged(chunk_range(self._groups[group].column(leaf)) for leaf in leaves)
 
     def _warn_of_nanoseconds(
         self, opened: pa.NativeFile, group: int, name: str, array: pa.Array

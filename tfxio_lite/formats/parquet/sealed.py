@@ -19,11 +19,12 @@ from tfxio_lite.formats.parquet.directory import (
 from tfxio_lite.formats.parquet.foreign import open_reader, parse_footer
 from tfxio_lite.formats.parquet.pages import PageDecoder, Table
 from tfxio_lite.formats.parquet.shapes import Shape, shape_of
-from tfxio_lite.kernels.declaring import worth_compiling
+from tfxio_lite.kernels.declaring import SMALL_INPUT_BYTES, worth_compiling
 from tfxio_lite.kernels.parquet.tables import PADDING, Stretch
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.seal import Footer, Seal
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 # pyarrow gives a dictionary 32-bit offsets.
 _CODE_BYTES, _MAX_CODED_BYTES = 4, 1 << 30
@@ -65,6 +66,15 @@ class _Choice(NamedTuple):
     plans: dict[int, _Plan]
 
 
+class _Cells(NamedTuple):
+    """The stretches that hold some rows, their ranges of the file, and their row groups' size."""
+
+    stretches: Table
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    num_bytes: int
+
+
 class SealedParquet(SealedShard):
     """Checks our own CRCs, which is several times faster than pyarrow's check of the pages'."""
 
@@ -102,7 +112,7 @@ class SealedParquet(SealedShard):
         """Return rows, counted from the shard's first. They rise, and do not repeat."""
         choice = self._choice(columns)
         arrays: list[pa.Array | None] = [None] * len(columns)
-        if choice.compiled and worth_compiling(self.seal.span_ends[-1]):
+        if self._takes_cells(choice):
             for place, array in zip(
                 choice.compiled, self._take_cells(opened, rows, choice), strict=False
             ):
@@ -113,25 +123,48 @@ class SealedParquet(SealedShard):
                 arrays[place] = array
         return make_batch(arrays, choice.schema, len(rows))
 
+    def requests(self, group: int, columns: Sequence[str], rows: np.ndarray | None) -> list[Range]:
+        choice = self._choice([name for name in columns if name in self._positions])
+        positions, cells = choice.positions, []
+        if rows is not None and len(rows) and self._takes_cells(choice):
+            found = self._cells(np.unique(rows) + self._directory.group_starts[group], choice)
+            if found is not None:
+                cells = self.checked.range_requests(found.starts, found.ends)
+                positions = np.setdiff1d(positions, choice.compiled_positions)
+        spans = positions + (1 + group * len(self._positions))
+        return cells + self.checked.span_requests(spans.tolist())
+
+    def _takes_cells(self, choice: _Choice) -> bool:
+        # From a store, only the kernels can fetch less than a row group, however small the file.
+        size = self.seal.span_ends[-1] + (0 if self.location.is_local else SMALL_INPUT_BYTES)
+        return bool(choice.compiled) and worth_compiling(size)
+
     @functools.cached_property
     def _directory(self) -> Directory:
         with parsing.parsing(self.location, "its seal"):
             return Directory(self.seal)
 
-    def _take_cells(
-        self, opened: pa.NativeFile, rows: NDArray[np.int64], choice: _Choice
-    ) -> list[pa.Array | None]:
-        """Fetch and decode only what the rows need. Returns nothing if that is most of it all."""
+    def _cells(self, rows: NDArray[np.int64], choice: _Choice) -> _Cells | None:
+        """Return where these rows lie, or None if they need most of their row groups."""
         groups = set(self._directory.group_starts[1:].searchsorted(rows, side="right").tolist())
         num_bytes = sum(self.seal.row_groups[group].num_bytes for group in groups)
         if len(rows) > 1 and len(rows) * len(self._positions) * _BYTES_PER_TAKEN_CELL > num_bytes:
-            return []
+            return None
         stretches, starts, ends = self._directory.stretches(
             rows,
             range(min(groups), max(groups) + 1),
             choice.compiled_positions,
             choice.decoder.columns,
         )
+        return _Cells(stretches, starts, ends, num_bytes)
+
+    def _take_cells(
+        self, opened: pa.NativeFile, rows: NDArray[np.int64], choice: _Choice
+    ) -> list[pa.Array | None]:
+        """Fetch and decode only what the rows need. Returns nothing if that is most of it all."""
+        if (cells := self._cells(rows, choice)) is None:
+            return []
+        stretches, starts, ends, num_bytes = cells
         fetch = functools.partial(self.checked.ranges, opened, padding=PADDING)
         data, places = fetch(starts, ends)
         stretches["start"], stretches["end"] = places, places + stretches["end"]

@@ -12,6 +12,7 @@ import pyarrow.fs as pafs
 from tfxio_lite.errors import NotFoundError, StorageError
 from tfxio_lite.storage.filesystems import copying, remote_files
 from tfxio_lite.storage.filesystems.failures import reported, without_secrets
+from tfxio_lite.storage.filesystems.fetching.disk_cache import DiskCache
 from tfxio_lite.storage.filesystems.quirks import Quirks, fsspec_client, fsspec_layers, quirks_of
 
 
@@ -37,6 +38,8 @@ class Location:
     path: str
     scheme: str = dataclasses.field(default="", compare=False)
     origin: Origin | None = dataclasses.field(default=None, compare=False, repr=False)
+    # Where bytes that are read from here, or from any path reached from here, are kept.
+    cache: DiskCache | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         if "://" in self.path and not self.is_local:  # A web server's paths are whole URLs.
@@ -48,7 +51,7 @@ class Location:
 
     def at(self, path: str) -> "Location":
         """Return another path on the same filesystem."""
-        return Location(self.filesystem, path, self.scheme, self.origin)
+        return Location(self.filesystem, path, self.scheme, self.origin, self.cache)
 
     @property
     def uri(self) -> str:
@@ -85,13 +88,13 @@ class Location:
         """Like `errors`, for a block that only calls the client, whose errors are of any class."""
         return reported(verb, self, Exception)
 
-    def _forget_listings(self) -> None:
+    def forget_listings(self) -> None:
         # fsspec keeps listings for ever, which would hide what other processes commit.
         for layer in fsspec_layers(fsspec_client(self.filesystem)):
             layer.invalidate_cache()
 
     def info(self) -> pafs.FileInfo:
-        self._forget_listings()
+        self.forget_listings()
         with self.requesting("inspect"):
             info = self.filesystem.get_file_info(self.path)
         is_unsure = info.type == pafs.FileType.NotFound and self.quirks.hides_unmarked_folders
@@ -147,7 +150,7 @@ class Location:
 
     def _list(self, recursive: bool) -> list[pafs.FileInfo]:
         selector = pafs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        self._forget_listings()
+        self.forget_listings()
         with self.requesting("list"):
             try:
                 found = self.filesystem.get_file_info(selector)
@@ -162,8 +165,6 @@ class Location:
         if self.is_local:
             with self.errors("read"):
                 return self.filesystem.open_input_file(self.path)
-        if self.is_object_store:  # Its file takes the size from a listing.
-            self._forget_listings()
         return remote_files.open_input(self)
 
     def read_range(self, offset: int, size: int) -> pa.Buffer:
@@ -173,7 +174,6 @@ class Location:
 
     def read_bytes(self) -> bytes:
         if not self.is_local:
-            self._forget_listings()
             return remote_files.read_bytes(self)
         self.input_info()
         with self.open_input() as file, self.errors("read"):
@@ -210,7 +210,7 @@ class Location:
 
     def delete_folder(self) -> None:
         """Remove a folder with all that it holds, if it is there."""
-        self._forget_listings()
+        self.forget_listings()
         try:
             with self.requesting("delete"):
                 self.filesystem.delete_dir(self.path)

@@ -26,6 +26,7 @@ class Quirks(NamedTuple):
         copies_in_background: a copy may return while its target is still empty.
         finds_exactly: fsspec's `find` is one flat listing, which hides no error and shows markers.
         calls_any_failure_absent: FileNotFoundError is raised from whatever went wrong.
+        serves_ranges: threads can fetch exact ranges through one of fsspec's files at once.
     """
 
     is_object_store: bool = False
@@ -36,10 +37,11 @@ class Quirks(NamedTuple):
     copies_in_background: bool = False
     finds_exactly: bool = False
     calls_any_failure_absent: bool = False
+    serves_ranges: bool = False
 
 
 _NONE = Quirks()
-_OBJECTS = Quirks(is_object_store=True)
+_OBJECTS = Quirks(is_object_store=True, serves_ranges=True)
 
 # By `type_name`. Azure renames only with a hierarchical namespace, so we never ask it to.
 _PYARROW = {
@@ -59,6 +61,7 @@ _FSSPEC = {
         ["abfs", "abfss", "az"], _OBJECTS._replace(inflates_objects=True, copies_in_background=True)
     ),
     **dict.fromkeys(["http", "https"], Quirks(calls_any_failure_absent=True)),
+    "hf": Quirks(serves_ranges=True),
 }
 
 
