@@ -333,12 +333,17 @@ class ColumnarFormat(Format):
         outline = self._outlines[index]
         if column not in outline.with_nulls and column not in outline.unsure_of_nulls:
             return not self._rows_in(index)
-        with self._reading(index, self._files[index]) as (opened, reader):
+        if column in self._absent_columns(index):
+            return True
+
+        def is_blank(opened: pa.NativeFile, reader: FileReader) -> bool:
             return all(
                 plain_array(reader.read(opened, number, [column])[0]).null_count == group.rows
                 for number, group in enumerate(outline.row_groups)
                 if group.rows
             )
+
+        return self._use(index, is_blank)
 
     @staticmethod
     def _require_readable(file: DataFile, schema: pa.Schema) -> None:

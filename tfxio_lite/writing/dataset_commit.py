@@ -24,7 +24,7 @@ from tfxio_lite.storage.versions import save_listing, with_new_version
 from tfxio_lite.writing.commit import require_staged
 from tfxio_lite.writing.manifest_commit import ManifestCommit
 from tfxio_lite.writing.options import WriteOptions
-from tfxio_lite.writing.targets import inspect_target, require_format
+from tfxio_lite.writing.targets import inspect_target, refuse_built_split, require_format
 
 
 class DatasetCommit(ManifestCommit):
@@ -53,10 +53,13 @@ class DatasetCommit(ManifestCommit):
         inputs: Sequence[Snapshot],
         planned_on: pa.Schema | None,
     ) -> None:
-        if self._is_in(find_manifest(self.folder)):
+        if self._is_in(old := find_manifest(self.folder)):
             self.outcome.is_committed = True
             return
-        old = inspect_target(self.folder, options.mode, inputs)
+        if old is None or options.mode != "append":
+            old = inspect_target(self.folder, options.mode, inputs)
+        else:  # A long manifest is not worth reading again.
+            refuse_built_split(self.folder)
         if old is None or options.mode != "append":
             self._replace(old, new, inputs, options.append_id)
         elif options.append_id in old.append_ids:

@@ -18,6 +18,7 @@ class ManifestCommit(StagedCommit):
 
     # Whether this commit has left `_versions/` with nothing that could be removed.
     _keeps_all_versions = False
+    _published: Manifest | None = None
     # Whether removing old versions' files shows a bar. None shows one if it can be seen.
     shows_progress: bool | None = False
 
@@ -52,6 +53,7 @@ class ManifestCommit(StagedCommit):
     def _publish(self, old: Manifest | None, new: Manifest) -> None:
         """Replace the manifest, if it is still `old`."""
         self._replace_document(MANIFEST_NAME, new.to_bytes(), lambda: self._fence(old))
+        self._published = new
         self._keeps_all_versions = old is None or old.history[0].number == new.history[0].number
 
     def _fence(self, old: Manifest | None) -> None:
@@ -83,7 +85,9 @@ class ManifestCommit(StagedCommit):
         if not ended:
             return
         children = self.folder.children()
-        if (manifest := find_manifest(self.folder)) is None:
+        # What its own commit has left out, no later one lists.
+        known = self._published if list(ended) == [self.staging] else None
+        if (manifest := known or find_manifest(self.folder)) is None:
             require_unlisted(self.folder / MANIFEST_NAME, children)
         names = [child.base_name for child in children]
         unfinished = stagings(self.folder, children)

@@ -274,5 +274,5 @@ READERS = Readers("format_version", {1: _read_version_1, 2: _read_version_2})
 def _one_item_a_line(value: Json) -> str:
     if not isinstance(value, (list, tuple)) or not value:
         return json.dumps(value)
-    items = (json.dumps(item, separators=(",", ":"), ensure_ascii=False) for item in value)
+    items = map(json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode, value)
     return "[\n  " + ",\n  ".join(items) + "\n ]"
