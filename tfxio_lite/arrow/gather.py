@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
+from tfxio_lite.arrow.addresses import array_at
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.pools import BROKEN_OFFSETS, Picked, RowPool
 from tfxio_lite.errors import DataError
@@ -14,6 +15,7 @@ from tfxio_lite.kernels import gather as kernels
 
 # Arrow's buffers have this alignment, and TensorFlow copies an array that lacks it.
 _ALIGNMENT = 64
+_LISTS_OF_BYTES = pa.large_list(pa.large_binary())
 
 # Where a column's offsets, elements and strings' bytes are copied to, if anywhere.
 _Room = tuple[pa.Buffer | None, pa.Buffer | None, pa.Buffer | None]
@@ -55,6 +57,7 @@ class Gathered:
     """The rows of one or more picks from pools of the same forms, one after another.
 
     With `may_share`, a column that is most of the bytes may stay in its pool's memory, read-only.
+    All columns of a pool that was given away stay there, and are writable.
 
     Attributes:
         flats: the columns that the kernels took, by their places in the schema.
@@ -90,7 +93,11 @@ class Gathered:
         sizes = np.empty((len(forms.places), 4), np.int64)
         if kernels.measure(found, forms.table, runs, sizes) != rows:
             raise IndexError("A row to gather lies outside its batch.")
-        shared = self._shared(sizes) if may_share and len(self._picks) == 1 else {}
+        shared: dict[int, np.ndarray | pa.Array] = {}
+        if len(self._picks) == 1 and self._picks[0].is_given_away:
+            shared = self._taken_over(found, sizes)
+        elif len(self._picks) == 1 and may_share:
+            shared = self._shared(sizes)
         rooms: dict[int, tuple[np.dtype | None, list[int], _Room]] = {}
         targets: list[int] = []
         for place, form, size in zip(forms.places, forms.forms, sizes.tolist(), strict=True):
@@ -103,14 +110,32 @@ class Gathered:
         for place, (dtype, (state, row_size, count, _), (splits, data, text)) in rooms.items():
             if state == kernels.DECLINED:
                 continue
-            if dtype is None:
+            if place in shared:
+                elements = shared[place]
+            elif dtype is None:
                 elements = pa.Array.from_buffers(pa.large_binary(), count, [None, data, text], 0)
             else:
-                elements = np.ndarray(count, dtype, shared.get(place, data))
+                elements = np.ndarray(count, dtype, data)
             offsets = None if splits is None else np.ndarray(rows + 1, np.int64, splits)
             self.flats[place] = Flat(elements, row_size, offsets, state == kernels.NULL_ROWS)
 
-    def _shared(self, sizes: np.ndarray) -> dict[int, pa.Buffer]:
+    def _taken_over(self, found: np.ndarray, sizes: np.ndarray) -> dict[int, np.ndarray | pa.Array]:
+        (part,), forms = self._picks[0].pool.parts, self._forms
+        addresses = found[:, kernels.ELEMENTS_AT]
+        addresses = addresses + found[:, kernels.START] * forms.table[:, kernels.WIDTH]
+        taken: dict[int, np.ndarray | pa.Array] = {}
+        columns = zip(forms.places, forms.forms, addresses.tolist(), sizes.tolist(), strict=True)
+        for place, form, address, (state, _, count, _) in columns:
+            if state >= kernels.DECLINED or not count:
+                continue
+            column = part.column(place)
+            if form.dtype is not None:
+                taken[place] = array_at(address, count, form.dtype, owner=column)
+            elif column.type == _LISTS_OF_BYTES:
+                taken[place] = access.list_parts(column)[1]
+        return taken
+
+    def _shared(self, sizes: np.ndarray) -> dict[int, np.ndarray | pa.Array]:
         """Only the main column is shared: a label that is kept must not keep the whole part."""
         (picked,), forms = self._picks, self._forms
         weights = sizes[:, kernels.OUT_ELEMENTS] * forms.table[:, kernels.WIDTH]
@@ -123,7 +148,7 @@ class Gathered:
         if not size or 2 * size < weights.sum():
             return {}
         buffer = elements.buffers()[1].slice(elements.offset * dtype.itemsize, size)
-        return {} if buffer.address % _ALIGNMENT else {place: buffer}
+        return {} if buffer.address % _ALIGNMENT else {place: np.frombuffer(buffer, dtype)}
 
     def _column(self, place: int, data_type: pa.DataType) -> pa.Array:
         flat = self.flats.get(place)
@@ -152,9 +177,11 @@ def _room(dtype: np.dtype | None, rows: int, size: list[int], is_shared: bool) -
     if state == kernels.DECLINED:
         return None, None, None
     offsets = pa.allocate_buffer(8 * (rows + 1)) if row_size < 0 else None
+    if is_shared:
+        return offsets, None, None
     if dtype is None:
         return offsets, pa.allocate_buffer(8 * (count + 1)), pa.allocate_buffer(text_bytes)
-    return offsets, None if is_shared else pa.allocate_buffer(count * dtype.itemsize), None
+    return offsets, pa.allocate_buffer(count * dtype.itemsize), None
 
 
 def _length(rows: np.ndarray | slice) -> int:

@@ -97,6 +97,10 @@ class RowPool:
         """Choose neighbouring rows of a pool of one part."""
         return Picked(self, slice(start, stop), np.array([[0], [start], [stop - start]], np.int64))
 
+    def given_away(self) -> "Picked":
+        """Choose all rows of a pool of one part, whose buffers nothing else holds."""
+        return self.stretch(0, self.parts[0].num_rows)._replace(is_given_away=True)
+
     @property
     def found(self) -> np.ndarray | None:
         """What the kernels found in each part, or None if Arrow is to do all the work."""
@@ -151,6 +155,7 @@ class Picked(NamedTuple):
     pool: RowPool
     rows: np.ndarray | slice
     runs: np.ndarray
+    is_given_away: bool = False
 
     def by_arrow(self, place: int) -> pa.Array:
         column = self.pool.joined(place)

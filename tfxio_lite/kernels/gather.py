@@ -261,7 +261,8 @@ def copy_rows(
         rows, is_single = rows + count, is_single and count == 1
     for place in range(columns):
         form, size, to = forms[place], sizes[place], targets[place]
-        width, is_text, total = form[WIDTH], form[IS_TEXT], size[OUT_ELEMENTS]
+        width, total = form[WIDTH], size[OUT_ELEMENTS]
+        is_text = form[IS_TEXT] != 0 and to[TO_ELEMENTS] != 0
         if size[OUT_STATE] >= DECLINED or not (to[TO_OFFSETS] or to[TO_ELEMENTS]):
             continue
         offsets = memory_at(to[TO_OFFSETS], 8 * (rows + 1))

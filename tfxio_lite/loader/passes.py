@@ -12,6 +12,7 @@ from tfxio_lite.arrow.batches import rebatch
 from tfxio_lite.backends.frameworks import backend
 from tfxio_lite.errors import DataError
 from tfxio_lite.loader.batches.blocks import BlockDecoder
+from tfxio_lite.loader.frontier import Frontier
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.stream import RowStream, SortKeys, open_stream
@@ -34,7 +35,10 @@ class Pass:
     sort_keys: SortKeys | None = None
 
     def open(self) -> RowStream:
-        return open_stream(self.source, self.order, self.sort_keys)
+        stream = open_stream(self.source, self.order, self.sort_keys)
+        if self.plan.blocks != 0:
+            stream.frontier = Frontier(self.plan.block(0).start)
+        return stream
 
     def of_share(self, worker: int, workers: int) -> "Pass":
         """Return this pass over one worker's run of the rows, which no seed or epoch changes."""

@@ -15,6 +15,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.gather import take_rows, to_batch
 from tfxio_lite.arrow.pools import Forms, Picked, RowPool
 from tfxio_lite.errors import DataError
+from tfxio_lite.loader.frontier import Frontier
 from tfxio_lite.loader.order import Order, Windows
 from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.contract import Selection
@@ -63,9 +64,7 @@ class RowStream(abc.ABC):
         self._forms = Forms(source.schema)
         self._fragments: Cache[int, RowPool] = Cache()
         self._caches: list[Cache] = [self._fragments]
-        self._lock = threading.Lock()
-        self._reading: list[int] = []
-        self._furthest = 0
+        self.frontier = Frontier()
 
     def read(self, rows: range) -> list[pa.RecordBatch]:
         """Return the rows at these positions, in parts."""
@@ -73,17 +72,11 @@ class RowStream(abc.ABC):
 
     def pick(self, rows: range) -> list[Picked]:
         """Decode the rows at these positions, and leave them where they are."""
-        with self._lock:
-            if not self._reading:  # A restored checkpoint may have gone back.
-                self._furthest = rows.start
-            self._reading.append(rows.start)
+        self.frontier.begin(rows)
         try:
             return [part for piece in self._by_epoch(rows) for part in self._read(*piece)]
         finally:
-            with self._lock:
-                self._reading.remove(rows.start)
-                self._furthest = max(self._furthest, rows.stop)
-                passed = min(self._reading, default=self._furthest)
+            passed = self.frontier.finish(rows)
             for cache in self._caches:
                 cache.pass_to(passed)
 
@@ -120,14 +113,22 @@ class _OrderedStream(RowStream):
     def __init__(self, source: Source, order: Order) -> None:
         super().__init__(source, order)
         self._first_row = order.share(source.num_rows).start
+        self._gives_new_buffers = source.format.gives_new_buffers
 
     def _read(self, epoch: int, start: int, stop: int) -> list[Picked]:
         row_starts, first = self._source.row_starts, self._first_row
         spans = spans_between(row_starts, first + start, first + stop)
+        if len(spans) == 1 and self._is_whole(spans[0]):  # No other block wants it: no cache.
+            pool = self._pool(spans[0].fragment)
+            return [pool.given_away() if self._gives_new_buffers else self._picked(pool, spans[0])]
         base, size = epoch * self._epoch_rows, self._epoch_rows
         ends = {span.fragment: int(row_starts[span.fragment + 1]) - first for span in spans}
         pools = self._pools({key: base + min(end, size) for key, end in ends.items()})
         return [self._picked(pools[span.fragment], span) for span in spans]
+
+    def _is_whole(self, span: Span) -> bool:
+        rows = self._source.fragments[span.fragment].num_rows
+        return span.stop - span.start == rows and self._selection(span.fragment) is None
 
     def _selection(self, fragment: int) -> Selection | None:
         return self._source.format.selection(self._source.fragments[fragment])
@@ -322,7 +323,7 @@ class _DecodingStream(_LargeRowStream):
         super().__init__(source, order, Windows(source.fragments, order), sort_keys, 1)
         self._is_in_order = not order.shuffle and sort_keys is None
         self._first_row = order.share(source.num_rows).start
-        self._holder = Holder()
+        self._holder, self._lock = Holder(), threading.Lock()
         self._holding = holding(source, self._holder)
         self._caches.append(self._holder.cache)
 

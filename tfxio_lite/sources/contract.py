@@ -116,6 +116,11 @@ class Format(abc.ABC):
         return None
 
     @property
+    def gives_new_buffers(self) -> bool:
+        """Whether nothing else holds the numbers that `read` returns, so they may be changed."""
+        return False
+
+    @property
     def takes_single_rows(self) -> bool:
         """Whether `take_all` costs no more than the rows that are asked for, in whatever order."""
         return False

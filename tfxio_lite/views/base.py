@@ -78,11 +78,14 @@ class View(Format):
             their `repr`, so they are plain values and never change.
         has_own_tasks: whether Beam's tasks are this view's fragments, for which the parents must
             be counted. Otherwise they are the parents' tasks.
+        converts_to_new_buffers: whether each column of `convert` is new, or the only user of one
+            of its batch's. Then a loader need not copy it.
     """
 
     kind: str
     recipe: Json = None
     has_own_tasks = False
+    converts_to_new_buffers = False
 
     def __init__(
         self,
@@ -169,6 +172,13 @@ class View(Format):
         else:
             batch = parent.take(origin.whole, rows, needed)
         return self._converted(batch, columns, origin, rows)
+
+    @property
+    def gives_new_buffers(self) -> bool:
+        converts = type(self).convert is not View.convert
+        if type(self).read is not View.read or (converts and not self.converts_to_new_buffers):
+            return False
+        return all(parent.format.gives_new_buffers for parent in self.parents)
 
     @property
     def takes_single_rows(self) -> bool:

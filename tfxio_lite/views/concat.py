@@ -11,6 +11,7 @@ from tfxio_lite.views.common_form import common_form, in_common_form
 
 class Concat(View):
     kind = "concat"
+    converts_to_new_buffers = True
 
     def __init__(self, parents: Sequence[Source]) -> None:
         schema, self.layouts = common_form(parents)

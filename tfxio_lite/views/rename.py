@@ -70,6 +70,7 @@ def _new_path(layout: Layout, names: Mapping[str, str]) -> KeyPath:
 
 class Rename(View):
     kind = "rename"
+    converts_to_new_buffers = True
 
     def __init__(self, parent: Source, schema: pa.Schema, names: Mapping[str, str]) -> None:
         super().__init__([parent], schema)

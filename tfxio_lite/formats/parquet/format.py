@@ -27,6 +27,10 @@ class ParquetFormat(ColumnarFormat):
 
     logical_name = physical_name = file_format = "parquet"
 
+    @property
+    def gives_new_buffers(self) -> bool:
+        return True
+
     def _load(self, opened: pa.NativeFile, file: DataFile) -> FileReader:
         footer = footer_of(opened, file, self.file_format)
         if footer is None:

@@ -6,6 +6,7 @@ Making an object needs the GIL. A kernel finds the repeats without it.
 import numpy as np
 
 from tfxio_lite.arrow import access
+from tfxio_lite.arrow.addresses import array_at
 from tfxio_lite.kernels.declaring import worth_compiling
 from tfxio_lite.kernels.strings import SLOT_BITS, SLOT_FIELDS, code_strings
 from tfxio_lite.tensors.pieces import Piece
@@ -31,4 +32,14 @@ def _objects(strings: ByteStrings) -> np.ndarray:
     count = code_strings(access.string_offsets(array), data, slots, codes, firsts)
     if not 0 <= count <= len(array) // 2:
         return strings.to_objects()
-    return ByteStrings(array)[firsts[:count]].to_objects().take(codes).reshape(strings.shape)
+    distinct = ByteStrings(array)[firsts[:count]].to_objects()
+    return _repeated(distinct, codes).reshape(strings.shape)
+
+
+def _repeated(objects: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return `objects.take(codes)`, which NumPy does one object at a time and far more slowly.
+
+    The addresses are taken as numbers, without the GIL. The copy then counts the references.
+    """
+    addresses = np.frombuffer(objects, np.uintp).take(codes)
+    return array_at(addresses.ctypes.data, len(codes), objects.dtype, owner=addresses).copy()

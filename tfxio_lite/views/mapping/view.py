@@ -99,6 +99,7 @@ class Map(View):
     """The function is called only where one of its columns is read."""
 
     kind = "map"
+    converts_to_new_buffers = True
 
     def __init__(
         self, parent: Source, made: FunctionColumns, columns: Sequence[str], recipe: list[Any]
