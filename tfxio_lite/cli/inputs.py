@@ -9,16 +9,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfxio_lite.cli.output import shows_progress
-from tfxio_lite.errors import ArgumentError, Error
+from tfxio_lite.errors import ArgumentError, DataError, Error
 from tfxio_lite.sources.display.tables import printable
 from tfxio_lite.typing import Message, PathText
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
 
+    from tfxio_lite.prepared.contract import Prepared
     from tfxio_lite.tfxio.base import TFXIO
 
 PATH_HELP = "a file, folder, quoted glob or URI, in any supported format"
+
+# Which part of a dataset is meant. Each is the argument of `open_dataset` that has the same name.
+CHOOSING_OPTIONS = ("split", "config", "version")
 
 _BAR_DELAY_SECONDS = 0.2
 
@@ -57,14 +61,37 @@ _TEXT_OPTIONS: dict[str, dict[str, Any]] = {
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """Declare the options that `open_input` reads. The command declares its paths itself."""
-    add = parser.add_argument_group("reading").add_argument
+    reading = parser.add_argument_group("reading")
+    add = reading.add_argument
     add("--columns", metavar="A,B", help="read only these columns or tensors")
     add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl or tfrecord")
     add("--schema", metavar="FILE", help="a TFMD Schema that declares the columns")
-    add("--version", type=_version, metavar="N", help="of a dataset (default: the newest)")
+    add_choosing_options(reading)
     group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
     for name, settings in _TEXT_OPTIONS.items():
         group.add_argument(flag_of(name), **settings)
+
+
+def add_choosing_options(parser: "argparse._ActionsContainer") -> None:
+    """Declare `CHOOSING_OPTIONS`."""
+    add = parser.add_argument
+    add("--split", metavar="NAME", help="of a folder with splits, such as train or train+test")
+    add("--config", metavar="NAME", help="of a prepared dataset that has several")
+    add("--version", type=_version, metavar="N", help="of a dataset (default: the newest)")
+
+
+def find_splits(path: str, arguments: argparse.Namespace) -> "Prepared | None":
+    """Return the dataset with splits that `open_input` would find, if there is one."""
+    from tfxio_lite.tfxio.opening import prepared_at
+
+    with in_terms_of_flags():
+        return prepared_at(
+            path,
+            format=arguments.input_format,
+            schema=None if arguments.schema is None else read_schema(arguments.schema),
+            options=given_options(arguments, *_TEXT_OPTIONS),
+            **given_options(arguments, *CHOOSING_OPTIONS),
+        )
 
 
 def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TFXIO":
@@ -72,7 +99,7 @@ def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TF
     from tfxio_lite.tfxio.opening import open_dataset
 
     schema = None if arguments.schema is None else read_schema(arguments.schema)
-    options = given_options(arguments, "version", *_TEXT_OPTIONS)
+    options = given_options(arguments, *CHOOSING_OPTIONS, *_TEXT_OPTIONS)
     watching = _reading_bar(paths) if shows_progress(arguments) else contextlib.nullcontext()
     with in_terms_of_flags(), watching:
         opened = open_dataset(paths, format=arguments.input_format, schema=schema, **options)
@@ -94,7 +121,9 @@ def _reading_bar(paths: str | Sequence[str]) -> Iterator[None]:
         printable(f"Reading {paths if isinstance(paths, str) else ', '.join(paths)}"),
         file=sys.stderr,
     )
-    total = sum(file.size for file in find_files(paths).files)
+    total = None
+    with contextlib.suppress(DataError):  # A Delta table is no plain files, but opens.
+        total = sum(file.size for file in find_files(paths).files)
     furthest: dict[str, int] = {}
     with tqdm(total=total, unit="B", unit_scale=True, leave=False, delay=_BAR_DELAY_SECONDS) as bar:
 
@@ -170,7 +199,17 @@ def _with_flags(message: str) -> str:
         return f"{flag_of(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
 
     names = "|".join(
-        [*_TEXT_OPTIONS, "format", "mode", "merge_schema", "plain_columns", "append_id", "purge"]
+        [
+            *_TEXT_OPTIONS,
+            "split",
+            "config",
+            "format",
+            "mode",
+            "merge_schema",
+            "plain_columns",
+            "append_id",
+            "purge",
+        ]
     )
     value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
     message = re.sub(r" round_floats(=True)?", " --round-floats", message)

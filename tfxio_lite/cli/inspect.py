@@ -1,11 +1,24 @@
-"""`tfxio-lite inspect`: a dataset's size and tensors."""
+"""`tfxio-lite inspect`: a dataset's size, splits and tensors."""
 
 import argparse
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.cli.inputs import (
+    PATH_HELP,
+    add_input_options,
+    find_splits,
+    in_terms_of_flags,
+    open_input,
+)
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 from tfxio_lite.sources.display.tables import format_bytes, printable, text_table
 from tfxio_lite.typing import Json
+
+if TYPE_CHECKING:
+    from tfxio_lite.sources.source import Source
+
+_SIZE_HEADER = ("rows", "files", "size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,29 +31,72 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.sources.display.preview import TENSOR_HEADER, tensor_table
-    from tfxio_lite.sources.source import source_of
+    from tfxio_lite.storage.filesystems import without_secrets
 
-    source = source_of(open_input(arguments.path, arguments))
-    format, tensors = source.format, tensor_table(source.layouts)
+    source, splits, configs = _opened(arguments)
+    size = _size_of(list(splits.values()) or [source])
+    tensors = tensor_table(source.layouts)
     facts: dict[str, Json] = {
-        "path": format.description,
-        "format": format.logical_name,
-        "rows": source.num_rows,
-        "files": len({fragment.path for fragment in format.fragments}),
-        "bytes": format.stored_bytes,
+        "path": without_secrets(arguments.path) if splits else source.format.description,
+        "format": source.format.logical_name,
     }
+    split_sizes = {name: _size_of([each]) for name, each in splits.items()}
     if arguments.json:
         keys = ("name", *TENSOR_HEADER[1:])
         listed = [dict(zip(keys, tensor, strict=True)) for tensor in tensors]
         columns = {field.name: str(field.type) for field in source.schema}
-        print_json({**facts, "tensors": listed, "columns": columns})
+        parts: dict[str, Json] = {"splits": split_sizes, "configs": list(configs)} if splits else {}
+        print_json({**facts, **size, **parts, "tensors": listed, "columns": columns})
         return 0
-    facts |= {"rows": f"{source.num_rows:,}", "size": format_bytes(format.stored_bytes or 0)}
-    del facts["bytes"]
+    facts |= dict(zip(_SIZE_HEADER, _shown(size), strict=True))
+    facts |= {"configs": ", ".join(configs)} if configs else {}
     for name, value in facts.items():
         print(f"{name:8}{printable(str(value))}")
+    if splits:
+        rows = [(name, *_shown(each)) for name, each in split_sizes.items()]
+        print(f"\n{text_table(['split', *_SIZE_HEADER], rows)}")
     print(f"\n{text_table(TENSOR_HEADER, tensors)}")
     used = {column for layout in source.layouts.values() for column in layout.columns}
     if unused := [(field.name, field.type) for field in source.schema if field.name not in used]:
         print(f"\n{text_table(['column with no tensor', 'type'], unused)}")
     return 0
+
+
+class _Opened(NamedTuple):
+    """The source whose tensors are shown. Where there are splits, it is the first of them."""
+
+    shown: "Source"
+    splits: "dict[str, Source]"
+    configs: Sequence[str]
+
+
+def _opened(arguments: argparse.Namespace) -> _Opened:
+    from tfxio_lite.prepared.plain import PlainFolder
+    from tfxio_lite.sources.source import source_of
+
+    def open_split(name: str | None) -> "Source":
+        chosen = argparse.Namespace(**vars(arguments) | {"split": name})
+        return source_of(open_input(arguments.path, chosen))
+
+    prepared = find_splits(arguments.path, arguments) if arguments.split is None else None
+    is_partly_split = isinstance(prepared, PlainFolder) and not prepared.is_all_in_splits
+    if prepared is None or is_partly_split or not prepared.splits:
+        return _Opened(open_split(arguments.split), {}, ())
+    first, *others = prepared.splits
+    splits = {first: open_split(first)}
+    with in_terms_of_flags():
+        splits |= {name: prepared.open_split(name) for name in others}
+    return _Opened(splits[first], splits, prepared.configs)
+
+
+def _size_of(sources: "Sequence[Source]") -> dict[str, int | None]:
+    sizes = [source.format.stored_bytes for source in sources]
+    return {
+        "rows": sum(source.num_rows for source in sources),
+        "files": len({each.path for source in sources for each in source.format.fragments}),
+        "bytes": None if None in sizes else sum(filter(None, sizes)),
+    }
+
+
+def _shown(size: dict[str, int | None]) -> tuple[str, str, str]:
+    return f"{size['rows']:,}", str(size["files"]), format_bytes(size["bytes"] or 0)

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from tfxio_lite.cli import output
+from tfxio_lite.cli.inputs import CHOOSING_OPTIONS, add_choosing_options, given_options
 from tfxio_lite.errors import StorageError
 from tfxio_lite.sources.display.tables import format_bytes, format_count, printable
 
@@ -15,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "path", metavar="PATH", help="a dataset's folder, one of its shards, or TFRecord files"
     )
-    parser.add_argument("--version", type=int, metavar="N", help="check this version of a dataset")
+    add_choosing_options(parser)
     output.add_json_option(parser, "the outcome as a JSON object")
     output.add_progress_option(parser)
 
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output.shows_progress(arguments):
         print(f"Verifying {shown} ...", file=sys.stderr, flush=True)
     try:
-        summary = verify(arguments.path, version=arguments.version)
+        summary = verify(arguments.path, **given_options(arguments, *CHOOSING_OPTIONS))
     except StorageError as error:
         if arguments.json:
             output.print_json({"ok": False, "error": str(error)})

@@ -3,9 +3,11 @@
 import collections
 import posixpath
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Self
 
+from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
 from tfxio_lite.prepared.split_names import STANDARD_NAMES, split_words
 from tfxio_lite.sources.source import Source
@@ -13,6 +15,7 @@ from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.filesystems import Location
 
 _PARTITION = re.compile(r"([^/=]+)=[^/]*/")
+_SPLIT_KEY = "split="
 _ORDER = ("train", "validation", "test")
 
 
@@ -20,7 +23,6 @@ class PlainFolder(Prepared):
     """Unlike the other kinds, it also opens whole.
 
     Attributes:
-        mixes_held_out_rows: whether nothing would tell its training rows from the others then.
         is_all_in_splits: whether every file belongs to a split.
     """
 
@@ -40,16 +42,28 @@ class PlainFolder(Prepared):
             name if standard.count(name) == 1 else word: list(by_word[word])
             for name, word in sorted(zip(standard, by_word, strict=True), key=_rank)
         }
-        is_in_column = all(
-            "=" in posixpath.basename(path) for paths in by_word.values() for path in paths
-        )
-        self.mixes_held_out_rows = "train" in standard and len({*standard}) > 1 and not is_in_column
+        self._holds_out_rows = "train" in standard and len({*standard}) > 1
         self.is_all_in_splits = None not in named
 
     @classmethod
-    def recognise(cls, folder: Folder, request: Request) -> Self | None:
-        found = cls(folder, list(folder.walk()), request)
+    def recognise(cls, folder: Folder, request: Request, format: str | None = None) -> Self | None:
+        """With `format`, the files that are of other formats do not count."""
+        files = list(folder.walk())
+        found = cls(folder, files, request)
+        if found.splits and format is not None:
+            found = cls(folder, files_in("csv" if format == "tsv" else format)(files), request)
         return found if found.splits else None
+
+    def warn_of_held_out_rows(self) -> None:
+        """Warn if the whole folder joins them to the training rows, and no column tells which."""
+        names = (posixpath.basename(path) for paths in self._paths.values() for path in paths)
+        if self._holds_out_rows and not all(name.startswith(_SPLIT_KEY) for name in names):
+            warnings.warn(
+                f"{self._folder} holds the splits {', '.join(map(repr, self.splits))}, and they "
+                f"are read as one source. Choose one with split={self.splits[0]!r}, or pass "
+                "split='all' if that is meant.",
+                stacklevel=4,
+            )
 
     @property
     def splits(self) -> Sequence[str]:
@@ -72,7 +86,7 @@ def _named_part(path: str) -> tuple[str, str] | None:
     """Return the first word for a split in a path, and the path up to the name that has it."""
     names = path.split("/")
     for depth, name in enumerate(names, 1):
-        is_other_partition = depth < len(names) and "=" in name and not name.startswith("split=")
+        is_other_partition = depth < len(names) and "=" in name and not name.startswith(_SPLIT_KEY)
         words = {*split_words(name)}
         if len(words) == 1 and not is_other_partition:
             return words.pop(), "/".join(names[:depth])

@@ -39,8 +39,7 @@ def open_selection(prepared: Prepared, split: str | Selection | None, place: str
     if split is None and len(names) > 1:
         raise ArgumentError(
             f"{place} is {prepared.kind} with the splits {', '.join(map(repr, names))}. Choose "
-            f"with split={names[0]!r} (--split on the command line), or take them all with "
-            "split='all'."
+            f"with split={names[0]!r}, or take them all with split='all'."
         )
     opened = _OpenedSplits(prepared)
     selection = parse("all" if split is None else split)

@@ -11,11 +11,12 @@ from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
 from tfxio_lite.prepared.kinds import recognise
+from tfxio_lite.prepared.plain import PlainFolder
 from tfxio_lite.prepared.split_expressions import Selection
 from tfxio_lite.prepared.splits import open_selection
 from tfxio_lite.sources.source import Source
-from tfxio_lite.storage.documents.manifest import Manifest, find_manifest
-from tfxio_lite.storage.filesystems import Location, resolve_all
+from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Manifest, find_manifest
+from tfxio_lite.storage.filesystems import Location, listing, resolve_all
 from tfxio_lite.storage.filesystems.fetching.disk_cache import DiskCache
 from tfxio_lite.storage.versions import manifest_at
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
@@ -156,19 +157,57 @@ def _cached(
     return [dataclasses.replace(each, cache=cache) for each in resolve_all(path, filesystem)]
 
 
+def prepared_at(path: PathsLike, **arguments: Any) -> Prepared | None:
+    """Return the splits in a folder, if it has any. The arguments are those of `_Arguments`."""
+    asked = _Arguments(**arguments)
+    folder = _only_folder(path, asked)
+    if folder is None or (folder / MANIFEST_NAME).is_file():
+        return None
+    return _recognised(folder, asked)
+
+
 def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:
-    locations = resolve_all(paths, asked.filesystem)
-    format = None
-    if asked.version is not None and len(locations) == 1 and locations[0].is_folder():
-        manifest = find_manifest(locations[0])
-        if manifest is not None:
-            return _open_version(locations[0], manifest, asked)
+    if (folder := _only_folder(paths, asked)) is None:
+        return _open_unsplit(paths, asked)
+    # A dataset of ours opens without any listing.
+    if asked.format is not None and asked.version is None:
+        if (folder / MANIFEST_NAME).is_file():
+            return _open_unsplit(paths, asked)
+    elif (manifest := find_manifest(folder)) is not None:
+        if asked.version is not None:
+            return _open_version(folder, manifest, asked)
+        return _open_unsplit(paths, asked, manifest.format)
+    with listing.remembered():
+        prepared = _recognised(folder, asked)
+        if isinstance(prepared, PlainFolder) and asked.split is None:
+            prepared.warn_of_held_out_rows()
+        elif isinstance(prepared, PlainFolder) and asked.split == "all":  # With its other files.
+            asked = dataclasses.replace(asked, split=None)
+        elif prepared is not None:
+            return _open_prepared(prepared, str(folder), asked)
+        opened = _open_unsplit(paths, asked)
+        _ = opened._source  # It finds its files now, while the listing is at hand.
+        return opened
+
+
+def _only_folder(paths: PathsLike, asked: _Arguments) -> Location | None:
+    first, *others = resolve_all(paths, asked.filesystem)
+    return first if not others and first.is_folder() else None
+
+
+def _recognised(location: Location, asked: _Arguments) -> Prepared | None:
+    folder, request = Folder(location), asked.request()
     # Whoever names a format means the files themselves.
-    if asked.format is None and len(locations) == 1 and locations[0].is_folder():
-        if (manifest := find_manifest(locations[0])) is not None:
-            format = manifest.format  # A dataset of ours opens without any listing.
-        elif (prepared := recognise(Folder(locations[0]), asked.request())) is not None:
-            return _open_prepared(prepared, str(locations[0]), asked)
+    found = recognise(folder, request) if asked.format is None else None
+    return found or PlainFolder.recognise(folder, request, asked.format)
+
+
+def _open_unsplit(paths: PathsLike, asked: _Arguments, format: str | None = None) -> TFXIO:
+    if asked.split is not None:
+        raise ArgumentError(
+            "This input has no splits: those are found in one folder, which is prepared or holds "
+            "names such as train and test. Leave out split=, and slice the source for a part of it."
+        )
     asked.refuse_all_but("these files", "format", "schema", "filesystem", "options")
     return asked.open_files(paths, format)
 

@@ -5,31 +5,51 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from tfxio_lite.errors import CorruptionError
+from tfxio_lite.errors import ArgumentError, CorruptionError
 from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
+from tfxio_lite.prepared.contract import Prepared
+from tfxio_lite.prepared.plain import PlainFolder
+from tfxio_lite.prepared.split_expressions import parse
 from tfxio_lite.storage.discovery import DataFile, Found, NoFilesError, find_files, summary_of
 from tfxio_lite.storage.documents.manifest import MANIFEST_NAME, Summary
 from tfxio_lite.storage.filesystems import Location, resolve, resolve_all
 from tfxio_lite.storage.filesystems.listing import Tree, matches
 from tfxio_lite.storage.verify import check_each, verify_dataset
+from tfxio_lite.tfxio.opening import prepared_at
 
 _SHARD_SUFFIXES = (".parquet", ".arrow")
 
 
 # Beam fails on protocols in the hints of a function that a user maps over paths.
-def verify(path: Any, filesystem: Any = None, *, version: int | None = None) -> Summary:
+def verify(
+    path: Any,
+    filesystem: Any = None,
+    *,
+    version: int | str | None = None,
+    split: str | None = None,
+    config: str | None = None,
+) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 
     `path` is a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
     or list of these. Returns the rows, count and bytes of the files that were checked. A gap
     among numbered shards is an error, and so are the shards of two exports. With `version`, the
-    shards of that version of one dataset are checked.
+    shards of that version of one dataset are checked. Of a prepared dataset, ours or TFDS's, all
+    splits are checked, or those that `split` names. `config` is as for `open_dataset`.
 
     >>> import tempfile, tfxio_lite as tl
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     tl.write_examples(folder, [{"x": 1}]) == verify(folder)
     True
     """
+    prepared = prepared_at(path, filesystem=filesystem, config=config, version=version, split=split)
+    is_plain = prepared is None or isinstance(prepared, PlainFolder)
+    if prepared is not None and not (is_plain and split in (None, "all")):
+        return _verify_splits(prepared, split or "all")
+    if config is not None or (split is not None and prepared is None):
+        raise ArgumentError("This input has no splits or configs. Leave out split= and config=.")
+    if isinstance(version, str):
+        raise ArgumentError(f"This dataset's version is a number, not {version!r:.60}.")
     if version is not None:
         return verify_dataset(resolve(path, filesystem), version)
     places = [place for pattern in resolve_all(path, filesystem) for place in _places(pattern)]
@@ -42,6 +62,22 @@ def verify(path: Any, filesystem: Any = None, *, version: int | None = None) -> 
     if len(locations) == 1:
         return verify_dataset(locations[0])
     return check_each(verify, locations, f"{len(locations)} paths")
+
+
+def _verify_splits(prepared: Prepared, split: str) -> Summary:
+    def check(name: str) -> Summary:
+        if isinstance(prepared, PlainFolder):
+            return verify(list(prepared.paths_of(name)))
+        if (summary := prepared.verify_split(name)) is None:
+            raise CorruptionError(f"The files of {name!r} have no checksums to check.")
+        return summary
+
+    if (names := parse(split)._whole_splits(prepared.splits)) is None:
+        raise ArgumentError(
+            f"Whole splits are checked, and {split!r:.60} does not name any. Choose among: "
+            f"{', '.join(prepared.splits)}."
+        )
+    return check_each(check, list(dict.fromkeys(names)), f"the splits of {prepared.kind}")
 
 
 def _places(pattern: Location) -> Sequence[Location | DataFile]:

@@ -325,6 +325,21 @@ def test_counting_reads_no_record_and_damage_is_named(small, tmp_path):
     assert len(tl.open_dataset(folder, split="test")) == 3
 
 
+def test_verify_checks_the_formats_that_have_checksums(small, tmp_path):
+    folder = copy_of(small, tmp_path)
+    if small.info.file_format.value == "parquet":
+        with pytest.raises(CorruptionError, match="no checksums"):
+            tl.verify(folder)
+        return
+    assert tl.verify(folder)[:2] == (14, 6)
+    shard = sorted(folder.glob("*train*"))[1]
+    data = shard.read_bytes()
+    shard.write_bytes(data[:130] + bytes([data[130] ^ 1]) + data[131:])
+    with pytest.raises(CorruptionError, match=shard.name):
+        tl.verify(folder)
+    assert tl.verify(folder, split="test").rows == 3
+
+
 def test_on_a_store(small):
     store = pytest.importorskip("fsspec.implementations.memory").MemoryFileSystem()
     root = f"/{small.info.file_format.value}/written"

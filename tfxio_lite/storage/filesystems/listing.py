@@ -1,5 +1,7 @@
 """The one folder walker: what folders hold, and what a path or glob names among that."""
 
+import contextlib
+import contextvars
 import fnmatch
 import os
 import posixpath
@@ -29,8 +31,9 @@ class Tree:
     """What folders hold. Each is listed once, and a store's subfolders all in one listing."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, list[pafs.FileInfo]] = {}
-        self._listed_deeply: set[str] = set()
+        shared = _shared_tree.get()
+        self._entries: dict[str, list[pafs.FileInfo]] = shared._entries if shared else {}
+        self._listed_deeply: set[str] = shared._listed_deeply if shared else set()
         # The broken links that a glob would have searched, had they led to folders.
         self.broken_ways: list[str] = []
 
@@ -59,6 +62,19 @@ class Tree:
                 entries_of(info.path)
         self._entries.update((path, _by_path(infos)) for path, infos in held.items())
         self._listed_deeply.update(held)
+
+
+_shared_tree = contextvars.ContextVar[Tree | None]("shared_tree", default=None)
+
+
+@contextlib.contextmanager
+def remembered() -> Iterator[None]:
+    """Let the trees made inside the block, all of one filesystem, share what they have listed."""
+    token = _shared_tree.set(Tree())
+    try:
+        yield
+    finally:
+        _shared_tree.reset(token)
 
 
 class Match(NamedTuple):
