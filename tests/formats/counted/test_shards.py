@@ -8,6 +8,7 @@ import pytest
 
 from tfxio_lite.errors import CorruptionError, StorageError, UnsupportedError
 from tfxio_lite.formats.counted import shard as shard_module
+from tfxio_lite.formats.counted import tfrecord as tfrecord_module
 from tfxio_lite.formats.counted.array_record import ArrayRecordShard
 from tfxio_lite.formats.counted.parquet import ParquetShard
 from tfxio_lite.formats.counted.tfrecord import TfRecordShard
@@ -96,6 +97,22 @@ def test_a_changed_byte_is_an_error(write, path):
 )
 def test_array_records_of_other_options(options, path):
     assert all_records(opened(array_record(path, options), path)) == RECORDS
+
+
+def test_large_tfrecords_are_passed_unread(path, monkeypatch):
+    sizes, read_range = [], tfrecord_module.read_range
+    monkeypatch.setattr(tfrecord_module, "_WORTH_A_SEEK", 1000)
+    monkeypatch.setattr(
+        tfrecord_module, "read_range", lambda *range: sizes.append(range[2]) or read_range(*range)
+    )
+    shard = opened(tfrecord(path), path)
+    last = shard.num_parts - 1
+    assert shard.read(last).apart() == RECORDS[shard.rows_of(last).start :]
+    assert sum(sizes) < shard.size / 5
+    assert all_records(shard) == RECORDS
+    path.write_bytes(path.read_bytes()[:100_000])
+    with pytest.raises(CorruptionError, match="ends inside record 70"):
+        (cut := opened(TfRecordShard, path)).read(cut.num_parts - 1)
 
 
 def test_transposed_array_records_are_refused(path):

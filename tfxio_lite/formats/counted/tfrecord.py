@@ -8,11 +8,14 @@ import pyarrow as pa
 
 from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.formats.counted.shard import Shard
-from tfxio_lite.formats.tfrecord.framing import Frames, frame_bounds
+from tfxio_lite.formats.tfrecord.framing import Frames, frame_bounds, starts_with_record
+from tfxio_lite.kernels.tfrecord import FRAME_BYTES, HEADER_BYTES
 from tfxio_lite.storage.filesystems import Location, read_range
 
 # Records differ in size. Reading this much more than their mean usually spares a second request.
 _MARGIN = 1.1
+# Reading a record of this size costs more than going to the next header, on a disk and on a store.
+_WORTH_A_SEEK, _WORTH_A_REQUEST = 16 << 10, 4 << 20
 
 
 class TfRecordShard(Shard):
@@ -38,12 +41,28 @@ class TfRecordShard(Shard):
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             while (part := len(self._offsets) - 1) <= wanted:
                 rows, offset = self.rows_of(part), self._offsets[part]
+                if part < wanted and (end := self._end_by_headers(file, part)) is not None:
+                    self._offsets.append(end)
+                    continue
                 share = len(rows) / (self.count - rows.start)
                 frames = self._frames(file, part, int((self.size - offset) * share * _MARGIN))
                 if rows.stop == self.count and offset + frames.size != self.size:
                     raise self._miscounted("more")
                 self._offsets.append(offset + frames.size)
         return frames
+
+    def _end_by_headers(self, file: pa.NativeFile, part: int) -> int | None:
+        """Pass large records unread. Return None for small ones, and for whatever is wrong."""
+        least = _WORTH_A_SEEK if self.location.is_local else _WORTH_A_REQUEST
+        if self.size // self.count < least:
+            return None
+        offset = self._offsets[part]
+        for _ in self.rows_of(part):
+            header = read_range(file, offset, HEADER_BYTES).to_pybytes()
+            if not starts_with_record(header):
+                return None
+            offset += int.from_bytes(header[:8], "little") + FRAME_BYTES
+        return offset if offset < self.size else None
 
     def _frames(self, file: pa.NativeFile, part: int, likely_size: int) -> Frames:
         rows, offset = self.rows_of(part), self._offsets[part]
