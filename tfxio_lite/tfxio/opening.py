@@ -157,13 +157,15 @@ def _cached(
     return [dataclasses.replace(each, cache=cache) for each in resolve_all(path, filesystem)]
 
 
-def prepared_at(path: PathsLike, **arguments: Any) -> Prepared | None:
-    """Return the splits in a folder, if it has any. The arguments are those of `_Arguments`."""
+def prepared_at(
+    path: PathsLike, kind: type[Prepared] | None = None, **arguments: Any
+) -> Prepared | None:
+    """Return the dataset with splits in a folder, if there is one, of this kind or of any."""
     asked = _Arguments(**arguments)
     folder = _only_folder(path, asked)
     if folder is None or (folder / MANIFEST_NAME).is_file():
         return None
-    return _recognised(folder, asked)
+    return kind.recognise(Folder(folder), asked.request()) if kind else _recognised(folder, asked)
 
 
 def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:

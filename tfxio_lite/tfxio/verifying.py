@@ -7,6 +7,7 @@ from typing import Any
 
 from tfxio_lite.errors import ArgumentError, CorruptionError
 from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
+from tfxio_lite.prepared.built import Built
 from tfxio_lite.prepared.contract import Prepared
 from tfxio_lite.prepared.plain import PlainFolder
 from tfxio_lite.prepared.split_expressions import parse
@@ -42,9 +43,10 @@ def verify(
     ...     tl.write_examples(folder, [{"x": 1}]) == verify(folder)
     True
     """
-    prepared = prepared_at(path, filesystem=filesystem, config=config, version=version, split=split)
-    is_plain = prepared is None or isinstance(prepared, PlainFolder)
-    if prepared is not None and not (is_plain and split in (None, "all")):
+    # Unless a split is asked for, a folder of another kind is checked as the files that it holds.
+    kind = Built if split is None else None
+    prepared = prepared_at(path, kind, filesystem=filesystem, config=config, version=version)
+    if prepared is not None and not (isinstance(prepared, PlainFolder) and split == "all"):
         return _verify_splits(prepared, split or "all")
     if config is not None or (split is not None and prepared is None):
         raise ArgumentError("This input has no splits or configs. Leave out split= and config=.")
