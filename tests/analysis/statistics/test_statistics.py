@@ -113,6 +113,31 @@ def test_numbers_equal_numpy_across_batches_and_workers(dtype):
     assert_equal_to_numpy(FeatureView(merged.result().features[0]), values.tolist())
 
 
+def test_a_struct_is_a_feature_and_its_fields_are_counted_within_it():
+    stops = [[{"at": [1, 2], "by": {"name": "a"}}, {"at": None, "by": None}], None, [], [None]]
+    found = views({"stops": stops})
+    assert [(name, view.type) for name, view in found.items()] == [
+        ("stops", "STRUCT"),
+        ("stops.at", "INT"),
+        ("stops.by", "STRUCT"),
+        ("stops.by.name", "STRING"),
+    ]
+    assert levels(found["stops"]) == [(3, 1, 0, 2, 3)]
+    assert levels(found["stops.at"]) == [(1, 2, 2, 2, 2)]
+    assert levels(found["stops.by"]) == levels(found["stops.by.name"]) == [(1, 2, 1, 1, 1)]
+    assert found["stops"].facts() == {
+        "feature": "stops",
+        "type": "STRUCT",
+        "missing": "25.0%",
+        "length": "0..2",
+    }
+
+
+def test_the_ranking_is_longer_than_any_domain_that_is_inferred():
+    view = views({"name": [f"name {n}" for n in range(101)]})["name"]
+    assert len(view.stats.rank_histogram.buckets) == 101 and not view.has_all_values
+
+
 def test_presence_and_lengths_at_each_level():
     found = views(
         {"x": [[[1, None], [], None], None, [], [[2, 3, 4]]], "s": [{"a": [1]}, None] * 2}

@@ -135,6 +135,9 @@ def _values(views: Views) -> str:
     if not filled:
         return _figure("No values", "")
     first = filled[0]
+    if first.type == "STRUCT":
+        return _figure("Its fields follow", "")
+    filled = [view for view in filled if view.type != "STRUCT"]
     alike = [v if v in filled and v and v.is_numeric == first.is_numeric else None for v in views]
     if first.type == "BYTES":
         sizes = [(v.custom["value_sizes"], v.count) if v else None for v in alike]

@@ -25,6 +25,8 @@ def source_schema(source: Source, progress: bool | None) -> schema_pb2.Schema:
     if not statistics.num_examples:
         schema.dataset_constraints.min_examples_count = 0  # Else no rows would be an anomaly.
     for view in map(FeatureView, statistics.features):
+        if view.type == "STRUCT":
+            continue  # It is added with its first field.
         features[view.path] = feature = _new_feature(schema, view.path)
         _describe_values(feature, view)
         if len(view.path) == 1:

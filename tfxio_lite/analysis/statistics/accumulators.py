@@ -1,15 +1,15 @@
 """Statistics that grow batch by batch, and that workers can merge."""
 
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
-from tfxio_lite.analysis.statistics.cells import Level, tensor_cells
+from tfxio_lite.analysis.statistics.cells import Cells, Level, array_cells, tensor_cells
 from tfxio_lite.analysis.statistics.numeric import NumberSummary
 from tfxio_lite.analysis.statistics.strings import StringSummary
-from tfxio_lite.arrow.access import is_uniform
+from tfxio_lite.arrow.access import is_uniform, plain_array, struct_field
 from tfxio_lite.arrow.types import list_levels, same_meaning
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.metadata.inference import infer_layouts
@@ -17,10 +17,11 @@ from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.tensors.dtypes import STRING
 
 Feature: TypeAlias = statistics_pb2.FeatureNameStatistics
+_Path: TypeAlias = tuple[str, ...]
 
 _TOP_VALUES = 20
-# Enough to list every value of a categorical feature.
-_RANKED_VALUES = 100
+# As many as TensorFlow Data Validation ranks. It takes up to 100 for a feature's whole domain.
+_RANKED_VALUES = 1000
 # With fewer numbers than this at a time, NumPy's calls cost more than their work.
 _GATHERED_VALUES = 1 << 14
 
@@ -46,17 +47,31 @@ class StatisticsAccumulator:
         self._schema = schema
         self._rows = 0
         layouts = infer_layouts(schema, has_nulls=lambda _: True)
-        self._features = {name: _FeatureSummary(each, schema) for name, each in layouts.items()}
+        self._features: dict[_Path, _FeatureSummary] = {}
+        for name, layout in layouts.items():
+            is_field = name == ".".join(layout.values) and layout.values[0] not in layouts
+            path = layout.values if is_field else (name,)
+            # A field is counted within its struct, so each struct comes first, as a feature too.
+            for depth in range(1, len(path)):
+                self._features.setdefault(path[:depth], _FeatureSummary(path[:depth]))
+            self._features[path] = _TensorSummary(path, layout, schema)
 
     def add(self, record_batch: pa.RecordBatch) -> None:
         """Take in a batch. Nothing keeps a reference to its buffers."""
         self._require_same_columns(record_batch.schema)
         self._rows += record_batch.num_rows
-        for name, feature in self._features.items():
+        structs: dict[_Path, pa.Array] = {}
+        for path, feature in self._features.items():
+            field = struct_field(structs[path[:-1]], path[-1]) if len(path) > 1 else None
+            if not isinstance(feature, _TensorSummary):
+                array = plain_array(record_batch.column(path[0]) if field is None else field)
+                feature.add(cells := array_cells(array))
+                structs[path] = array if pa.types.is_struct(array.type) else cells.elements
+                continue
             try:
-                feature.add(record_batch)
+                feature.add(feature.cells_in(record_batch) if field is None else array_cells(field))
             except DataError as error:
-                raise error.located(tensor=name) from None
+                raise error.located(tensor=".".join(path)) from None
 
     def merge(self, other: "StatisticsAccumulator") -> None:
         """Take in all that another accumulator of the same schema has seen."""
@@ -64,8 +79,8 @@ class StatisticsAccumulator:
         if self._features.keys() != other._features.keys():
             raise SpecMismatchError("statistics of different tensors cannot be merged.")
         self._rows += other._rows
-        for name, feature in self._features.items():
-            feature.merge(other._features[name])
+        for path, feature in self._features.items():
+            feature.merge(other._features[path])
 
     def result(self) -> statistics_pb2.DatasetFeatureStatistics:
         features = [feature.result() for feature in self._features.values()]
@@ -118,19 +133,61 @@ class _LevelSummary:
 
 
 class _FeatureSummary:
-    def __init__(self, layout: Layout, schema: pa.Schema) -> None:
+    """Presence and lengths at each level of lists. That is all there is to say of a struct."""
+
+    def __init__(self, path: _Path) -> None:
+        self._path = path
+        self._levels: list[_LevelSummary] = []
+
+    def add(self, cells: Cells) -> None:
+        for depth, level in enumerate(cells.levels):
+            self._level(depth).add(level)
+
+    def merge(self, other: Self) -> None:
+        for depth, level in enumerate(other._levels):
+            self._level(depth).merge(level)
+
+    def result(self) -> Feature:
+        feature = Feature(path={"step": self._path}, type=Feature.STRUCT)
+        approximate = self._describe_levels(feature.struct_stats.common_stats, feature)
+        _add_custom(feature, "approximate", str=", ".join(approximate))
+        return feature
+
+    def _level(self, depth: int) -> _LevelSummary:
+        if depth == len(self._levels):
+            self._levels.append(_LevelSummary())
+        return self._levels[depth]
+
+    def _describe_levels(
+        self, common: statistics_pb2.CommonStatistics, feature: Feature
+    ) -> list[str]:
+        rows = self._level(0)
+        common.MergeFrom(statistics_pb2.CommonStatistics(**rows.counts()))
+        common.avg_num_values = rows.total / max(rows.lengths.count, 1)
+        common.num_values_histogram.CopyFrom(rows.lengths.quantile_histogram())
+        for depth, level in enumerate(self._levels, 1):
+            if len(self._levels) > 1:
+                common.presence_and_valency_stats.add(**level.counts())
+            if level.lengths.low < level.lengths.high:
+                _add_custom(feature, f"level_{depth}_lengths", histogram=level.lengths.histogram())
+        return [] if all(level.lengths.is_exact for level in self._levels) else ["lengths"]
+
+
+class _TensorSummary(_FeatureSummary):
+    def __init__(self, path: _Path, layout: Layout, schema: pa.Schema) -> None:
+        super().__init__(path)
         self._layout = layout
         self._time_type = _time_type(layout, schema)
-        self._levels: list[_LevelSummary] = []
         self._null_elements = 0
         self._gathered: list[np.ndarray] = []
         self._gathered_size = 0
         self._values: Any = StringSummary() if layout.spec.dtype == STRING else NumberSummary()
 
-    def add(self, batch: pa.RecordBatch) -> None:
-        cells = tensor_cells(batch, self._layout)
-        for depth, level in enumerate(cells.levels):
-            self._level(depth).add(level)
+    def cells_in(self, batch: pa.RecordBatch) -> Cells:
+        return tensor_cells(batch, self._layout)
+
+    def add(self, cells: Cells) -> None:
+        super().add(cells)
         self._null_elements += cells.elements.null_count
         if cells.elements.null_count == len(cells.elements):
             return
@@ -150,23 +207,15 @@ class _FeatureSummary:
             self._values.add(np.concatenate(self._gathered))
             self._gathered, self._gathered_size = [], 0
 
-    def merge(self, other: "_FeatureSummary") -> None:
+    def merge(self, other: Self) -> None:
         other._add_gathered()
-        for depth, level in enumerate(other._levels):
-            self._level(depth).merge(level)
+        super().merge(other)
         self._null_elements += other._null_elements
         self._values.merge(other._values)
 
-    def _level(self, depth: int) -> _LevelSummary:
-        if depth == len(self._levels):
-            self._levels.append(_LevelSummary())
-        return self._levels[depth]
-
     def result(self) -> Feature:
         self._add_gathered()
-        layout, feature = self._layout, Feature()
-        is_field = layout.name == ".".join(layout.values)
-        feature.path.step.extend(layout.values if is_field else [layout.name])
+        layout, feature = self._layout, Feature(path={"step": self._path})
         if isinstance(self._values, StringSummary):
             common, approximate = _describe_strings(self._values, feature)
         else:
@@ -178,20 +227,6 @@ class _FeatureSummary:
         _add_custom(feature, "measure", str="magnitude" * (layout.spec.dtype.kind == "c"))
         _add_custom(feature, "approximate", str=", ".join(approximate))
         return feature
-
-    def _describe_levels(
-        self, common: statistics_pb2.CommonStatistics, feature: Feature
-    ) -> list[str]:
-        rows = self._level(0)
-        common.MergeFrom(statistics_pb2.CommonStatistics(**rows.counts()))
-        common.avg_num_values = rows.total / max(rows.lengths.count, 1)
-        common.num_values_histogram.CopyFrom(rows.lengths.quantile_histogram())
-        for depth, level in enumerate(self._levels, 1):
-            if len(self._levels) > 1:
-                common.presence_and_valency_stats.add(**level.counts())
-            if level.lengths.low < level.lengths.high:
-                _add_custom(feature, f"level_{depth}_lengths", histogram=level.lengths.histogram())
-        return [] if all(level.lengths.is_exact for level in self._levels) else ["lengths"]
 
 
 def _describe_numbers(

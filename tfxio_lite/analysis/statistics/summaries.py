@@ -19,6 +19,9 @@ _COLUMNS = (
     *("mean", "std", "min", "median", "max", "zeros", "NaNs", "mean size", "top value"),
 )
 
+# Text with at most this many distinct values is a categorical feature.
+_MAX_CATEGORIES = 100
+
 _DAY_SECONDS, _MANY_DAYS = 86400, 60
 _TICKS_PER_SECOND = {"day": 1 / _DAY_SECONDS, "s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -69,7 +72,9 @@ class FeatureView:
     @property
     def unique(self) -> int | None:
         """The number of distinct values, which is not known of a great many numbers."""
-        unique = self.custom.get("unique") if self.is_numeric else self.stats.unique
+        unique = (
+            self.stats.unique if self.type in ("STRING", "BYTES") else self.custom.get("unique")
+        )
         return None if unique is None else int(unique)
 
     @property
@@ -77,7 +82,7 @@ class FeatureView:
         ranked = (
             self.stats.rank_histogram if self.type == "STRING" else self.custom.get("top_values")
         )
-        buckets = () if ranked is None else ranked.buckets
+        buckets = () if ranked is None else ranked.buckets[:_MAX_CATEGORIES]
         return [(self._named(bucket.label), bucket.sample_count) for bucket in buckets]
 
     def _named(self, value: str) -> str:
@@ -148,7 +153,7 @@ class FeatureView:
         }
         if self.common.num_non_missing:
             facts["length"] = " x ".join(map(_length_range, self.levels))
-        if not self.count:
+        if not self.count or self.type == "STRUCT":
             return facts
         if self.unique is not None:
             facts["unique"] = f"{self.mark('unique')}{self.unique:,}"
