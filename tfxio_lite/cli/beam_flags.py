@@ -1,6 +1,12 @@
-"""Beam's pipeline options, for the commands that can run on Beam."""
+"""What the commands that can run on Beam share: its pipeline options, and a quiet Ctrl-C."""
 
 import argparse
+import contextlib
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from typing import TextIO, cast
 
 from tfxio_lite.errors import ArgumentError, import_optional
 
@@ -21,3 +27,42 @@ def beam_flags(arguments: argparse.Namespace, command: str) -> list[str]:
     if unknown:
         raise ArgumentError(f"Unknown option {unknown[0]}. {advice}")
     return [*flags, f"--runner={arguments.runner}"] if arguments.runner else flags
+
+
+@contextlib.contextmanager
+def quiet_interrupt() -> Iterator[None]:
+    """After Ctrl-C, drop all that Beam says, and raise `KeyboardInterrupt` whatever it raised.
+
+    Beam reports an interrupted step as a failed one, and its threads go on complaining until the
+    process ends. So standard error is not given back: use this only in a process of our own.
+    """
+    sys.stderr = cast(TextIO, stream := _UntilInterrupt(sys.stderr))
+    try:
+        yield
+    except Exception:
+        if stream.is_interrupted():
+            raise KeyboardInterrupt from None
+        raise
+
+
+class _UntilInterrupt:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        # Python notes each signal here at once. A handler would be late: Beam puts its own first.
+        self._signals, self._notes = socket.socketpair()
+        self._signals.setblocking(False)
+        self._notes.setblocking(False)
+        signal.set_wakeup_fd(self._notes.fileno(), warn_on_full_buffer=False)
+
+    def is_interrupted(self) -> bool:
+        try:
+            arrived = self._signals.recv(4096, socket.MSG_PEEK)
+        except BlockingIOError:
+            return False
+        return signal.SIGINT in arrived and "apache_beam" in sys.modules
+
+    def write(self, text: str) -> int:
+        return len(text) if self.is_interrupted() else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)

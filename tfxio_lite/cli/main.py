@@ -12,6 +12,7 @@ Only the chosen module is imported, which keeps `--help` quick.
 """
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -21,6 +22,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from tfxio_lite import __version__
+from tfxio_lite.cli.beam_flags import quiet_interrupt
 from tfxio_lite.cli.tensorflow_logs import quiet_tensorflow
 from tfxio_lite.errors import Error
 from tfxio_lite.sources.display.tables import printable
@@ -60,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with quiet_tensorflow():
-            code = _run(sys.argv[1:] if argv is None else list(argv))
+            code = _run(sys.argv[1:] if argv is None else list(argv), owns_process=argv is None)
         sys.stdout.flush()  # A closed pipe or a full disk must show here, not at exit.
         return code
     except KeyboardInterrupt:
@@ -95,7 +97,7 @@ def module_of(command: str) -> ModuleType:
     return importlib.import_module(f"tfxio_lite.cli.{folder}{command.replace('-', '_')}")
 
 
-def _run(argv: list[str]) -> int:
+def _run(argv: list[str], owns_process: bool) -> int:
     try:
         name = _main_parser().parse_args(argv[:1] or ["--help"]).command
         module = module_of(name)
@@ -109,7 +111,9 @@ def _run(argv: list[str]) -> int:
             arguments = parser.parse_args(argv[1:])
     except _UsageShown as shown:
         return shown.args[0]
-    return module.run(arguments)
+    may_use_beam = owns_process and hasattr(arguments, "unknown_arguments")
+    with quiet_interrupt() if may_use_beam else contextlib.nullcontext():
+        return module.run(arguments)
 
 
 def _main_parser() -> _Parser:
