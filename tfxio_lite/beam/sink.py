@@ -13,6 +13,13 @@ from tfxio_lite.beam.examples import bundle_batcher
 from tfxio_lite.beam.gathering import Gather, in_one_window
 from tfxio_lite.beam.merging import Merge, groups_to_merge, merge, with_merges
 from tfxio_lite.beam.source import ReadSource
+from tfxio_lite.beam.transformed import (
+    Transformed,
+    batch_of,
+    described_batches,
+    is_output_batch,
+    is_transformed,
+)
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import AlreadyExistsError, Error, SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference
@@ -36,6 +43,9 @@ class WriteDataset(beam.PTransform):
     The arguments are those of `write_examples`. Without `type_specs`, each bundle infers its own
     specs, and the write fails unless they agree. The output is one element, which appears after
     the commit and has the `rows`, `shards` and `bytes` that were written.
+
+    It also takes the pair of rows and metadata that TensorFlow Transform returns, and stores the
+    tensors that the metadata describes.
     """
 
     def __init__(
@@ -75,7 +85,15 @@ class WriteDataset(beam.PTransform):
         self._declared_schema = schema
         self._plans: list[WritePlan] = []
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+    def _extract_input_pvalues(self, given: Any) -> tuple[object, object]:
+        """Beam asks which parts of the input are PCollections. Transform's metadata is none."""
+        if not is_transformed(given):
+            return super()._extract_input_pvalues(given)
+        parts = given[0], getattr(given[1], "deferred_metadata", None)
+        return given, [part for part in parts if part is not None]
+
+    def expand(self, given: "beam.PCollection | Transformed") -> beam.PCollection:
+        rows = described_batches(given) if is_transformed(given) else given
         rows = in_one_window(rows, "WriteDataset")
         # The id is chosen here, since Dask has no usable side inputs.
         plan = plan_write(
@@ -131,6 +149,8 @@ class _Stage(beam.DoFn):
             self._write([element])
         elif isinstance(element, pa.Table):
             self._write(element.to_batches() or [empty_batch(element.schema)])
+        elif is_output_batch(element):
+            self._write([batch_of(element)])
         else:
             if self._batcher is None:
                 self._batcher = self._new_batcher()

@@ -1,5 +1,6 @@
 """RecordBatches to batches of tensors."""
 
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,13 @@ if TYPE_CHECKING:
 
 
 class TensorAdapterConfig:
-    """All that is needed to build a `TensorAdapter`. It can be pickled."""
+    """All that is needed to build a `TensorAdapter`. It can be pickled.
+
+    Args:
+        arrow_schema: that of the RecordBatches.
+        tensor_representations: how each tensor is made from the columns.
+        original_type_specs: the specs that the source had before it was projected.
+    """
 
     def __init__(
         self,
@@ -41,7 +48,7 @@ class TensorAdapterConfig:
             name: representation.SerializeToString()
             for name, representation in self.tensor_representations.items()
         }
-        return _restore_config, (self.arrow_schema, serialized, self.original_type_specs)
+        return _restore_config, (self.arrow_schema, serialized, _original_specs(self))
 
 
 def _restore_config(
@@ -50,7 +57,21 @@ def _restore_config(
     original_type_specs: Mapping[str, SpecLike] | None,
 ) -> TensorAdapterConfig:
     representations = {name: Representation.FromString(data) for name, data in serialized.items()}
-    return TensorAdapterConfig(schema, representations, original_type_specs)
+    return config_class()(schema, representations, original_type_specs)
+
+
+def config_class() -> type[TensorAdapterConfig]:
+    """Return the class of a source's config: for a user of Transform, one that it takes too."""
+    if "tensorflow_transform" not in sys.modules:
+        return TensorAdapterConfig
+    from tfxio_lite.conversion.for_transform import TransformConfig
+
+    return TransformConfig
+
+
+def _original_specs(config: TensorAdapterConfig) -> Mapping[str, SpecLike] | None:
+    """Return them as they were given: a config for Transform shows them flattened."""
+    return getattr(config, "_nested_specs", config.original_type_specs)
 
 
 def _require_config(config: TensorAdapterConfig) -> None:
@@ -89,8 +110,8 @@ class TensorAdapter:
         self._codecs = [codec_for(layout) for layout in layouts.values()]
         self._group = DenseGroup(self._codecs)
         self._paths = [layout.path for layout in layouts.values()]
-        if config.original_type_specs is not None:
-            self._require_original_specs(config.original_type_specs)
+        if (original := _original_specs(config)) is not None:
+            self._require_original_specs(original)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._config,)
@@ -102,7 +123,7 @@ class TensorAdapter:
 
     def OriginalTypeSpecs(self) -> "dict[str, tf.TypeSpec]":
         """Return the specs that the source had before it was projected."""
-        original = self._config.original_type_specs
+        original = _original_specs(self._config)
         return self.TypeSpecs() if original is None else dict(original)
 
     def ToBatchTensors(

@@ -107,11 +107,16 @@ class TFXIO:
         return self._source.representations()
 
     def TensorAdapterConfig(self) -> "adapter.TensorAdapterConfig":
-        from tfxio_lite.conversion.adapter import TensorAdapterConfig
+        """Return what a `TensorAdapter` is built from.
+
+        After `import tensorflow_transform`, it also serves as the metadata of `BeamSource`'s
+        batches in Transform.
+        """
+        from tfxio_lite.conversion.adapter import config_class
 
         whole = self._unprojected
         original_specs = None if whole is None else whole.TensorAdapter().TypeSpecs()
-        return TensorAdapterConfig(self.ArrowSchema(), self.TensorRepresentations(), original_specs)
+        return config_class()(self.ArrowSchema(), self.TensorRepresentations(), original_specs)
 
     def TensorAdapter(self) -> "adapter.TensorAdapter":
         from tfxio_lite.conversion.adapter import TensorAdapter
