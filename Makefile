@@ -17,7 +17,14 @@ unexport PYTHONDONTWRITEBYTECODE
 # An empty file records that an extra is installed.
 installed = $(addprefix $(VENV)/.installed-,$(1))
 
-.PHONY: help demo test test-promises test-slow test-versions lint format schemas bench install-all clean
+# Programs and environments of other projects, which are large, serve every checkout.
+CACHE ?= $(HOME)/.cache/tfxio-lite
+BEAM_VERSION := $(shell sed -n 's/^apache-beam==//p' constraints.txt)
+PRISM := $(CACHE)/prism-$(BEAM_VERSION)/prism
+# A network namespace with nothing but loopback, for servers that listen on every interface.
+ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' isolated
+
+.PHONY: help demo test test-promises test-slow test-versions test-runners test-clients lint format schemas bench install-all clean
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
@@ -36,6 +43,20 @@ test-slow: $(call installed,test) ## Run all the tests that take minutes or giga
 
 test-versions: | $(BIN)/uv ## Test the oldest and newest dependencies, with and without extras.
 	$(BIN)/python .ci/versions.py $(ARGS)
+
+test-runners: $(call installed,test) $(PRISM) ## Run pipelines on Prism. Needs Linux and Go.
+	TFXIO_LITE_TEST_PRISM=$(PRISM) $(ISOLATED) $(BIN)/python -m pytest tests/runners \
+		--numprocesses $(WORKERS) --dist loadfile --timeout 900 $(ARGS)
+
+test-clients: | $(BIN)/uv ## Test with Transform, Data Validation and Spark. Needs Linux and Java.
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(CACHE)/clients
+	$(BIN)/uv pip install --quiet --exact --python $(CACHE)/clients --requirement pyproject.toml \
+		--extra beam --requirement tests/clients/requirements.txt --constraint constraints.txt
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(CACHE)/data-validation
+	$(BIN)/uv pip sync --quiet --python $(CACHE)/data-validation tests/clients/data-validation.txt
+	TFXIO_LITE_TEST_TFDV_PYTHON=$(CACHE)/data-validation/bin/python $(ISOLATED) \
+		$(CACHE)/clients/bin/python -m pytest tests/clients \
+		--numprocesses $(WORKERS) --dist loadfile --timeout 900 $(ARGS)
 
 lint: $(call installed,all lint) ## Check style, types and layers.
 	$(BIN)/ruff check .
@@ -57,6 +78,9 @@ install-all: $(call installed,test lint frameworks peers) ## Add PyTorch, JAX an
 
 clean: ## Remove the environment and the benchmarks' files.
 	rm -rf .venv .benchmarks
+
+$(PRISM):
+	GOBIN=$(@D) go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM_VERSION)
 
 $(BIN)/uv:
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 was not found. Run make PYTHON=/path/to/python)) -m venv $(VENV)
