@@ -107,7 +107,9 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("kind", ["parquet", "arrow", "table"])
+@pytest.mark.parametrize(
+    "kind", ["parquet", "table", pytest.param("arrow", marks=pytest.mark.slow)]
+)
 def test_its_datasets_take_every_call(released_datasets, tmp_path, kind, name):
     path = shutil.copytree(released_datasets / kind, tmp_path / "data")
     commits, before = tl.history(path), rows_of(path)

@@ -94,7 +94,9 @@ WRITERS = {
 }
 each_writer = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 each_form = pytest.mark.parametrize(
-    "form", [{}, {"plain_columns": True}, {"format": "arrow"}], ids=["lists", "plain", "arrow"]
+    "form",
+    [{}, {"plain_columns": True}, pytest.param({"format": "arrow"}, marks=pytest.mark.slow)],
+    ids=["lists", "plain", "arrow"],
 )
 
 

@@ -118,11 +118,11 @@ class MergingBatcher:
         self._held_bytes = 0
         self._meanings: dict[str, Meaning] = {}
 
-    def add(self, example: Mapping[str, object]) -> Sequence[pa.RecordBatch]:
+    def add(self, example: object) -> Sequence[pa.RecordBatch]:
         if self._batcher is not None:
             return self._marked(self._batcher.add(example))
         try:
-            self._held.append(snapshot_example(example))
+            self._held.append(snapshot_example(cast(Example, example)))
         except DataError as error:
             raise error.located(origin=f"example {len(self._held)}") from None
         self._held_bytes += weight_of(self._held[-1])
