@@ -72,6 +72,15 @@ def test_values_are_mapped_and_not_copied(tmp_path, ours):
     assert batch == vectors
 
 
+def test_a_stores_stream_is_walked_only_once(tmp_path, monkeypatch):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    save(tmp_path / "a.arrow", pa.ipc.new_stream)
+    store.pipe(f"{tmp_path}/a.arrow", (tmp_path / "a.arrow").read_bytes())
+    source = tl.open_dataset(f"{tmp_path}/a.arrow", filesystem=store)
+    monkeypatch.delattr("tfxio_lite.formats.arrow_ipc._ForeignArrow._walk")
+    assert pa.table(pickle.loads(pickle.dumps(source))).to_pylist() == TABLE.to_pylist()
+
+
 def test_our_shards_open_alone(tmp_path):
     write_ids(tmp_path, range(6), format="arrow", rows_per_shard=3)
     assert read_ids(shards_of(tmp_path)[1]) == [3, 4, 5]

@@ -133,6 +133,25 @@ def test_a_dict_of_splits_as_an_object_and_saved(dataset, tmp_path):
             tl.open_dataset(path)
 
 
+def test_a_saved_split_without_rows(dataset, tmp_path):
+    datasets.DatasetDict(train=dataset, test=dataset.select([])).save_to_disk(tmp_path)
+    assert_same(tmp_path, [], split="test")
+    assert_same(tmp_path, dataset, split="all")
+
+
+def test_loose_images_under_a_card(tmp_path):
+    card = "configs: [{config_name: default, data_files: [{split: train, path: '%s'}]}]"
+    folder = fill(tmp_path / "repo", card % "train/**")
+    for name in ("cat", "dog"):
+        (folder / "train" / name).mkdir(parents=True)
+        Image.new("RGB", (1, 1)).save(folder / "train" / name / "a.png")
+    theirs = loaded(folder)["train"]
+    assert tl.open_dataset(folder).class_names == {"label": theirs.features["label"].names}
+    (folder / "README.md").write_text(f"---\n{card % 'train/cat/*'}\n---\n")
+    with pytest.raises(tl.Error, match="loose images.*Open the folder"):
+        tl.open_dataset(folder)
+
+
 @pytest.mark.parametrize("has_card", [True, False])
 def test_a_repository(dataset, tmp_path, has_card):
     splits = {"train_sft": dataset.select(range(4)), "test": dataset.select(range(4, ROWS))}

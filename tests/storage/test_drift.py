@@ -71,6 +71,7 @@ def test_datasets_of_ours_with_an_added_tensor(tmp_path):
         (pa.array([None]), pa.array(["a"]), pa.string()),
         (pa.array([None], "float64"), pa.array(["a"]), pa.string()),
         (pa.array([7], "int32"), pa.array([None], "float64"), pa.int32()),
+        (pa.array([2**62 + 1]), pa.array([3.0, None]), pa.int64()),  # As pandas has a null.
         (pa.array([[]]), pa.array([[1]]), pa.large_list(pa.int64())),
         (
             pa.array([[1, 2]], pa.list_(pa.int8(), 2)),
@@ -84,6 +85,16 @@ def test_a_column_is_widened_without_loss(tmp_path, first, second, common):
     source = tl.open_dataset(save(tmp_path, {"x": first}, {"x": second}))
     assert source.schema.field("x").type == common
     assert columns(source) == {"x": first.to_pylist() + second.to_pylist()}
+
+
+def test_datasets_of_ours_with_a_widened_tensor(tmp_path):
+    tl.write_batches(tmp_path / "a", {"v": np.ones((1, 2), np.int32)})
+    tl.write_batches(tmp_path / "b", {"v": np.full((1, 2), 2**40)})
+    expected = np.array([[1, 1], [2**40, 2**40]])
+    np.testing.assert_array_equal(batch(tl.open_dataset(tmp_path))["v"], expected, strict=True)
+    tl.write_batches(tmp_path / "c", {"v": np.ones((1, 3), np.int8)})
+    with pytest.raises(DataError, match=r"c/part.*column 'v' holds dense .*3\]"):
+        tl.open_dataset(tmp_path)
 
 
 def test_a_struct_gains_a_field(tmp_path):

@@ -1,5 +1,6 @@
 """Arrow IPC: our `format="arrow"` datasets, and anyone's files and streams, memory-mapped."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 
@@ -30,6 +31,11 @@ class ArrowIpcFormat(ColumnarFormat):
     logical_name = file_format = "arrow"
     physical_name = "arrow_ipc"
 
+    @functools.cached_property
+    def _walked(self) -> dict[tuple[str, int], FileReader]:
+        """Walking a store's file fetches all of it, so what that found is kept, and pickled."""
+        return {}
+
     def _open(self, file: DataFile) -> pa.NativeFile:
         if not file.location.is_local:
             return file.location.open_input()
@@ -37,6 +43,9 @@ class ArrowIpcFormat(ColumnarFormat):
             return pa.memory_map(file.location.path)
 
     def _load(self, opened: pa.NativeFile, file: DataFile) -> FileReader:
+        key = (file.location.path, opened.size())
+        if key in self._walked:
+            return self._walked[key]
         footer = footer_of(opened, file, self.file_format)
         if footer is not None and footer.seal is not None:
             return _SealedArrow(footer, footer.seal)
@@ -49,7 +58,10 @@ class ArrowIpcFormat(ColumnarFormat):
                 f"{file.location} is no Arrow IPC file or stream; a glob such as '*.arrow' leaves "
                 "other files out."
             )
-        return _ForeignArrow(opened, footer)
+        reader = _ForeignArrow(opened, footer)
+        if not file.location.is_local:
+            self._walked[key] = reader
+        return reader
 
 
 class _SealedArrow(SealedShard):

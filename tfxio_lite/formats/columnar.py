@@ -323,27 +323,23 @@ class ColumnarFormat(Format):
             else:
                 self._require_readable(file, outline.schema)
                 schemas.append(outline.schema)
-        return merged_schema(schemas, self._is_blank)
+        return merged_schema(schemas, self._stored_column)
 
     def _rows_in(self, index: int) -> int:
         return sum(group.rows for group in self._outlines[index].row_groups)
 
-    def _is_blank(self, index: int, column: str) -> bool:
-        """Return whether a file has no value in a column."""
-        outline = self._outlines[index]
-        if column not in outline.with_nulls and column not in outline.unsure_of_nulls:
-            return not self._rows_in(index)
-        if column in self._absent_columns(index):
-            return True
+    def _stored_column(self, index: int, column: str) -> Iterator[pa.Array]:
+        """Yield a file's column as the file has it, a row group at a time."""
 
-        def is_blank(opened: pa.NativeFile, reader: FileReader) -> bool:
-            return all(
-                plain_array(reader.read(opened, number, [column])[0]).null_count == group.rows
-                for number, group in enumerate(outline.row_groups)
-                if group.rows
-            )
+        def read(number: int) -> pa.RecordBatch:
+            return self._use(index, lambda opened, reader: reader.read(opened, number, [column]))
 
-        return self._use(index, is_blank)
+        groups = () if column in self._absent_columns(index) else self._outlines[index].row_groups
+        described = self._outlines[index].range_index
+        if described is not None and described.name == column:
+            yield described.column(0, self._rows_in(index))
+        else:
+            yield from (read(number)[0] for number, group in enumerate(groups) if group.rows)
 
     @staticmethod
     def _require_readable(file: DataFile, schema: pa.Schema) -> None:

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from tfxio_lite.arrow.types import STAMP_KEY, same_meaning, without_views
+from tfxio_lite.arrow.access import plain_array
+from tfxio_lite.arrow.types import STAMP_KEY, list_levels, same_meaning, with_element, without_views
 from tfxio_lite.arrow.widening import wider_type
 from tfxio_lite.metadata.class_names import (
     RENUMBER,
@@ -19,6 +20,7 @@ from tfxio_lite.metadata.hugging_face import with_noted_meanings
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.columns import storable_type
+from tfxio_lite.tensors.dtypes import dtype_of_storage
 
 # pandas stores the row numbers of a frame once it has been filtered or sorted.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -54,8 +56,12 @@ class _Variant(NamedTuple):
     files: list[int]
 
 
-def merged_schema(schemas: Sequence[pa.Schema], is_blank: Callable[[int, str], bool]) -> Merged:
-    """Merge each file's schema. `is_blank` tells whether all rows of a file's column are null."""
+# Yields one column of a file, piece by piece. Only a column whose types differ is read.
+ColumnReader = Callable[[int, str], Iterable[pa.Array]]
+
+
+def merged_schema(schemas: Sequence[pa.Schema], read: ColumnReader) -> Merged:
+    """Merge the schemas of all files."""
     files_of: dict[int, list[int]] = {}  # Thousands of files share one schema object.
     for index, schema in enumerate(schemas):
         files_of.setdefault(id(schema), []).append(index)
@@ -72,7 +78,7 @@ def merged_schema(schemas: Sequence[pa.Schema], is_blank: Callable[[int, str], b
         is_index = _UNNAMED_INDEX.fullmatch(name) and pa.types.is_integer(variants[0].field.type)
         if is_index and not is_everywhere:
             continue
-        variants = _with_values(variants, is_blank)
+        variants = _with_widest_tensors(_with_integers(_with_values(variants, read), read))
         if conflict := _conflict(variants):
             conflicts[name] = conflict
             fields.append(variants[0].field)
@@ -93,14 +99,56 @@ def _add(variants: list[_Variant], field: pa.Field, files: list[int]) -> None:
     variants.append(_Variant(field, list(files)))
 
 
-def _with_values(variants: list[_Variant], is_blank: Callable[[int, str], bool]) -> list[_Variant]:
+def _with_values(variants: list[_Variant], read: ColumnReader) -> list[_Variant]:
     """Writers guess the type of a column of nulls: for pandas it is float64, for Spark a string."""
     first = variants[0].field
     if all(same_meaning(first.type, each.field.type) for each in variants):
         return variants
     typed = [each for each in variants if not pa.types.is_null(each.field.type)]
-    filled = [each for each in typed if not all(is_blank(i, first.name) for i in each.files)]
+    if len(typed) == 1:
+        return typed
+    filled = [each for each in typed if any(a.null_count < len(a) for a in _arrays(each, read))]
     return filled or typed[:1]
+
+
+def _arrays(variant: _Variant, read: ColumnReader) -> Iterator[pa.Array]:
+    for index in variant.files:
+        yield from map(plain_array, read(index, variant.field.name))
+
+
+def _with_integers(variants: list[_Variant], read: ColumnReader) -> list[_Variant]:
+    """pandas turns a column of int64 into floats in each file in which it has a null."""
+    if {each.field.type for each in variants} != {pa.int64(), pa.float64()}:
+        return variants
+    try:
+        for variant in (each for each in variants if each.field.type == pa.float64()):
+            for array in _arrays(variant, read):
+                array.cast(pa.int64())
+    except pa.ArrowInvalid:  # A value is not whole.
+        return variants
+    return [each._replace(field=each.field.with_type(pa.int64())) for each in variants]
+
+
+def _with_widest_tensors(variants: list[_Variant]) -> list[_Variant]:
+    """Give the tensors of our own datasets one dtype, where one holds the numbers of all."""
+    elements = [list_levels(each.field.type)[1] for each in variants]
+    widest = functools.reduce(lambda left, right: left and wider_type(left, right), elements)
+    if len(set(elements)) == 1 or widest is None or (dtype := dtype_of_storage(widest)) is None:
+        return variants
+
+    def restamped(field: pa.Field, element: pa.DataType) -> pa.Field:
+        schema = pa.schema([field])
+        layouts = [
+            dataclasses.replace(layout, spec=dataclasses.replace(layout.spec, dtype=dtype))
+            if layout.default is None and layout.spec.dtype == dtype_of_storage(element)
+            else layout
+            for layout in stamped_layouts(schema)
+        ]
+        widened = field.with_type(with_element(field.type, widest))
+        return stamp(pa.schema([widened]), layouts).field(0) if layouts else field
+
+    pairs = zip(variants, elements, strict=True)
+    return [each._replace(field=restamped(each.field, element)) for each, element in pairs]
 
 
 def _conflict(variants: Sequence[_Variant]) -> Conflict | None:

@@ -1,22 +1,25 @@
 """A columnar format seen through a TFMD Schema: its features, as the list columns it declares."""
 
+import bisect
+import functools
 from collections.abc import Sequence
 
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from tfxio_lite.arrow.batches import as_large_lists, make_batch
 from tfxio_lite.arrow.types import (
     in_large_lists,
     is_binary_like,
     list_levels,
     with_wide_dictionaries,
 )
-from tfxio_lite.errors import SpecMismatchError, unknown_name
+from tfxio_lite.errors import DataError, SpecMismatchError, unknown_name
 from tfxio_lite.metadata.representations import value_path
 from tfxio_lite.metadata.tfmd_schema import column_type, declared_representations
 from tfxio_lite.sources.contract import Format
 from tfxio_lite.sources.source import Source
-from tfxio_lite.views.retyped import Retyped
+from tfxio_lite.views.base import View
 
 
 def declared_source(
@@ -69,3 +72,34 @@ def _can_hold(declared: pa.DataType, element: pa.DataType) -> bool:
     if pa.types.is_integer(declared):
         return pa.types.is_temporal(element)
     return pa.types.is_floating(declared) and pa.types.is_floating(element)
+
+
+class Retyped(View):
+    """Some of a source's columns, as lists of other types."""
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return self.parents[0].format.fingerprint
+
+    def convert(self, batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
+        schema = self.schema_of(columns)
+        return make_batch([*map(_retyped, batch.columns, schema)], schema, batch.num_rows)
+
+
+def _retyped(column: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return as_large_lists(column, field.type)
+    except pa.ArrowInvalid as error:
+        problem = f"a value does not fit the declared type ({error}). Correct the schema."
+        raise DataError(problem, field.name, _first_misfit(column, field.type)) from None
+
+
+def _first_misfit(column: pa.Array, data_type: pa.DataType) -> int:
+    def fails_by(row: int) -> bool:
+        try:
+            as_large_lists(column.slice(0, row + 1), data_type)
+        except pa.ArrowInvalid:
+            return True
+        return False
+
+    return bisect.bisect_left(range(len(column)), True, key=fails_by)

@@ -5,7 +5,7 @@ import functools
 import posixpath
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from tfxio_lite.errors import ArgumentError, NotFoundError, UnsupportedError, unknown_name
@@ -50,10 +50,26 @@ class Repository(Prepared):
             if not patterns.shard_splits(f"data/{name}" for name in names):
                 return None
         found = cls(folder, configs or card.bare_configs(), request)
-        if any(config.patterns or config.folder for config in configs or ()):
-            return found
-        # Images or audio under a card that only describes them are a folder of those.
-        return None if _commonest_kind([*found._files.values()]) in (None, "media") else found
+        return None if found._is_of_another_kind() else found
+
+    def _is_of_another_kind(self) -> bool:
+        """Loose images or audio are a folder of those, if the card lays them out as names do."""
+        if len(self._configs) > 1 or self._request.config not in (None, *self._configs):
+            return False
+        kind, config = _commonest_kind([*self._files.values()]), self._config
+        if not config.patterns:
+            return kind in (None, "media") and not config.folder
+
+        def media(paths: Iterable[str]) -> set[str]:
+            return {path for path in paths if _kind_of(self._files[path]) == "media"}
+
+        if kind != "media" or config.folder:
+            return False
+        declared = {
+            split: media(path for glob in globs for path in patterns.matching(self._files, glob))
+            for split, globs in config.patterns.items()
+        }
+        return declared == {split: media(paths) for split, paths in self._named_splits.items()}
 
     @functools.cached_property
     def _config(self) -> card.Config:

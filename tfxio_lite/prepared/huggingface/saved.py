@@ -7,8 +7,9 @@ import msgspec
 
 from tfxio_lite.errors import DataError, NotFoundError, UnsupportedError
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
+from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
-from tfxio_lite.prepared.huggingface.typed import typed_source
+from tfxio_lite.prepared.huggingface.typed import empty_table, typed_source
 from tfxio_lite.prepared.split_expressions import SPLIT_NAME
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.discovery import DataFile
@@ -66,12 +67,12 @@ class SavedDataset(Prepared):
         names = [file.filename for file in state.data_files]
         for each in names:
             _require(folder, each, folder.files, _STATE)
-        if not names:
-            raise DataError("it has no rows, and no file tells its columns.", origin=str(folder))
+        noted = folder.read_json(_INFO).get("features") if _INFO in folder.files else None
+        features = noted if isinstance(noted, dict) else {}
+        if not names:  # A dataset without rows is saved without files.
+            return typed_source(MemoryFormat(empty_table(features)), features)
         files = [DataFile(folder.location / each, folder.files[each]) for each in names]
-        features = folder.read_json(_INFO).get("features") if _INFO in folder.files else None
-        format = ArrowIpcFormat.listed(files, str(folder))
-        return typed_source(format, features if isinstance(features, dict) else {})
+        return typed_source(ArrowIpcFormat.listed(files, str(folder)), features)
 
 
 def split_name(noted: object) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
-from tfxio_lite.arrow.types import STAMP_KEY, is_text, list_levels, with_element
+from tfxio_lite.arrow.types import STAMP_KEY, in_large_lists, is_text, list_levels, with_element
 from tfxio_lite.conversion.codecs.elements import rows_from
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata import hugging_face
@@ -43,6 +43,26 @@ def typed_source(format: Format, declared: Features) -> Source:
     schema = pa.schema(fields, notes or None)
     view = _Typed([Source(format, tuple(stored.names), layouts={})], schema)
     return Source.of(view, infer_layouts(schema, format.has_nulls))
+
+
+def empty_table(features: Features) -> pa.Table:
+    """Return no rows, with the columns that would hold these features."""
+    return pa.schema((name, _stored_type(each)) for name, each in features.items()).empty_table()
+
+
+def _stored_type(feature: Json) -> pa.DataType:
+    if (item := item_of(feature)) is not None:
+        length = feature.get("length") if isinstance(feature, dict) else None
+        return pa.list_(_stored_type(item), length if isinstance(length, int) else -1)
+    if not isinstance(feature, dict):
+        return pa.null()
+    kind, shape = kind_of(feature), feature.get("shape")
+    if kind is None:
+        return pa.struct((name, _stored_type(child)) for name, child in feature.items())
+    if kind in ("Image", "Audio"):
+        return pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    element = pa.int64() if kind == "ClassLabel" else _plain_type(feature) or pa.null()
+    return in_large_lists(element, len(shape) if isinstance(shape, list) else 0)
 
 
 def text_columns(features: Features) -> list[str]:
