@@ -1,5 +1,6 @@
 """A NumPy batch is the user's own, also where it is the very memory that was decoded."""
 
+import functools
 import gc
 import sys
 
@@ -18,12 +19,22 @@ COLUMNS = {
     "words": pa.array([[b"word%d" % (row % 50)] * (row % 4) for row in range(ROWS)]),
 }
 KEPT = np.ones(ROWS, np.int64)
+
+
+def kept_tensors():
+    import tensorflow as tf
+
+    ones = functools.cache(lambda rows: tf.ones([rows], tf.int64))
+    return lambda batch: {"one": ones(len(batch["id"]))}
+
+
 VIEWS = {
     "stored": lambda source: source,
     "slice": lambda source: source[100:],
     "rename": lambda source: source.rename({"vector": "other"}),
     "concat": lambda source: tl.concat_sources([source, source]),
     "map": lambda source: source.map(lambda b: {"twin": b["id"], "one": KEPT[: len(b["id"])]}),
+    "map to a kept tensor": lambda source: source.map(kept_tensors()),
     "memory": lambda source: tl.open_dataset(source.take(range(ROWS))),
 }
 

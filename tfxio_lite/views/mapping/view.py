@@ -119,7 +119,8 @@ class Map(View):
     def convert(self, batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
         if not self._calls_for(columns):
             return batch
-        made = self._made(batch)
+        # This copies. The function may keep a TensorFlow tensor whose memory the result shares.
+        made = pa.concat_batches([self._made(batch)])
         arrays = dict(zip(self.parents[0].columns, batch.columns, strict=True))
         arrays |= zip(made.schema.names, made.columns, strict=True)
         schema = self.schema if columns == self.columns else self.schema_of(columns)
