@@ -1,6 +1,7 @@
 """One SELECT, in DuckDB's dialect, over a source's tensors."""
 
 import math
+import re
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, TypeVar
@@ -66,6 +67,12 @@ def _result(
     except Exception as error:
         if table.failure is not None:  # DuckDB keeps only its text.
             raise table.failure from None
+        # DuckDB would suggest one of its own tables.
+        if found := re.search(r"Table with name (.+?) does not exist", str(error)):
+            raise engine.QueryError(
+                f"There is no table {found[1]!r}. The dataset is always called {TABLE}: write "
+                f"FROM {TABLE}."
+            ) from None
         if isinstance(error, (OSError, pa.ArrowException)):  # DuckDB's errors, in mid-stream.
             raise DataError(f"the query failed on a value. {error}") from None
         raise

@@ -1,9 +1,9 @@
-"""`tfxio-lite convert`: any source to shards, or to a TFRecord file."""
+"""`tfxio-lite convert`: any source to shards, or to one TFRecord, CSV or JSON file."""
 
 import argparse
+import contextlib
 import functools
 import json
-import os
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.beam_flags import beam_flags
@@ -14,10 +14,18 @@ from tfxio_lite.cli.inputs import (
     in_terms_of_flags,
     open_input,
     read_schema,
+    require_apart,
+    require_other_file,
 )
-from tfxio_lite.cli.output import add_json_option, add_progress_option, byte_size, print_json
+from tfxio_lite.cli.output import (
+    EXPORT_FORMATS,
+    add_json_option,
+    add_progress_option,
+    add_raw_option,
+    byte_size,
+    print_summary,
+)
 from tfxio_lite.errors import AlreadyExistsError, ArgumentError, Error
-from tfxio_lite.sources.display.tables import format_count, printable
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -29,6 +37,7 @@ if TYPE_CHECKING:
 
 TAKES_UNKNOWN_ARGUMENTS = True
 
+_DATASET_FORMATS = (None, "parquet", "arrow")
 _SHARD_OPTIONS = ("rows_per_shard", "bytes_per_shard")
 _DATASET_OPTIONS = ("merge_schema", "defaults", "append_id", "plain_columns")
 
@@ -51,12 +60,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a file, folder, glob or URI")
-    add("output", metavar="OUTPUT", help="the dataset's folder, or a .tfrecord[.gz] file")
+    add(
+        "output", metavar="OUTPUT", help="the dataset's folder, or a .csv, .jsonl or .tfrecord file"
+    )
     add_json_option(parser, "the result as JSON")
     add_progress_option(parser)
     add("--runner", help="the Beam runner, such as FnApiRunner or DataflowRunner")
     add = parser.add_argument_group("writing").add_argument
-    add("--format", choices=("parquet", "arrow", "tfrecord"), help="(default: by OUTPUT's name)")
+    add(
+        "--format",
+        choices=("parquet", "arrow", "tfrecord", *EXPORT_FORMATS),
+        help="(default: by OUTPUT's name)",
+    )
     add(
         "--mode", choices=("error", "overwrite", "append"), default="error", help="if OUTPUT exists"
     )
@@ -75,62 +90,67 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--append-id", metavar="ID", help="a second append with this id adds nothing")
     add("--round-floats", action="store_true", help="let TFRecord round float64 to float32")
+    add_raw_option(parser)
     add_input_options(parser)
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.formats.detection import format_by_name
     from tfxio_lite.storage.filesystems import resolve
+    from tfxio_lite.writing.exports.file import export_format
 
     output = resolve(arguments.output)
-    is_record_file = format_by_name(output) == "tfrecord"
-    arguments.format = arguments.format or ("tfrecord" if is_record_file else None)
+    by_name = "tfrecord" if format_by_name(output) == "tfrecord" else export_format(output)
+    arguments.format = arguments.format or by_name
     arguments.defaults = arguments.defaults and dict(arguments.defaults)
     _require_fitting_options(arguments)
-    _require_apart(arguments.inputs, output)
+    require_apart(arguments.inputs, output)
     if arguments.format == "tfrecord":
         _require_replaceable(output)
+    elif arguments.format not in _DATASET_FORMATS:
+        return _export(output, arguments)
     pipeline = _pipeline(arguments)
-    with in_terms_of_flags():
-        source = open_input(arguments.inputs, arguments)
-        if pipeline is not None:
-            summary = _write_with_beam(pipeline, source, output, arguments)
-        else:
-            summary = _write(source, output, arguments)
-    if arguments.json:
-        columns = source.ArrowSchema().names
-        print_json({"output": str(output), **summary._asdict(), "columns": columns}, indent=None)
+    source = open_input(arguments.inputs, arguments)
+    if pipeline is not None:
+        summary = _write_with_beam(pipeline, source, output, arguments)
     else:
-        rows, files = format_count(summary.rows, "row"), format_count(summary.shards, "file")
-        print(printable(f"Wrote {rows} in {files} ({summary.bytes:,} bytes) to {output}"))
+        summary = _write(source, output, arguments)
+    print_summary(output, summary, source.ArrowSchema().names, arguments.json)
+    return 0
+
+
+def _export(output: "Location", arguments: argparse.Namespace) -> int:
+    from tfxio_lite.conversion.values.columns import value_columns
+    from tfxio_lite.sources.source import source_of
+    from tfxio_lite.writing.exports import file
+
+    if output.is_folder():
+        raise AlreadyExistsError(
+            f"{output} is a folder. Name the file to write, or pass --format parquet for a dataset."
+        )
+    require_other_file(arguments.inputs, output)
+    file.require_exportable(output, arguments.format, arguments.mode, arguments.compression)
+    source = source_of(open_input(arguments.inputs, arguments))
+    names = list(value_columns(source.schema, source.layouts))
+    with contextlib.closing(file.value_batches(source, arguments.progress)) as batches:
+        export = file.Export(names, batches, arguments.format, arguments.raw)
+        summary = file.write_export(output, export, arguments.mode, arguments.compression)
+    print_summary(output, summary, names, arguments.json)
     return 0
 
 
 def _require_fitting_options(arguments: argparse.Namespace) -> None:
-    if arguments.format != "tfrecord":
-        if arguments.round_floats:
-            raise ArgumentError("--round-floats is for TFRecord. Shards keep every digit.")
+    if arguments.round_floats and arguments.format != "tfrecord":
+        raise ArgumentError("--round-floats is for TFRecord. Other formats keep every digit.")
+    if arguments.format in _DATASET_FORMATS:
         return
+    kind = "TFRecord" if arguments.format == "tfrecord" else arguments.format.upper()
     if flags := [*map(flag_of, given_options(arguments, *_DATASET_OPTIONS))]:
-        raise ArgumentError(f"{flags[0]} is for datasets, and not for TFRecord. Remove it.")
+        raise ArgumentError(f"{flags[0]} is for datasets, and not for {kind}. Remove it.")
     ours = [*map(flag_of, given_options(arguments, *_SHARD_OPTIONS, "runner"))]
     if flags := ours or beam_flags(arguments, "convert"):
-        raise ArgumentError(f"TFRecord is written as one file, on this machine. Remove {flags[0]}.")
-
-
-def _require_apart(inputs: list[str], output: "Location") -> None:
-    """A dataset may replace or extend itself, since it is read from a snapshot."""
-    from tfxio_lite.storage.filesystems import is_hidden, resolve_all
-
-    for folder in resolve_all(inputs):
-        real = os.path.realpath if folder.is_local else str
-        inside = real(output.path).removeprefix(real(folder.path).rstrip("/") + "/")
-        is_inside = folder.filesystem == output.filesystem and inside != real(output.path)
-        if is_inside and not any(map(is_hidden, inside.split("/"))):
-            raise ArgumentError(
-                f"{output} lies inside the input {folder}, and would become part of it. Write it "
-                "elsewhere, or choose the input files by a glob."
-            )
+        raise ArgumentError(f"{kind} is written as one file, on this machine. Remove {flags[0]}.")
 
 
 def _require_replaceable(output: "Location") -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import re
 import sys
 import warnings
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import schema_pb2
 
     from tfxio_lite.prepared.contract import Prepared
+    from tfxio_lite.storage.filesystems import Location
     from tfxio_lite.tfxio.base import TFXIO
 
 PATH_HELP = "a file, folder, quoted glob or URI, in any supported format"
@@ -57,6 +59,19 @@ _TEXT_OPTIONS: dict[str, dict[str, Any]] = {
     "skip_blank_lines": {**_SWITCH, "help": "whether to skip rows that hold no value"},
     "accounting": {**_SWITCH, "help": "whether (5) and 5- are negative numbers"},
 }
+# The arguments that messages recommend, and that have flags of the same names.
+_KEYWORDS = (
+    *(*_TEXT_OPTIONS, *CHOOSING_OPTIONS, "columns", "format", "mode", "compression"),
+    *("merge_schema", "plain_columns", "append_id", "purge"),
+)
+# How the other remedies read on the command line.
+_OTHER_WORDS = {
+    r" round_floats(=True)?": " --round-floats",
+    r" slice_sql,": " --slice-sql,",
+    r" \(--[a-z-]+ on the command line\)": "",
+    r"append with defaults=\{(.+?): \.\.\.\}": r"append with --defaults \1=VALUE",
+    r"files with write_batches": "files with 'tfxio-lite convert'",
+}
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +79,8 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading")
     add = reading.add_argument
     add("--columns", metavar="A,B", help="read only these columns or tensors")
-    add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl or tfrecord")
+    add("--where", metavar="SQL", help="read only the rows that meet a condition, as in 'age > 30'")
+    add("--input-format", metavar="NAME", help="parquet, arrow, csv, tsv, jsonl, text or tfrecord")
     add("--schema", metavar="FILE", help="a TFMD Schema that declares the columns")
     add_choosing_options(reading)
     group = parser.add_argument_group("CSV (JSON Lines takes the first two)")
@@ -103,6 +119,8 @@ def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TF
     watching = _reading_bar(paths) if shows_progress(arguments) else contextlib.nullcontext()
     with in_terms_of_flags(), watching:
         opened = open_dataset(paths, format=arguments.input_format, schema=schema, **options)
+    if arguments.where is not None:  # It may use columns that are not chosen.
+        opened = opened.filter(arguments.where, progress=arguments.progress)
     if (columns := arguments.columns) is None:
         return opened
     is_one_name = columns in source_of(opened).layouts  # A name may hold a comma.
@@ -134,6 +152,33 @@ def _reading_bar(paths: str | Sequence[str]) -> Iterator[None]:
 
         with watched_reads(advance):
             yield
+
+
+def require_apart(inputs: list[str], output: "Location") -> None:
+    """A dataset may replace or extend itself, since it is read from a snapshot."""
+    from tfxio_lite.storage.filesystems import is_hidden, resolve_all
+
+    for folder in resolve_all(inputs):
+        real = os.path.realpath if folder.is_local else str
+        inside = real(output.path).removeprefix(real(folder.path).rstrip("/") + "/")
+        is_inside = folder.filesystem == output.filesystem and inside != real(output.path)
+        if is_inside and not any(map(is_hidden, inside.split("/"))):
+            raise ArgumentError(
+                f"{output} lies inside the input {folder}, and would become part of it. Write it "
+                "elsewhere, or choose the input files by a glob."
+            )
+
+
+def require_other_file(inputs: list[str], output: "Location") -> None:
+    """Text that is written anew is not spelled as it was, so it never replaces its own source."""
+    from tfxio_lite.storage.discovery import find_files
+
+    real = os.path.realpath if output.is_local else str
+    if output.is_file():
+        with contextlib.suppress(DataError):  # They are no plain files, such as a Delta table.
+            for file in find_files(inputs).files:
+                if real(file.location.path) == real(output.path):
+                    raise ArgumentError(f"{output} is also an input. Write to another file.")
 
 
 def read_schema(path: PathText) -> "schema_pb2.Schema":
@@ -196,21 +241,10 @@ def _with_flags(message: str) -> str:
         name = "input_format" if name == "format" and not value else name
         if value in ("True", "False"):
             return flag_of(name if value == "True" else f"no_{name}")
+        value = "A,B" if value == "[...]" else value
         return f"{flag_of(name)} {value.removeprefix('[').removesuffix(']')}".rstrip()
 
-    names = "|".join(
-        [
-            *_TEXT_OPTIONS,
-            "split",
-            "config",
-            "format",
-            "mode",
-            "merge_schema",
-            "plain_columns",
-            "append_id",
-            "purge",
-        ]
-    )
+    for pattern, replacement in _OTHER_WORDS.items():
+        message = re.sub(pattern, replacement, message)
     value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
-    message = re.sub(r" round_floats(=True)?", " --round-floats", message)
-    return re.sub(rf"(?<= )({names})=({value})?", flag, message)
+    return re.sub(rf"(?<= )({'|'.join(_KEYWORDS)})=({value})?", flag, message)

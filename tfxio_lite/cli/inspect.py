@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.sources.display.preview import TENSOR_HEADER, tensor_table
     from tfxio_lite.storage.filesystems import without_secrets
@@ -84,8 +85,8 @@ def _opened(arguments: argparse.Namespace) -> _Opened:
         return _Opened(open_split(arguments.split), {}, ())
     first, *others = prepared.splits
     splits = {first: open_split(first)}
-    with in_terms_of_flags():
-        splits |= {name: prepared.open_split(name) for name in others}
+    open_other = prepared.open_split if arguments.where is None else open_split
+    splits |= {name: open_other(name) for name in others}
     return _Opened(splits[first], splits, prepared.configs)
 
 
@@ -99,4 +100,5 @@ def _size_of(sources: "Sequence[Source]") -> dict[str, int | None]:
 
 
 def _shown(size: dict[str, int | None]) -> tuple[str, str, str]:
-    return f"{size['rows']:,}", str(size["files"]), format_bytes(size["bytes"] or 0)
+    stored = "-" if size["bytes"] is None else format_bytes(size["bytes"])
+    return f"{size['rows']:,}", str(size["files"]), stored

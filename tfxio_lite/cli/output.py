@@ -5,8 +5,15 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from tfxio_lite.sources.display.tables import format_count, printable
 from tfxio_lite.typing import Json, JsonObject, Message
+
+if TYPE_CHECKING:
+    from tfxio_lite.storage.documents.manifest import Summary
+
+EXPORT_FORMATS = ("csv", "tsv", "jsonl", "json")
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
@@ -20,6 +27,12 @@ def add_progress_option(parser: argparse.ArgumentParser) -> None:
         "--progress",
         action=argparse.BooleanOptionalAction,
         help="show progress on standard error (default: if that is a terminal)",
+    )
+
+
+def add_raw_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--raw", action="store_true", help="in CSV, do not escape text that looks like a formula"
     )
 
 
@@ -48,6 +61,14 @@ def byte_size(text: str) -> int:
 def print_json(document: Json, indent: int | None = 2) -> None:
     """Print strict JSON in ASCII, of which a terminal acts on nothing."""
     print(json.dumps(document, indent=indent, allow_nan=False).replace("\x7f", "\\u007f"))
+
+
+def print_summary(output: object, summary: "Summary", columns: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({"output": str(output), **summary._asdict(), "columns": columns}, indent=None)
+    else:
+        rows, files = format_count(summary.rows, "row"), format_count(summary.shards, "file")
+        print(printable(f"Wrote {rows} in {files} ({summary.bytes:,} bytes) to {output}"))
 
 
 def proto_as_json(message: Message) -> JsonObject:

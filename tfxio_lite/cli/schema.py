@@ -3,7 +3,7 @@
 import argparse
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from google.protobuf import text_format
 

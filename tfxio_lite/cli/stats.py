@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input
+from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 if TYPE_CHECKING:
@@ -20,6 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("other", metavar="OTHER", nargs="?", help="a dataset to set beside it")
     parser.add_argument("--html", metavar="FILE", help="write a self-contained report")
     parser.add_argument(
+        "--slice-by",
+        action="append",
+        metavar="COLUMN",
+        help="also give statistics for each value of this column; may be repeated",
+    )
+    parser.add_argument(
         "--slice-sql",
         action="append",
         metavar="SQL",
@@ -31,17 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from tensorflow_metadata.proto.v0 import statistics_pb2
 
-    from tfxio_lite.tfxio.inspecting import statistics
+    from tfxio_lite.analysis.statistics.passes import source_statistics
+    from tfxio_lite.sources.source import source_of
 
     paths = [path for path in (arguments.path, arguments.other) if path is not None]
     sources = [open_input(path, arguments) for path in paths]
     wholes: list[statistics_pb2.DatasetFeatureStatistics] = []
     slices: list[statistics_pb2.DatasetFeatureStatistics] = []
     for name, source in zip(_short_names(paths), sources, strict=True):
-        found = statistics(source, slice_sql=arguments.slice_sql, progress=arguments.progress)
+        found = source_statistics(
+            source_of(source),
+            arguments.progress,
+            arguments.slice_sql or (),
+            arguments.slice_by or (),
+        )
         whole, *parts = found.datasets
         whole.name = name
         for part in parts if len(paths) > 1 else ():

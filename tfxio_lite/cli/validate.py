@@ -6,7 +6,13 @@ import sys
 import warnings
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, open_input, read_schema
+from tfxio_lite.cli.inputs import (
+    PATH_HELP,
+    add_input_options,
+    in_terms_of_flags,
+    open_input,
+    read_schema,
+)
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 # Not 1, so that a script can tell bad data from a check that could not run.
@@ -30,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from tensorflow_metadata.proto.v0 import schema_pb2
 

@@ -23,7 +23,8 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
         scalar: it is varlen only because some rows have no value.
         class_names: the name of each label, from 0.
         media: "image" or "audio", if each value is such a file: its bytes, or Hugging Face's
-            struct of `bytes` and `path`. The values may lie in lists.
+            struct of `bytes` and `path`. The values may lie in lists. "pixels", if it was written
+            from images and holds them decoded.
         channels, dtype, sample_rate: what its files were declared to decode to, if anything.
     """
 

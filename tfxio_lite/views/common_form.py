@@ -26,6 +26,7 @@ from tfxio_lite.sources.source import Source
 
 def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
     """Return the columns and tensors that hold the rows of all, or name what differs."""
+    inputs = _with_shared_defaults(inputs)
     first = inputs[0]
     for position, other in enumerate(inputs[1:], 1):
         if difference := _difference(first, other):
@@ -50,6 +51,33 @@ def common_form(inputs: Sequence[Source]) -> tuple[pa.Schema, Layouts]:
         _common_field([source.schema.field(name) for source in inputs]) for name in first.columns
     ]
     return pa.schema(fields), layouts
+
+
+def _with_shared_defaults(inputs: Sequence[Source]) -> list[Source]:
+    """One source's default changes nothing in another that has no null to fill."""
+    defaults = {
+        name: layout.default
+        for source in reversed(inputs)
+        for name, layout in source.layouts.items()
+        if layout.default is not None
+    }
+    shared = []
+    for source in inputs:
+        filled = {
+            name: dataclasses.replace(layout, default=defaults[name])
+            for name, layout in source.layouts.items()
+            if name in defaults and _needs_no_default(source, layout)
+        }
+        shared.append(dataclasses.replace(source, layouts=source.layouts | filled))
+    return shared
+
+
+def _needs_no_default(source: Source, layout: Layout) -> bool:
+    if layout.kind != "dense" or layout.default is not None:
+        return False
+    column = layout.values[0]
+    is_scalar = not source.schema.field(column).type.num_fields
+    return layout.null_free or (is_scalar and not source.format.has_nulls(column))
 
 
 def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
@@ -95,16 +123,27 @@ def _difference(first: Source, other: Source) -> str | None:
     for name in first.layouts | other.layouts:
         here, there = first.layouts.get(name), other.layouts.get(name)
         if _comparable(here) != _comparable(there):
-            return (
-                f"tensor {name!r} is {_described(there)}, not {_described(here)}. Give both the "
-                "same tensors, with `columns=` or `defaults=`"
-            )
+            remedy = _remedy(name, here, there)
+            return f"tensor {name!r} is {_described(there)}, not {_described(here)}. {remedy}"
     if unshared := set(first.columns) ^ set(other.columns):
         return f"only one of them has the column {min(unshared)!r}. Leave it out, with `columns=`"
     for field in first.schema:
         if _common_type([field.type, found := other.schema.field(field.name).type]) is None:
             return f"column {field.name!r} holds {found}, not {field.type}. Cast one of them"
     return None
+
+
+def _remedy(name: str, here: Layout | None, there: Layout | None) -> str:
+    leave_out = "open both with `columns=` that leave it out"
+    if here is None or there is None:
+        return f"Add it to the other with `map`, or {leave_out}"
+    if here.spec.dtype != there.spec.dtype:
+        return f"Give one the other's dtype with `cast`, or {leave_out}"
+    # A default makes a varlen tensor a dense scalar.
+    shapes = {(None,) if x.kind == "varlen" else x.spec.shape for x in (here, there)}
+    if {here.kind, there.kind} <= {"dense", "varlen"} and len(shapes) == 1:
+        return f"Open both with the same `defaults={{{name!r}: ...}}`"
+    return f"Give one the other's shape with `map`, or {leave_out}"
 
 
 def _comparable(layout: Layout | None) -> Layout | None:

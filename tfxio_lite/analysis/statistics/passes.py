@@ -11,16 +11,25 @@ from tfxio_lite import limits
 from tfxio_lite.analysis.statistics.accumulators import StatisticsAccumulator
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError, LimitError
+from tfxio_lite.expressions.column_slices import ColumnSlices
 from tfxio_lite.expressions.slicing import RecordBatchSQLSliceQuery, SliceKey
 from tfxio_lite.sources.source import Source
 
 ALL_EXAMPLES = "All Examples"
 
+_Slicer = ColumnSlices | RecordBatchSQLSliceQuery
+
 
 def source_statistics(
-    source: Source, progress: bool | None, slice_sql: Sequence[str] = ()
+    source: Source,
+    progress: bool | None,
+    slice_sql: Sequence[str] = (),
+    slice_by: Sequence[str] = (),
 ) -> statistics_pb2.DatasetFeatureStatisticsList:
-    queries = [RecordBatchSQLSliceQuery(sql, source.schema) for sql in slice_sql]
+    queries: list[_Slicer] = [
+        ColumnSlices(name, source.schema, source.layouts) for name in slice_by
+    ]
+    queries += [RecordBatchSQLSliceQuery(sql, source.schema) for sql in slice_sql]
     whole = StatisticsAccumulator(source.schema)
     slices: dict[SliceKey, StatisticsAccumulator] = {}
     start = 0
@@ -49,9 +58,7 @@ def _rows_counted_from(start: int, source: Source) -> Iterator[None]:
         raise (error if error.row is None else source.located(error, start + error.row)) from None
 
 
-def _rows_by_slice(
-    queries: Sequence[RecordBatchSQLSliceQuery], batch: pa.RecordBatch
-) -> dict[SliceKey, np.ndarray]:
+def _rows_by_slice(queries: Sequence[_Slicer], batch: pa.RecordBatch) -> dict[SliceKey, np.ndarray]:
     """A row counts once in a slice, however often the queries put it there."""
     found: dict[SliceKey, np.ndarray] = {}
     for query in queries:
@@ -66,8 +73,8 @@ def _rows_by_slice(
 def _require_few_slices(count: int) -> None:
     if count > limits.MAX_SLICES:
         raise LimitError(
-            f"slice_sql gives more than {limits.MAX_SLICES:,} slices. Group the values, as with "
-            "DIV(x, 100), or narrow them with WHERE."
+            f"there are more than {limits.MAX_SLICES:,} slices. In slice_sql, group the values, as "
+            "with DIV(x, 100), or narrow them with WHERE."
         )
 
 

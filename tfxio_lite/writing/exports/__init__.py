@@ -1,0 +1,1 @@
+"""Rows as one CSV or JSON file, for other programs."""
