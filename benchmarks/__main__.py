@@ -35,6 +35,7 @@ def main(argv: Sequence[str]) -> int:
         "growth": [],
         "growth_cases": [],
         "maintenance": [],
+        "far_store": [],
     }
     start = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=options.cache) as scratch:
@@ -67,6 +68,14 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
     if "images" in options.jobs:
         for comparison in _compare_images(options, scratch):
             yield "comparisons", comparison
+    if "far-store" in options.jobs:
+        from benchmarks.jobs.far import far_store  # It needs fsspec.
+
+        for workload, rows in sizes.items():
+            with tempfile.TemporaryDirectory(dir=scratch) as own:
+                inputs = Inputs(workload, rows, options.cache, Path(own))
+                for result in far_store(inputs, options.batch_sizes[0], options.scale):
+                    yield "far_store", result
     if "growth" in options.jobs:
         for workload, rows in sizes.items():
             for result in growth(workload, rows, options.batch_sizes[0], scratch, options.thorough):

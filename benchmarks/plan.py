@@ -67,4 +67,4 @@ JOBS = {
     # Nearly all of its time goes to starting workers.
     "workers": Job("beam_source.workers", only=("tokens",)),
 }
-JOB_NAMES = [*JOBS, "images", "startup", "growth", "growth-cases", "maintenance"]
+JOB_NAMES = [*JOBS, "images", "far-store", "startup", "growth", "growth-cases", "maintenance"]

@@ -20,6 +20,8 @@ _NOTES = {
     "The pass that finds them is not timed.",
     "Decoding images": "JPEGs of about 500 by 375, from a folder to NumPy batches of 224 by 224. "
     "All sides use all cores. tf.data keeps its defaults: a rougher DCT, and no antialiasing.",
+    "A far store": "Each request waits 50 ms, and then gives 80 MB a second. One epoch of a Loader "
+    "to NumPy over copies of the workload, with its first requests. One row includes its footer.",
     "Two Beam workers against one": "From the first batch to the last, without their start-up.",
     "The limit, the first batch and the GIL": "The limit is reading the same bytes on all cores "
     "and checking their CRCs. The GIL's share is the time for which it is held, over our CPU time.",
@@ -59,6 +61,8 @@ def summary(row: Result) -> str:
     """Return one line about a result, for progress."""
     if "call" in row:
         return f"{row['call']}: {row['seconds']:.3f} s"
+    if "in_flight" in row:
+        return f"far-store {row['workload']}: {row['in_flight']:.1f} requests in flight"
     if "case" in row:
         return f"growth of {row['case']}: time {_times(row['time_ratio'])}"
     if "step" in row:
@@ -98,6 +102,7 @@ def _sections(results: Result) -> list[tuple[str, Iterator[Record]]]:
         ("Other batch sizes", map(_comparison, others)),
         ("Views against the plain loader", map(_view, _of(results, "views"))),
         ("Decoding images", map(_image_comparison, _of(results, "images"))),
+        ("A far store", map(_far_store, results.get("far_store", ()))),
         ("BeamSource", map(_comparison, _of(results, "beam"))),
         ("Two Beam workers against one", map(_workers, _of(results, "workers"))),
         ("Ten times the rows", map(_growth, results["growth"])),
@@ -161,6 +166,21 @@ def _image_comparison(row: Result) -> Record:
         **_verdict(row),
         "Images/s": _pair(row, "rows_per_second", 1),
         "Peak MB": _pair(row, "added_peak_bytes", 1e6),
+    }
+
+
+def _far_store(row: Result) -> Record:
+    least, most = row["least_in_flight"], row["most_one_row_bytes"]
+    return {
+        "Workload": row["workload"],
+        "Order": "shuffled" if row["shuffled"] else "in order",
+        "MB": _number(row["bytes"], 1e6),
+        "Requests": f"{row['requests']:,}",
+        "In flight": f"{row['in_flight']:.1f}",
+        "Target": f"{least} {'met' if row['in_flight'] >= least else 'MISSED'}",
+        "MB/s": _number(row["bytes"] / row["seconds"], 1e6),
+        "One row, kB": _number(row["one_row_bytes"], 1e3),
+        "Target kB": _at_most(row["one_row_bytes"], most, _number(most, 1e3)),
     }
 
 

@@ -6,7 +6,9 @@ MAX_NESTING = 32
 MAX_VALUE_BYTES = 1 << 30
 # One row of one column, which a Parquet page must hold whole.
 MAX_CELL_BYTES = 1 << 30
-# A shard takes about 1 kB of a manifest.
+# A shard takes 700 to 900 bytes of a manifest. Reading one takes ten times its size in memory.
+MAX_SHARD_LIST_BYTES = 1 << 30
+# Any other document that describes a dataset.
 MAX_MANIFEST_BYTES = 256 << 20
 # Elements that padding or a default value may produce for one tensor of one batch.
 MAX_PADDED_ELEMENTS = 1 << 30

@@ -60,6 +60,13 @@ def test_the_maintenance_job_counts_the_shards_that_a_delete_writes(tmp_path, ca
     assert re.search(r"\| deleting one row of 256, in 16 shards .* 1 met", printed)
 
 
+def test_the_far_store_job_counts_requests_in_flight(tmp_path, capsys):
+    options = ["--jobs", "far-store", "--workloads", "embeddings", "--cache", str(tmp_path)]
+    assert main([*TINY, *options]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"\| embeddings \| shuffled .* 8 (met|MISSED) .* 300 met", printed)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_growth_case_finds_the_size_that_it_made(tmp_path, name):
     assert CASES[name].prepare(3, tmp_path)() == 3
@@ -70,7 +77,7 @@ def test_every_job_runs(tmp_path):
     command = [sys.executable, "-m", "benchmarks", *TINY, "--workloads", "clicks", "--thorough"]
     subprocess.run([*command, "--cache", tmp_path], cwd=Path(__file__).parents[2], check=True)
     results = json.loads((tmp_path / "results.json").read_text())
-    growth = {"growth", "growth-cases", "maintenance"}
+    growth = {"growth", "growth-cases", "maintenance", "far-store"}
     assert {row["job"] for row in results["comparisons"]} == set(JOB_NAMES) - growth
     assert [row["case"] for row in results["growth_cases"]] == list(CASES)
     assert [row["large"]["rows"] / row["small"]["rows"] for row in results["growth"]] == [10] * 4

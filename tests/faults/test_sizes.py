@@ -45,7 +45,7 @@ def test_huge_claims_are_refused_under_a_cap_on_memory_and_time(tmp_path):
 
 
 def test_a_manifest_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(manifest, "MAX_MANIFEST_BYTES", 3000)
+    monkeypatch.setattr(manifest, "MAX_SHARD_LIST_BYTES", 3000)
     with pytest.raises(LimitError, match="Write larger shards"):
         write_ids(tmp_path / "data", range(20), rows_per_shard=1)
     assert not list(tmp_path.iterdir())

@@ -1,16 +1,20 @@
 """Read any format with Beam. This is what `TFXIO.BeamSource` returns."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
 
 from tfxio_lite.arrow.batches import rebatch, size_of
 from tfxio_lite.arrow.ipc import batch_from_bytes, batch_to_bytes
 from tfxio_lite.beam.spreading import Spread, is_on_dask
 from tfxio_lite.beam.telemetry import ProfileRecordBatches
 from tfxio_lite.errors import whole_number
+from tfxio_lite.sources.ahead import ReadAhead, Want
 from tfxio_lite.sources.contract import Task
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.snapshots import Snapshot
@@ -19,6 +23,8 @@ from tfxio_lite.storage.snapshots import Snapshot
 # runner refuses to shuffle.
 DEFAULT_BATCH_ROWS = 65536
 DEFAULT_BATCH_BYTES = 8 << 20
+# A runner cannot hand these tasks to another worker any more, so they are few.
+_TASKS_AHEAD = 16
 
 
 class ReadSource(beam.PTransform):
@@ -44,7 +50,8 @@ class ReadSource(beam.PTransform):
         format = self._source.format
         # Where there is nothing to subdivide, a shuffle and a copy of the format are saved.
         subdivide = format.subdivide if format.subdivides_tasks else None
-        read = _Read(self._source, self._batch_size, is_pickled=is_on_dask(begin.pipeline))
+        reader = _ReadAhead if format.is_remote else _Read
+        read = reader(self._source, self._batch_size, is_pickled=is_on_dask(begin.pipeline))
         return (
             begin
             | "Spread" >> Spread(format.tasks(), subdivide, format.stored_bytes)
@@ -63,6 +70,40 @@ class _Read(beam.DoFn):
         for batch in _in_default_sizes(read) if size is None else rebatch(read, size):
             # A pickled slice would take its whole parent along.
             yield batch_from_bytes(batch_to_bytes(batch)) if self._is_pickled else batch
+
+
+@beam.typehints.with_output_types(pa.RecordBatch)
+class _ReadAhead(_Read):
+    """Reads each task some elements late, and fetches it from its store in the meantime."""
+
+    def start_bundle(self) -> None:
+        tasks: dict[int, Task] = {}
+        format, columns = self._source.format, self._source.columns
+        self._tasks, self._numbers = tasks, itertools.count()
+        self._ahead = ReadAhead(lambda want: format.task_fetches(tasks[want.fragment], columns))
+
+    def process(self, task: Task) -> Iterator[pa.RecordBatch]:
+        self._tasks[next(self._numbers)] = task
+        self._ahead.expect(map(Want, self._tasks))
+        if len(self._tasks) > _TASKS_AHEAD:
+            yield from self._read_oldest()
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        while self._tasks:
+            yield from map(GlobalWindows.windowed_value_at_end_of_window, self._read_oldest())
+        del self._ahead, self._tasks, self._numbers
+
+    def _read_oldest(self) -> Iterator[pa.RecordBatch]:
+        number = next(iter(self._tasks))
+        fetched, batches = self._ahead.take(number), super().process(self._tasks[number])
+        while True:
+            # The steps that follow run while this one yields, and must open their own files.
+            with self._ahead.reading():
+                batch = next(batches, None)
+            if batch is None:
+                break
+            yield batch
+        del fetched, self._tasks[number]
 
 
 def _in_default_sizes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -5,12 +5,15 @@ import collections
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self, SupportsIndex, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.access import plain_array
@@ -18,22 +21,38 @@ from tfxio_lite.arrow.batches import make_batch, relabelled
 from tfxio_lite.arrow.pandas_index import described_index
 from tfxio_lite.arrow.types import plain_type
 from tfxio_lite.errors import ArgumentError, DataError, NotFoundError, unknown_name
-from tfxio_lite.formats.columnar_files import FileReader, Outline, SealedShard, decoding
+from tfxio_lite.formats.columnar_files import (
+    FileReader,
+    Outline,
+    SealedShard,
+    decoding,
+    opened_on_store,
+)
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.range_indexes import warn_of_trusted_index, with_index_columns
 from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
-from tfxio_lite.sources.contract import DatasetVersion, Format, Fragment
+from tfxio_lite.sources.contract import DatasetVersion, Format, Fragment, Task
+from tfxio_lite.sources.fragments import MANY_FRAGMENTS, FragmentTable
 from tfxio_lite.storage.columns import conformed
 from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover, shards_of
 from tfxio_lite.storage.documents.manifest import Manifest
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.drift import Merged, merged_schema
 from tfxio_lite.storage.evolution.fills import absent_column
-from tfxio_lite.storage.filesystems import Location, read_range, resolve_all
+from tfxio_lite.storage.filesystems import (
+    Fetch,
+    Location,
+    OpenFiles,
+    RemoteInput,
+    read_range,
+    resolve_all,
+)
+from tfxio_lite.storage.filesystems.fetching.files import KEPT_FILES
 from tfxio_lite.storage.snapshots import Snapshot
-from tfxio_lite.storage.versions import following_retirement
+from tfxio_lite.storage.versions import following_retirement, manifest_at, require_manifest
+from tfxio_lite.tensors.values import splits_of
 from tfxio_lite.typing import (
     FileSystemLike,
     PathsLike,
@@ -43,6 +62,8 @@ _CACHED_FOOTERS = 64
 _REMOTE_THREADS = 16
 # Files without checksums are told apart by their footer and this many windows of their data.
 _WINDOWS, _WINDOW_BYTES = 4, 256 << 10
+# A pipeline is sent to its runner whole, so very many fragments start as this many of Beam's tasks.
+_FIRST_TASKS = 1000
 T = TypeVar("T")
 
 
@@ -92,9 +113,21 @@ class ColumnarFormat(Format):
     def _start_cache(self) -> None:
         self._readers: collections.OrderedDict[object, FileReader] = collections.OrderedDict()
         self._lock = threading.Lock()
+        self._loading: weakref.WeakValueDictionary[tuple[int, int], threading.Lock]
+        self._loading = weakref.WeakValueDictionary()
+        self._shards = OpenFiles()
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        """A very large dataset is pickled as its folder and version, and opened again."""
+        if self._has_many_fragments and len(self._datasets) == 1:
+            ((folder, manifest),) = self._datasets
+            is_whole = [file.shard for file in self._files] == list(manifest.shards)
+            if is_whole and not self._partitions:
+                return _reopened, (type(self), folder, manifest.version, self.fingerprint)
+        return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, object]:
-        return {k: v for k, v in vars(self).items() if k not in ("_readers", "_lock")}
+        return {k: v for k, v in vars(self).items() if k not in ("_readers", "_lock", "_loading")}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -135,6 +168,11 @@ class ColumnarFormat(Format):
 
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
+        if self._has_many_fragments:
+            groups = itertools.chain.from_iterable(each.row_groups for each in self._outlines)
+            sizes = np.fromiter(itertools.chain.from_iterable(groups), np.int64).reshape(-1, 2)
+            starts = splits_of([len(each.row_groups) for each in self._outlines])
+            return FragmentTable(sizes, starts, [file.location for file in self._files])
         fragments = []
         for index, outline in enumerate(self._outlines):
             path, first_row = str(self._files[index].location), 0
@@ -142,6 +180,27 @@ class ColumnarFormat(Format):
                 fragments.append(Fragment(path, first_row, *group, (index, number)))
                 first_row += group.rows
         return fragments
+
+    @functools.cached_property
+    def _has_many_fragments(self) -> bool:
+        """Only shards count, since only their row groups are never empty."""
+        shards = [file.shard for file in self._files if file.shard]
+        count = sum(len(shard.row_groups) for shard in shards)
+        return len(shards) == len(self._files) and count >= MANY_FRAGMENTS
+
+    @property
+    def subdivides_tasks(self) -> bool:
+        return self._has_many_fragments
+
+    def tasks(self) -> Sequence[Task]:
+        if not self.subdivides_tasks:
+            return self.fragments
+        every = range(len(self.fragments))
+        step = -(-len(every) // _FIRST_TASKS)
+        return [every[start : start + step] for start in every[::step]]
+
+    def subdivide(self, task: Task) -> Iterable[Task]:
+        return self.fragments[task.start : task.stop] if isinstance(task, range) else [task]
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -156,7 +215,8 @@ class ColumnarFormat(Format):
             return True
         if column not in self._has_nulls:
             outlines = self._outlines
-            unsure = (f for f in self.fragments if column in outlines[f.locator[0]].unsure_of_nulls)
+            fragments = self.fragments if any(o.unsure_of_nulls for o in outlines) else ()
+            unsure = (f for f in fragments if column in outlines[f.locator[0]].unsure_of_nulls)
             self._has_nulls[column] = any(column in o.with_nulls for o in outlines) or any(
                 plain_array(self.read(fragment, [column])[0]).null_count for fragment in unsure
             )
@@ -201,6 +261,22 @@ class ColumnarFormat(Format):
                 arrays[field.name] = partition.column(index, fragment.num_rows)
         return make_batch([arrays[name] for name in columns], schema, fragment.num_rows)
 
+    @functools.cached_property
+    def is_remote(self) -> bool:
+        return not all(file.location.is_local for file in self._files)
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        index, number = fragment.locator
+        if self._files[index].location.is_local or not fragment.num_rows or not columns:
+            return ()
+
+        def fetches_of(opened: RemoteInput, reader: FileReader) -> Sequence[Fetch]:
+            return opened.file.fetches(reader.requests(number, columns, rows))
+
+        return self._use(index, fetches_of)
+
     def require_columns(self, columns: Sequence[str]) -> None:
         if conflict := next(filter(None, map(self._merged.conflicts.get, columns)), None):
             raise DataError(
@@ -237,17 +313,27 @@ class ColumnarFormat(Format):
     @contextlib.contextmanager
     def _reading(self, index: int, file: DataFile) -> Iterator[tuple[pa.NativeFile, FileReader]]:
         try:
-            opened = self._open(file)
+            with self._opened(file) as opened, decoding(file.location):
+                yield opened, self._reader_of(index, file, opened)
         except NotFoundError:
             raise NotFoundError(
                 f"{file.location} is missing. If the dataset was overwritten after it was opened, "
                 "or vacuumed or purged, open it again; otherwise restore the file."
             ) from None
-        with opened, decoding(file.location):
-            key = (index, opened.size(), _modified(file))
-            with self._lock:
-                reader = self._readers.get(key)
-            if reader is None:
+
+    def _opened(self, file: DataFile) -> contextlib.AbstractContextManager[pa.NativeFile]:
+        return self._open(file) if file.location.is_local else opened_on_store(file, self._shards)
+
+    def _reader_of(self, index: int, file: DataFile, opened: pa.NativeFile) -> FileReader:
+        key = (index, opened.size(), _modified(file, opened))
+        with self._lock:
+            if (reader := self._readers.get(key)) is not None:
+                self._readers.move_to_end(key)
+                return reader
+            # By process, because a forked child would wait for ever on a thread of its parent.
+            loading = self._loading.setdefault((os.getpid(), index), threading.Lock())
+        with loading:  # Threads that want one footer fetch it once.
+            if (reader := self._readers.get(key)) is None:
                 reader = self._load(opened, file)
                 if self._digests and reader.digest != self._digests[index]:
                     raise DataError(
@@ -256,10 +342,9 @@ class ColumnarFormat(Format):
                     )
             with self._lock:
                 self._readers[key] = reader
-                self._readers.move_to_end(key)
-                if len(self._readers) > _CACHED_FOOTERS:
+                if len(self._readers) > (_CACHED_FOOTERS if file.location.is_local else KEPT_FILES):
                     self._readers.popitem(last=False)
-            yield opened, reader
+        return reader
 
     def _for_each_file(self, work: Callable[[int], T]) -> list[T]:
         indices = range(len(self._files))
@@ -358,10 +443,24 @@ class ColumnarFormat(Format):
         return partitions_of(self._files, set(self._stored_schema.names))
 
 
-def _modified(file: DataFile) -> int | None:
+def _reopened(
+    kind: type[ColumnarFormat], folder: Location, version: int, fingerprint: str
+) -> ColumnarFormat:
+    format = kind(folder, manifest=manifest_at(folder, require_manifest(folder), version))
+    if format.fingerprint != fingerprint:
+        raise DataError(
+            "it was written anew since it was opened. Open it again.", origin=str(folder)
+        )
+    return format
+
+
+def _modified(file: DataFile, opened: pa.NativeFile) -> int | str | None:
     """Tell a replaced file from the one whose footer is cached. A shard's CRCs do so anyway."""
-    is_checked = file.shard is not None or not file.location.is_local
-    return None if is_checked else os.stat(file.location.path).st_mtime_ns
+    if file.shard is not None:
+        return None
+    if isinstance(opened, RemoteInput):
+        return opened.file.version.tag
+    return os.stat(file.location.path).st_mtime_ns
 
 
 def _widened(array: pa.Array, field: pa.Field, fragment: Fragment) -> pa.Array:

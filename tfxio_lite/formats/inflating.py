@@ -40,6 +40,14 @@ def inflated_chunks(
         yield chunk, reached.stored_offset
 
 
+def stored_range(key: bytes, start: int, stop: int) -> tuple[int, int]:
+    """Return about which stored bytes this process needs to inflate a range of a file."""
+    first, last = _checkpoints.before(key, start), _checkpoints.before(key, stop)
+    ratio = last.stored_offset / last.offset if last.offset else 1.0
+    end = last.stored_offset + int((stop - last.offset) * ratio)
+    return first.stored_offset, end + _FETCH_BYTES + _FEED_BYTES
+
+
 def _pieces(inflater: "_Inflater", key: bytes, stop: int) -> Iterator[bytes]:
     while inflater.offset < stop:
         start = inflater.offset

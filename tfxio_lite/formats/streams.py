@@ -9,9 +9,9 @@ from collections.abc import Callable, Generator, Iterator
 import pyarrow as pa
 
 from tfxio_lite.errors import StorageError
-from tfxio_lite.formats.inflating import inflated_chunks
+from tfxio_lite.formats.inflating import inflated_chunks, stored_range
 from tfxio_lite.formats.unpacking import PackedFile, unpacked_chunks
-from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems import Fetch, Location, remote_file
 
 CHUNK_BYTES = 4 << 20
 _MAGIC = {
@@ -83,6 +83,15 @@ class ByteStream:
         """Return `size` bytes from `offset`; fewer only where the data ends first."""
         with contextlib.closing(self.chunks(offset, size)) as chunks:
             return next(chunks, b"") if size > 0 else b""
+
+    def fetches(self, offset: int, size: int) -> list[Fetch]:
+        """Return the requests that `read` will make of a store, as far as they can be foreseen."""
+        if self.location.is_local or self.compression not in ("none", "gzip"):
+            return []
+        start, stop = offset, offset + size
+        if self.compressed:
+            start, stop = stored_range(self._key, start, stop)
+        return remote_file(self.location).fetches([(start, min(stop, self.stored_size))])
 
     def chunks(self, offset: int = 0, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
         """Yield all from `offset` on, `size` bytes at a time. Only the last chunk is shorter."""

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
@@ -16,7 +17,7 @@ from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.text_files import Extent, TextFile, require_encoding
 from tfxio_lite.sources.contract import Format, Fragment
 from tfxio_lite.storage.discovery import DataFile, discover
-from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems import Fetch, Location
 
 # Saved loader states hold a digest of this text, so it must never change.
 _EXTENT_TEXT = (
@@ -83,6 +84,16 @@ class TextFiles(Format):
             fragments.append(Fragment(name, rows_before[index], rows, extent.size, (index, extent)))
             rows_before[index] += rows
         return fragments
+
+    @property
+    def is_remote(self) -> bool:
+        return not all(pattern.is_local for pattern in self.patterns)
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        index, extent = fragment.locator
+        return self._files[index].stream.fetches(extent.offset, extent.size)
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -19,6 +19,11 @@ class Frontier:
         self._reading: list[int] = []
         self._finished: dict[int, int] = {}
 
+    @property
+    def passed(self) -> int:
+        with self._lock:
+            return min([self._reached, *self._reading])
+
     def begin(self, rows: range) -> None:
         with self._lock:
             if rows.start < self._reached:  # A restored checkpoint has gone back.

@@ -20,6 +20,7 @@ import numpy as np
 
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.sources.contract import Fragment
+from tfxio_lite.sources.fragments import bytes_of, rows_of
 from tfxio_lite.sources.permutation import permutation
 from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.tensors.values import splits_of
@@ -89,7 +90,7 @@ def shuffle_version_for(fragments: Sequence[Fragment], order: Order, wanted: obj
     are_many = order.workers >= _MAX_LANES and order.batch_size >= _LEAST_WIDE_BATCH
     if not order.shuffle or wanted == 1 or (wanted is None and not are_many):
         return 1
-    rows = sum(fragment.num_rows for fragment in fragments)
+    rows = int(rows_of(fragments).sum())
     lanes, _ = _lanes_and_window_rows(fragments, rows, order)
     return 2 if lanes > 1 and _lane_fragments(fragments) >= _LEAST_LANE_FRAGMENTS else 1
 
@@ -104,7 +105,7 @@ class Windows:
     """
 
     def __init__(self, fragments: Sequence[Fragment], order: Order) -> None:
-        self._sizes = np.array([fragment.num_rows for fragment in fragments], np.int64)
+        self._sizes = rows_of(fragments)
         total = int(self._sizes.sum())
         lanes, window_rows = _lanes_and_window_rows(fragments, total, order)
         self._rows = range(total) if order.shuffle else order.share(total)
@@ -214,7 +215,7 @@ def _lane_fragments(fragments: Sequence[Fragment]) -> int:
 
 
 def _mean_bytes(fragments: Sequence[Fragment]) -> int:
-    return max(sum(fragment.num_bytes for fragment in fragments) // len(fragments), 1)
+    return max(int(bytes_of(fragments).sum()) // len(fragments), 1)
 
 
 def _overlapping(edges: list[int], slots: range) -> list[int]:

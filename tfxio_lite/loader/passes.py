@@ -35,10 +35,15 @@ class Pass:
     sort_keys: SortKeys | None = None
 
     def open(self) -> RowStream:
-        stream = open_stream(self.source, self.order, self.sort_keys)
+        stream = self._stream()
+        if self.plan.num_epochs is not None:
+            stream.end_epoch = self.plan.first_epoch + self.plan.num_epochs
         if self.plan.blocks != 0:
             stream.frontier = Frontier(self.plan.block(0).start)
         return stream
+
+    def _stream(self) -> RowStream:
+        return open_stream(self.source, self.order, self.sort_keys)
 
     def of_share(self, worker: int, workers: int) -> "Pass":
         """Return this pass over one worker's run of the rows, which no seed or epoch changes."""

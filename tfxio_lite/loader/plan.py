@@ -1,8 +1,10 @@
 """How a pass is cut into batches, and the batches into blocks, which are the unit of work."""
 
 import dataclasses
-import statistics
 
+import numpy as np
+
+from tfxio_lite.sources.fragments import rows_of
 from tfxio_lite.sources.source import Source
 
 # A block is about one fragment. Below this size its fixed costs show, and above it, its memory.
@@ -19,8 +21,8 @@ def block_rows_for(source: Source, batch_size: int, padded_bytes: int = 0) -> in
     fragments, rows = source.fragments, source.num_rows
     if not rows:
         return batch_size
-    row_bytes = sum(fragment.num_bytes for fragment in fragments) // rows + padded_bytes + 1
-    usual = statistics.median_high(fragment.num_rows for fragment in fragments)
+    row_bytes = source.num_bytes // rows + padded_bytes + 1
+    usual = int(np.partition(rows_of(fragments), len(fragments) // 2)[len(fragments) // 2])
     least = min(_BLOCK_BYTES.start // row_bytes, _SMALL_BLOCK_ROWS, rows)
     chosen = min(max(usual, least), _BLOCK_BYTES.stop // row_bytes)
     return max((chosen + batch_size // 2) // batch_size, 1) * batch_size

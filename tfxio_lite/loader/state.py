@@ -1,7 +1,6 @@
 """A loader's saved position: small JSON, with all that the order of rows depends on."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple, NotRequired, TypedDict, cast
 
@@ -77,9 +76,7 @@ class Position(NamedTuple):
 
 
 def data_identity(source: Source) -> JsonObject:
-    sizes = [(fragment.num_rows, fragment.num_bytes) for fragment in source.fragments]
-    digest = hashlib.sha256(f"{source.format.fingerprint} {sizes}".encode())
-    return {"rows": source.num_rows, "fingerprint": digest.hexdigest()[:32]}
+    return {"rows": source.num_rows, "fingerprint": source.fragments_digest[:32]}
 
 
 def order_settings(order: Order) -> JsonObject:

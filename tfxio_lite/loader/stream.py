@@ -5,8 +5,10 @@ A position counts the worker's rows from the start of epoch 0.
 
 import abc
 import functools
+import itertools
 import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +19,13 @@ from tfxio_lite.arrow.pools import Forms, Picked, RowPool
 from tfxio_lite.errors import DataError
 from tfxio_lite.loader.frontier import Frontier
 from tfxio_lite.loader.order import Order, Windows
+from tfxio_lite.sources.ahead import MOST_DEPTH, ReadAhead, Want
 from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.contract import Selection
 from tfxio_lite.sources.ranges import Span, spans_between
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take_rising
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.views.decoding.holding import Holder, holding
 
 SortKeys = Callable[[pa.RecordBatch], np.ndarray]
@@ -45,7 +49,7 @@ def open_stream(source: Source, order: Order, sort_keys: SortKeys | None = None)
 
 def _rows_to_hold(source: Source, windows: Windows) -> int | None:
     """Return how many of a window's rows to hold at once, or None for all of them."""
-    size = sum(fragment.num_bytes for fragment in source.fragments)
+    size = source.num_bytes
     row_bytes = size // max(source.num_rows, 1)
     # Fragments that are themselves that large take more memory to decode again than to keep.
     if row_bytes < LARGE_ROW_BYTES or 2 * size // len(source.fragments) > HELD_BYTES:
@@ -56,7 +60,13 @@ def _rows_to_hold(source: Source, windows: Windows) -> int | None:
 
 
 class RowStream(abc.ABC):
-    """Serves one pass. Several threads may read at once, in roughly rising order."""
+    """Serves one pass. Several threads may read at once, in roughly rising order.
+
+    Attributes:
+        end_epoch: the epoch before which the pass ends, if it does. Nothing is fetched from there.
+    """
+
+    end_epoch: int | None = None
 
     def __init__(self, source: Source, order: Order) -> None:
         self._source, self.order = source, order
@@ -65,6 +75,9 @@ class RowStream(abc.ABC):
         self._fragments: Cache[int, RowPool] = Cache()
         self._caches: list[Cache] = [self._fragments]
         self.frontier = Frontier()
+        own = weakref.proxy(self)  # Dropping the stream cancels what it fetches ahead.
+        self._ahead = ReadAhead(lambda want: own._fetches(want), source.format.is_remote)
+        self._announcing = threading.Lock()
 
     def read(self, rows: range) -> list[pa.RecordBatch]:
         """Return the rows at these positions, in parts."""
@@ -74,6 +87,8 @@ class RowStream(abc.ABC):
         """Decode the rows at these positions, and leave them where they are."""
         self.frontier.begin(rows)
         try:
+            if self._ahead.is_on:
+                self._announce()
             return [part for piece in self._by_epoch(rows) for part in self._read(*piece)]
         finally:
             passed = self.frontier.finish(rows)
@@ -93,8 +108,30 @@ class RowStream(abc.ABC):
         for epoch in range(rows.start // size, (rows.stop - 1) // size + 1):
             yield epoch, max(rows.start - epoch * size, 0), min(rows.stop - epoch * size, size)
 
+    def _announce(self) -> None:
+        """Say which fragments come, from the earliest position that is still needed."""
+        with self._announcing:
+            epoch, position = self.epoch_and_position(self.frontier.passed)
+            wants = list(self._coming(epoch, position))
+            is_near_end = len(self._source.fragments) * (self._epoch_rows - position) < (
+                MOST_DEPTH * self._source.num_rows
+            )
+            if is_near_end and epoch + 1 != self.end_epoch:
+                wants += self._coming(epoch + 1, 0)
+            self._ahead.expect(wants)
+
+    def _fetches(self, want: Want) -> Sequence[Fetch]:
+        return self._source.fetches(want.fragment)
+
+    def _in_order_from(self, epoch: int, position: int) -> Iterator[Want]:
+        first = self.order.share(self._source.num_rows).start
+        rows = [first + position, first + self._epoch_rows - 1]
+        start, last = (self._source.row_starts.searchsorted(rows, "right") - 1).tolist()
+        return (Want(each, epoch) for each in range(start, last + 1)[: 2 * MOST_DEPTH])
+
     def _decode(self, fragment: int) -> pa.RecordBatch:
-        return self._source.read(self._source.fragments[fragment])
+        with self._ahead.reading(fragment):
+            return self._source.read(self._source.fragments[fragment])
 
     def _pool(self, fragment: int) -> RowPool:
         return RowPool([self._decode(fragment)], self._forms)
@@ -104,6 +141,10 @@ class RowStream(abc.ABC):
 
     @abc.abstractmethod
     def _read(self, epoch: int, start: int, stop: int) -> list[Picked]: ...
+
+    @abc.abstractmethod
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        """Yield an epoch's next reads from a position on, as far as is worth fetching ahead."""
 
     @abc.abstractmethod
     def _source_row(self, epoch: int, position: int) -> int: ...
@@ -135,10 +176,18 @@ class _OrderedStream(RowStream):
 
     def _decode(self, fragment: int) -> pa.RecordBatch:
         """A filter's rows stay among the others until they are picked, which saves a copy."""
-        selection = self._selection(fragment)
-        return (
-            super()._decode(fragment) if selection is None else self._source.read_whole(selection)
-        )
+        if (selection := self._selection(fragment)) is None:
+            return super()._decode(fragment)
+        with self._ahead.reading(fragment):
+            return self._source.read_whole(selection)
+
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        return self._in_order_from(epoch, position)
+
+    def _fetches(self, want: Want) -> Sequence[Fetch]:
+        if (selection := self._selection(want.fragment)) is None:
+            return super()._fetches(want)
+        return selection.format.fetches(selection.whole, self._source.columns)
 
     def _picked(self, pool: RowPool, span: Span) -> Picked:
         if (selection := self._selection(span.fragment)) is None:
@@ -158,12 +207,24 @@ class _WindowedStream(RowStream):
         super().__init__(source, order)
         self._windows, self._sort_keys = windows, sort_keys
         fragment_order = functools.lru_cache(2)(windows.fragment_order)
-        self._spans = functools.lru_cache(4)(
+        self._spans = functools.lru_cache(32)(
             lambda epoch, window: windows.spans(fragment_order(epoch), window)
         )
 
     def _position(self, epoch: int, window: int) -> int:
         return epoch * self._epoch_rows + min(int(self._windows.starts[window]), self._epoch_rows)
+
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        first = int(self._windows.starts.searchsorted(position, "right")) - 1
+        later = (
+            Want(span.fragment, epoch)
+            for window in range(first + 2, self._windows.count)
+            for span in self._spans(epoch, window)
+        )
+        # The next window is decoded while this one is read.
+        for window in range(first, min(first + 2, self._windows.count)):
+            yield from (Want(span.fragment, epoch) for span in self._spans(epoch, window))
+        yield from itertools.islice(later, 2 * MOST_DEPTH)
 
     def _keys_of(self, span: Span, part: pa.RecordBatch) -> np.ndarray:
         try:
@@ -278,6 +339,17 @@ class _LargeRowStream(_WindowedStream):
                 parts += self._rows_of(stretch, base + low, wanted)
         return parts
 
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        """Each stretch reads its fragments anew. Sorting reads them first, in the usual order."""
+        if self._sort_keys is not None:
+            yield from super()._coming(epoch, position)
+            return
+        ((window, first, _),) = spans_between(self._windows.starts, position, position + 1)
+        fragments, size = self._places_in(epoch, window).fragments, self._stretch_rows
+        for low in range(first - first % size, len(fragments), size)[:MOST_DEPTH]:
+            used = dict.fromkeys(fragments[low : low + size].tolist())
+            yield from (Want(each, epoch, (window, low)) for each in used)
+
     def _rows_of(self, stretch: _Places, position: int, wanted: range) -> list[Picked]:
         """Pick each wanted row on its own. A loop costs little beside copying such rows."""
         fragments = stretch.fragments[wanted.start : wanted.stop].tolist()
@@ -332,7 +404,14 @@ class _DecodingStream(_LargeRowStream):
         with self._lock:
             self._holder.until = max(self._holder.until, self._held_until(epoch, stop - 1))
         rising, ranks = np.unique(rows, return_inverse=True)
-        return [RowPool(take_rising(self._holding, rising), self._forms).pick(ranks)]
+        fragments = np.unique(self._source.row_starts.searchsorted(rising, "right") - 1)
+        with self._ahead.reading(*fragments.tolist(), epoch=epoch):
+            return [RowPool(take_rising(self._holding, rising), self._forms).pick(ranks)]
+
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        if self._is_in_order:
+            return self._in_order_from(epoch, position)
+        return _WindowedStream._coming(self, epoch, position)
 
     def _held_until(self, epoch: int, position: int) -> int:
         """Return the end of the window, or else of the fragment, that a position lies in."""

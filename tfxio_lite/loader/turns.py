@@ -7,8 +7,8 @@ works out which rows those hold, and asks the source for them alone.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from tfxio_lite.backends.torch_workers import Turn
 from tfxio_lite.loader.order import Windows
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.stream import HELD_BYTES, LARGE_ROW_BYTES, RowStream
+from tfxio_lite.sources.ahead import Want
 from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.ranges import spans_between
+from tfxio_lite.storage.filesystems import Fetch
 
 
 def in_turn(whole: Pass, turn: Turn) -> Pass:
@@ -36,11 +38,11 @@ class _TurnPass(Pass):
 
     turn: Turn
 
-    def open(self) -> RowStream:
+    def _stream(self) -> RowStream:
         # Bucketing must see all of a window's rows to know which are in a batch.
         # A stream that decodes media takes only each batch's rows as it is.
         if self.sort_keys is not None or self.source.format.decodes_media:
-            return super().open()
+            return super()._stream()
         return _OwnRowStream(self)
 
     def _blocks(self) -> Iterable[range]:
@@ -85,7 +87,7 @@ class _OwnRowStream(RowStream):
         self._windows = Windows(source.fragments, order) if order.shuffle else None
         self._edges = self._stretch_edges(reading.turn.processes)
         self._window_rows = functools.lru_cache(2)(self._arrange)
-        self._wanted = functools.lru_cache(4)(self._find_wanted)
+        self._wanted = functools.lru_cache(8)(self._find_wanted)
         self._taken: Cache[tuple[int, int, int], RowPool] = Cache()
         self._held: Cache[tuple[int, int], RowPool] = Cache()
         self._caches += [self._taken, self._held]
@@ -95,7 +97,7 @@ class _OwnRowStream(RowStream):
         if self._windows is None:
             return np.unique((source.row_starts - self._first_row).clip(0, size))
         edges = np.unique(self._windows.starts.clip(0, size))
-        row_bytes = sum(each.num_bytes for each in source.fragments) // max(source.num_rows, 1)
+        row_bytes = source.num_bytes // max(source.num_rows, 1)
         if row_bytes < LARGE_ROW_BYTES:
             return edges
         most_rows = max(HELD_BYTES // row_bytes, 1) * processes
@@ -137,7 +139,23 @@ class _OwnRowStream(RowStream):
     def _take(self, key: tuple[int, int, int]) -> RowPool:
         epoch, stretch, fragment = key
         rows = self._wanted(epoch, stretch).rows[fragment]
-        return RowPool([self._source.take(self._source.fragments[fragment], rows)], self._forms)
+        with self._ahead.reading(fragment, epoch=epoch):
+            return RowPool([self._source.take(self._source.fragments[fragment], rows)], self._forms)
+
+    def _coming(self, epoch: int, position: int) -> Iterator[Want]:
+        first = int(self._edges.searchsorted(position, "right")) - 1
+        if self._windows is None:  # A stretch is a fragment.
+            for stretch, want in enumerate(self._in_order_from(epoch, position), first):
+                yield want._replace(stretch=stretch)
+            return
+        # The next stretch is taken while this one is read, so the third is the one to fetch.
+        for stretch in range(first, min(first + 3, len(self._edges) - 1)):
+            yield from (Want(each, epoch, stretch) for each in self._wanted(epoch, stretch).rows)
+
+    def _fetches(self, want: Want) -> Sequence[Fetch]:
+        find = self._find_wanted if self._windows is None else self._wanted
+        rows = find(want.epoch, cast(int, want.stretch)).rows.get(want.fragment)
+        return () if rows is None else self._source.fetches(want.fragment, rows)
 
     def _find_wanted(self, epoch: int, stretch: int) -> _Wanted:
         start, stop = self._edges[stretch : stretch + 2].tolist()

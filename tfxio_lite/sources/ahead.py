@@ -26,6 +26,7 @@ AHEAD_BYTES = 128 << 20
 _FIRST_DEPTH, MOST_DEPTH = 16, 48
 # Those of a scan's fragments that its threads may still be reading.
 _BEHIND = 16
+_NOTHING = contextlib.nullcontext()
 
 
 class Want(NamedTuple):
@@ -52,10 +53,14 @@ class _Entry:
 
 
 class ReadAhead:
-    """Serves one pass, whose threads share it. Dropping it cancels what has not been fetched."""
+    """Serves one pass, whose threads share it. Dropping it cancels what has not been fetched.
 
-    def __init__(self, fetches_of: Callable[[Want], Sequence[Fetch]]) -> None:
-        self._fetches_of = fetches_of
+    Attributes:
+        is_on: whether the source is remote. Otherwise this does nothing.
+    """
+
+    def __init__(self, fetches_of: Callable[[Want], Sequence[Fetch]], is_on: bool = True) -> None:
+        self._fetches_of, self.is_on = fetches_of, is_on
         self._process, self._lock = os.getpid(), threading.Lock()
         self._waiting: collections.deque[Want] = collections.deque()
         self._entries: dict[Want, _Entry] = {}
@@ -80,22 +85,35 @@ class ReadAhead:
     def in_order(self, count: int) -> Iterator[int]:
         """Yield the numbers of all fragments, and expect those that follow each."""
         for index in range(count):
-            coming = range(max(index - _BEHIND, 0), min(index + MOST_DEPTH, count))
-            self.expect(map(Want, coming))
+            if self.is_on:
+                coming = range(max(index - _BEHIND, 0), min(index + MOST_DEPTH, count))
+                self.expect(map(Want, coming))
             yield index
 
+    def reading(
+        self, *fragments: int, epoch: int | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Let this thread's reads inside the block use what was fetched for these fragments.
+
+        Each counts as its next read, of this epoch or else of any.
+        """
+        return self._reading(fragments, epoch) if self.is_on else _NOTHING
+
     @contextlib.contextmanager
-    def reading(self, fragment: int) -> Iterator[None]:
-        """Let this thread's reads inside the block use what was fetched for a fragment."""
-        entry = self.take(fragment)
-        with entry.files.in_use() if entry else contextlib.nullcontext():
+    def _reading(self, fragments: Sequence[int], epoch: int | None) -> Iterator[None]:
+        entries = [*filter(None, (self.take(fragment, epoch) for fragment in fragments))]
+        with self._lock:
+            files = self._files.get(min(self._files, default=0) if epoch is None else epoch)
+        files = entries[0].files if entries else files
+        with files.in_use() if files else _NOTHING:
             yield
 
-    def take(self, fragment: int) -> _Entry | None:
+    def take(self, fragment: int, epoch: int | None = None) -> _Entry | None:
         """Return what was fetched for a fragment's next read, which lasts as long as it is held."""
         with self._lock:
             coming = itertools.chain(self._entries, self._waiting)
-            if (want := next((w for w in coming if w.fragment == fragment), None)) is None:
+            fitting = (w for w in coming if w.fragment == fragment and epoch in (None, w.epoch))
+            if (want := next(fitting, None)) is None:
                 return None
             if (entry := self._entries.pop(want, None)) is None:
                 self._waiting.remove(want)

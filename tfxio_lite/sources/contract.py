@@ -12,6 +12,7 @@ from tfxio_lite.arrow.access import plain_array
 from tfxio_lite.arrow.gather import take_rows
 from tfxio_lite.errors import DataError
 from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.storage.snapshots import Snapshot
 
 # Files of up to this size may be read through for the sake of a display.
@@ -111,6 +112,22 @@ class Format(abc.ABC):
         threads = None if len(wanted) > 1 else 0
         return list(map_ahead(lambda each: self.take(*each, columns), wanted, threads))
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether rows come from a store, so that readers call `fetches` ahead of time."""
+        return False
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        """Return the requests that `read` will make of a store, or `take` for these rows.
+
+        They have not started, and the reads of their files use them for as long as they are held.
+        This runs on a thread that may wait, so it may fetch a footer. It is a hint, and may be
+        incomplete.
+        """
+        return ()
+
     def selection(self, fragment: Fragment) -> "Selection | None":
         """Where a fragment is just some rows of a stored one, a reader may pick them itself."""
         return None
@@ -201,6 +218,10 @@ class Format(abc.ABC):
     def read_task(self, task: Task, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Yield the rows of a task that `subdivide` gave, in batches of any size."""
         yield self.read(task, columns)
+
+    def task_fetches(self, task: Task, columns: Sequence[str]) -> Sequence[Fetch]:
+        """Return the requests that `read_task` will make, as `fetches` does."""
+        return self.fetches(task, columns) if isinstance(task, Fragment) else ()
 
     def locate_in_task(self, task: Task, row: int, column: str) -> tuple[str, int | None]:
         """Return the file of a cell that `read_task` gave and, if it is known, its row there."""

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import concat_batches
 from tfxio_lite.sources.cache import Cache
 from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.filesystems import Fetch
 
 # Fragments that were only partly used are kept up to this size, for the ranges that share them.
 _KEPT_BYTES = 128 << 20
@@ -45,6 +46,16 @@ class RangeReader:
             batch = self._decode(key) if is_whole else self._shared(key)
             parts.append(batch.slice(first, last - first))
         return concat_batches(parts, parts[0].schema)
+
+    def fetches(self, start: int, stop: int, columns: Sequence[str]) -> list[Fetch]:
+        """Return the requests that reading a range will make."""
+        source, kept = self.source, self._caches.get(os.getpid(), ())
+        return [
+            fetch
+            for index, _, _ in spans_between(source.row_starts, start, stop)
+            if (index, tuple(columns)) not in kept
+            for fetch in source.format.fetches(source.fragments[index], columns)
+        ]
 
     def _decode(self, key: _Key) -> pa.RecordBatch:
         index, columns = key

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
@@ -16,14 +17,19 @@ from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layouts, select
 from tfxio_lite.metadata.stamps import stamp
 from tfxio_lite.progress import progress_bar
+from tfxio_lite.sources.ahead import ReadAhead
 from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Selection, Task, all_rows
+from tfxio_lite.sources.fragments import FragmentTable, bytes_of, rows_of
 from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.tensors.values import splits_of
 
 if TYPE_CHECKING:
     from tfxio_lite.metadata.representations import TensorRepresentations
 
 Result = TypeVar("Result")
+
+_SIZES_AT_ONCE = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +62,12 @@ class Source:
         declared = {name: each.SerializeToString() for name, each in representations.items()}
         return cls(format, tuple(format.schema.names), layouts, declared)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A table of fragments is far larger than what it is made from."""
+        is_large = isinstance(vars(self).get("fragments"), FragmentTable)
+        left_out = ("fragments", "row_starts") if is_large else ()
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
     def representations(self) -> "TensorRepresentations":
         from tfxio_lite.metadata.representations import Representation, to_representations
 
@@ -75,12 +87,30 @@ class Source:
     @functools.cached_property
     def fragments(self) -> Sequence[Fragment]:
         """The fragments that hold rows."""
-        return [fragment for fragment in self.format.fragments if fragment.num_rows]
+        if isinstance(fragments := self.format.fragments, FragmentTable):
+            return fragments
+        return [fragment for fragment in fragments if fragment.num_rows]
 
     @functools.cached_property
     def row_starts(self) -> np.ndarray:
         """The first row of each fragment, then the number of rows."""
-        return splits_of([fragment.num_rows for fragment in self.fragments])
+        return splits_of(rows_of(self.fragments))
+
+    @functools.cached_property
+    def num_bytes(self) -> int:
+        return int(bytes_of(self.fragments).sum())
+
+    @functools.cached_property
+    def fragments_digest(self) -> str:
+        """Of the content, and of how it is cut. Saved states hold it, so its text is fixed."""
+        digest = hashlib.sha256(f"{self.format.fingerprint} [".encode())
+        sizes = np.stack([rows_of(self.fragments), bytes_of(self.fragments)], axis=1)
+        for start in range(0, len(sizes), _SIZES_AT_ONCE):
+            part = sizes[start : start + _SIZES_AT_ONCE]
+            text = ", (%d, %d)" * len(part) % tuple(part.ravel().tolist())
+            digest.update(text[0 if start else 2 :].encode())
+        digest.update(b"]")
+        return digest.hexdigest()
 
     @property
     def num_rows(self) -> int:
@@ -95,8 +125,26 @@ class Source:
         self, wanted: Sequence[FragmentRows], columns: Sequence[str] | None = None
     ) -> list[pa.RecordBatch]:
         """Return some rows of each of some fragments, in batches of any size."""
-        batches = self.format.take_all(wanted, self.columns if columns is None else columns)
+        format, chosen = self.format, self.columns if columns is None else columns
+        if len(wanted) > 1 and format.is_remote and not format.takes_single_rows:
+            ahead = ReadAhead(
+                lambda want: format.fetches(
+                    wanted[want.fragment][0], chosen, wanted[want.fragment][1]
+                )
+            )
+
+            def take(index: int) -> pa.RecordBatch:
+                with ahead.reading(index):
+                    return format.take(*wanted[index], chosen)
+
+            batches = list(map_ahead(take, ahead.in_order(len(wanted))))
+        else:
+            batches = format.take_all(wanted, chosen)
         return [self._described(batch, columns) for batch in batches]
+
+    def fetches(self, fragment: int, rows: np.ndarray | None = None) -> Sequence[Fetch]:
+        """Return the requests that reading a fragment, or some of its rows, will make."""
+        return self.format.fetches(self.fragments[fragment], self.columns, rows)
 
     def read_whole(self, selection: Selection) -> pa.RecordBatch:
         """Return all the rows that a selection is made from, with this source's columns."""
@@ -142,16 +190,19 @@ class Source:
         A `DataError` of `work` gives its row in the batch, and leaves with the file and row.
         """
         fragments, row_starts = self.fragments, self.row_starts.tolist()
+        ahead = ReadAhead(lambda want: self.fetches(want.fragment), self.format.is_remote)
 
         def result_of(index: int) -> Result:
-            batch = self.read(fragments[index])
+            with ahead.reading(index):
+                batch = self.read(fragments[index])
             try:
                 return work(batch)
             except DataError as error:
                 raise self.located(error, row_starts[index] + (error.row or 0)) from error.__cause__
 
         bar = progress_bar(progress, title, self.num_rows)
-        results = map_ahead(result_of, range(len(fragments)), None if len(fragments) > 1 else 0)
+        indices = ahead.in_order(len(fragments))
+        results = map_ahead(result_of, indices, None if len(fragments) > 1 else 0)
         with contextlib.closing(results), contextlib.nullcontext() if bar is None else bar:
             for result, fragment in zip(results, fragments, strict=True):
                 yield result

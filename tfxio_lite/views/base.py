@@ -29,6 +29,7 @@ from tfxio_lite.sources.contract import (
     Task,
 )
 from tfxio_lite.sources.source import Source, placed
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.typing import Json
 
@@ -214,6 +215,23 @@ class View(Format):
             place = parent.format.locate(whole, int(row), parent.column_of(error))
             raise placed(error, *place) from error.__cause__
 
+    @property
+    def is_remote(self) -> bool:
+        return any(parent.format.is_remote for parent in self.parents)
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        origin = fragment.locator
+        if not isinstance(origin, Origin):
+            return ()
+        if rows is not None:
+            rows = np.sort(origin.rows()[rows])
+        elif not isinstance(origin.kept, range) or origin.kept.step != 1:
+            rows = np.sort(origin.rows())
+        parent = self.parents[origin.parent].format
+        return parent.fetches(origin.whole, self.parent_columns(columns), rows)
+
     def selection(self, fragment: Fragment) -> Selection | None:
         origin = fragment.locator
         if not isinstance(origin, Origin) or isinstance(origin.kept, range):
@@ -292,6 +310,12 @@ class View(Format):
                 raise placed(error, *place) from error.__cause__
             rows_before += batch.num_rows
             yield converted
+
+    def task_fetches(self, task: Task, columns: Sequence[str]) -> Sequence[Fetch]:
+        if self.has_own_tasks:
+            return super().task_fetches(task, columns)
+        position, inner = cast(_ParentTask, task)
+        return self.parents[position].format.task_fetches(inner, self.parent_columns(columns))
 
     def locate_in_task(self, task: Task, row: int, column: str) -> tuple[str, int | None]:
         if self.has_own_tasks:

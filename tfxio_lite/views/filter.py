@@ -14,6 +14,7 @@ from tfxio_lite.errors import DataError
 from tfxio_lite.expressions.predicates import Predicate, PredicateLike
 from tfxio_lite.sources.contract import Fragment, Task
 from tfxio_lite.sources.source import Source, placed
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.views.base import Origin, View
 
 
@@ -85,6 +86,9 @@ class Filter(View):
     def read_task(self, task: Task, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         for batch, kept, _ in self._tested_batches(task, columns):
             yield take_rows(batch.select(columns), kept)
+
+    def task_fetches(self, task: Task, columns: Sequence[str]) -> Sequence[Fetch]:
+        return super().task_fetches(task, list(dict.fromkeys([*columns, *self._tested.columns])))
 
     def locate_in_task(self, task: Task, row: int, column: str) -> tuple[str, int | None]:
         rows = np.concatenate([start + kept for _, kept, start in self._tested_batches(task, [])])

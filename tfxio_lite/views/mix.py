@@ -20,6 +20,7 @@ from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.permutation import permutation
 from tfxio_lite.sources.ranges import RangeReader
 from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.views.base import call_text
 from tfxio_lite.views.common_form import common_form, in_common_form
 from tfxio_lite.views.recut import Recut
@@ -126,6 +127,18 @@ class Mix(Recut):
             if rows
         ]
         return take_rows(concat_batches(parts, schema), self._interleaved(fragment))
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        found = []
+        for reader, own in zip(self.readers, fragment.locator, strict=True):
+            if own:  # The rows may go round the source.
+                size = reader.source.num_rows
+                start = own.start % size
+                found += reader.fetches(start, min(start + len(own), size), columns)
+                found += reader.fetches(0, min(start + len(own) - size, start), columns)
+        return found
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         row = int(self._interleaved(fragment)[row])

@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
@@ -13,6 +14,7 @@ from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.tensors.nesting import KeyPath
 from tfxio_lite.views.base import call_text
 from tfxio_lite.views.recut import Recut
@@ -66,6 +68,16 @@ class Zip(Recut):
         return make_batch(
             [arrays[name] for name in columns], self.schema_of(columns), fragment.num_rows
         )
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        start, stop = fragment.first_row, fragment.first_row + fragment.num_rows
+        origins, found = list(map(_origin, columns)), []
+        for position, reader in enumerate(self.readers):
+            if own := [name for at, name in origins if at == position]:
+                found += reader.fetches(start, stop, own)
+        return found
 
     def locate(self, fragment: Fragment, row: int, column: str) -> tuple[str, int]:
         position, name = _origin(column)

@@ -1,6 +1,7 @@
 """The commit of a write, an overwrite or an append."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from tfxio_lite.errors import SpecMismatchError
 from tfxio_lite.storage.agreement import schema_difference, warn_of_first_nulls
 from tfxio_lite.storage.documents.manifest import (
+    MANIFEST_NAME,
     Manifest,
     Operation,
     Shard,
@@ -25,6 +27,8 @@ from tfxio_lite.writing.commit import require_staged
 from tfxio_lite.writing.manifest_commit import ManifestCommit
 from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.targets import inspect_target, refuse_built_split, require_format
+
+_LONG_MANIFEST_BYTES = 1 << 20
 
 
 class DatasetCommit(ManifestCommit):
@@ -149,6 +153,19 @@ def warn_of_repeat(folder: Location, append_id: str | None) -> None:
 
 def committed_shards(staging: Staging) -> list[Shard]:
     """Return those of this write's shards that the manifest lists."""
+    found = (staging.dataset / MANIFEST_NAME).info()
+    if found.is_file and found.size > _LONG_MANIFEST_BYTES and found.mtime_ns:
+        return list(_remembered_shards(staging, found.size, found.mtime_ns))
+    return _listed_shards(staging)
+
+
+@functools.lru_cache(1)
+def _remembered_shards(staging: Staging, size: int, mtime_ns: int) -> list[Shard]:
+    """Each of Beam's bundles asks. A long manifest is read again only once it has changed."""
+    return _listed_shards(staging)
+
+
+def _listed_shards(staging: Staging) -> list[Shard]:
     manifest = find_manifest(staging.dataset)
     shards = manifest.shards if manifest else ()
     return [shard for shard in shards if write_id_of(shard.name) == staging.write_id]

@@ -12,7 +12,7 @@ from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord import framing
 from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.storage.discovery import DataFile, discover
-from tfxio_lite.storage.filesystems import resolve_all
+from tfxio_lite.storage.filesystems import Fetch, resolve_all
 from tfxio_lite.typing import FileSystemLike, PathsLike
 
 
@@ -86,6 +86,12 @@ class RecordFiles:
         if Extent.of(extent.file, frames) != extent:
             raise stream.changed()
         return frames
+
+    def fetches(self, task: RecordTask) -> Sequence[Fetch]:
+        """Of a whole file, this is only the start. Reading in order fetches the rest ahead."""
+        if isinstance(task, Extent):
+            return self._stream(task.file).fetches(task.offset, task.size)
+        return self._stream(task).fetches(0, framing.EXTENT_BYTES)
 
     def read_raw(self, task: RecordTask) -> Iterator[bytes]:
         for frames in self.frames_of(task):

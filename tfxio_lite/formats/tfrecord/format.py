@@ -13,6 +13,7 @@ from tfxio_lite.errors import UnsupportedError
 from tfxio_lite.formats.tfrecord.files import Extent, RecordFiles, RecordTask, errors_in
 from tfxio_lite.formats.tfrecord.framing import Frames
 from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.storage.filesystems import Fetch
 
 
 @dataclasses.dataclass(eq=False)
@@ -63,6 +64,18 @@ class RecordFormat(Format):
 
     def read(self, fragment: Fragment, columns: Sequence[str]) -> pa.RecordBatch:
         return self._decode(self._files.read(fragment.locator), columns)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.files is not None and not all(each.is_local for each in self.files.patterns)
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        return self._files.fetches(fragment.locator)
+
+    def task_fetches(self, task: RecordTask, columns: Sequence[str]) -> Sequence[Fetch]:
+        return self._files.fetches(task)
 
     def tasks(self) -> Sequence[int]:
         return self._files.tasks()

@@ -2,9 +2,11 @@
 
 import dataclasses
 import datetime
+import hashlib
 import itertools
 import json
 import re
+import weakref
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
@@ -13,7 +15,7 @@ import pyarrow as pa
 from msgspec import Meta
 
 from tfxio_lite.errors import LimitError, NotFoundError, UnsupportedError
-from tfxio_lite.limits import MAX_MANIFEST_BYTES
+from tfxio_lite.limits import MAX_SHARD_LIST_BYTES
 from tfxio_lite.metadata.stamps import StoredTensor, stamped_layouts
 from tfxio_lite.storage.documents import parsing
 from tfxio_lite.storage.documents.parsing import Checksum, Crc32, RowGroup, SchemaText
@@ -146,13 +148,14 @@ class Manifest:
             if self.format_version == 1
             else ManifestV2(*shared, features=self._features(), append_ids=self.append_ids)
         )
-        document = parsing.with_checksum(model)
-        lines = (f' "{key}": {_one_item_a_line(value)}' for key, value in document.items())
-        data = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-        if len(data) > MAX_MANIFEST_BYTES:
+        with parsing.without_collecting():
+            document = parsing.with_checksum(model)
+            lines = (f' "{key}": {_one_item_a_line(value)}' for key, value in document.items())
+            data = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+        if len(data) > MAX_SHARD_LIST_BYTES:
             raise LimitError(
                 f"a manifest of {len(self.shards):,} shards is past the limit of "
-                f"{MAX_MANIFEST_BYTES:,} bytes. Write larger shards."
+                f"{MAX_SHARD_LIST_BYTES:,} bytes. Write larger shards."
             )
         return data
 
@@ -185,9 +188,9 @@ def find_manifest(folder: Location) -> Manifest | None:
     info = location.info()
     if not info.is_file:
         return None
-    if info.size > MAX_MANIFEST_BYTES:
+    if info.size > MAX_SHARD_LIST_BYTES:
         raise LimitError(
-            f"its {info.size:,} bytes are past the limit of {MAX_MANIFEST_BYTES:,}. Restore it, "
+            f"its {info.size:,} bytes are past the limit of {MAX_SHARD_LIST_BYTES:,}. Restore it, "
             "or write the dataset again.",
             origin=str(location),
         )
@@ -197,9 +200,22 @@ def find_manifest(folder: Location) -> Manifest | None:
         return None
 
 
+# An open and a commit each read the manifest several times, and seldom find it changed.
+_parsed: weakref.WeakValueDictionary[tuple[Location, bytes], Manifest] = (
+    weakref.WeakValueDictionary()
+)
+
+
 def parse_manifest(data: bytes, location: Location) -> Manifest:
+    key = location, hashlib.sha256(data).digest()
+    if (manifest := _parsed.get(key)) is None:
+        manifest = _parsed[key] = _parse(data, location)
+    return manifest
+
+
+def _parse(data: bytes, location: Location) -> Manifest:
     try:
-        with parsing.parsing(location, "its content"):
+        with parsing.parsing(location, "its content"), parsing.without_collecting():
             return parsing.read_intact(location, json.loads(data), READERS)
     except _UnknownFeatureError as error:
         raise UnsupportedError(

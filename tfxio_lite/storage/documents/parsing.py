@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import gc
 import hashlib
 import json
 from collections.abc import Iterator
@@ -55,6 +56,18 @@ def parsing(location: Location, what: str) -> Iterator[None]:
         ) from None
     except (*MALFORMED, OSError, pa.ArrowException) as error:
         raise damaged(location, f"{what} is malformed ({error!r:.200})") from None
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """Python's collector would search a large document's millions of lists again and again."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def checksum_of(document: JsonObject) -> str:

@@ -22,6 +22,7 @@ from tfxio_lite.metadata.layout import Layout, by_name
 from tfxio_lite.metadata.meanings import Meaning, meaning_of, with_meanings
 from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.source import Source
+from tfxio_lite.storage.filesystems import Fetch
 from tfxio_lite.tensors.specs import DenseSpec
 from tfxio_lite.tensors.values import Dense, splits_of
 from tfxio_lite.views.base import call_text
@@ -184,6 +185,14 @@ class Pack(Recut):
         return (
             batch if len(rows) == len(distinct) else take_rows(batch, distinct.searchsorted(rows))
         )
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        start, stop, _ = fragment.locator
+        tensors = [tensor for tensor in self._tensors if tensor.layout.name in columns]
+        needed = list(dict.fromkeys(name for each in tensors for name in each.layout.columns))
+        return self.readers[0].fetches(start, stop, needed) if needed else ()
 
     def _tokens(
         self, tensors: Sequence[Tokens], documents: np.ndarray, grid: segments.Grid
