@@ -17,7 +17,8 @@ from tfx_bsl.public import tfxio as tfx_bsl
 
 import tfxio_lite as tl
 
-TAXI = str(Path(__file__).resolve().parents[2] / "converters" / "taxi_transform.py")
+ROOT = Path(__file__).resolve().parents[2]
+TAXI = str(ROOT / "converters" / "taxi_transform.py")
 ROWS = 300
 TABLE = pa.table(
     {
@@ -202,3 +203,10 @@ def test_the_taxi_program_learns_who_tips(tmp_path, monkeypatch, capsys):
     assert np.mean([row["fare"] for row in train]) == pytest.approx(0, abs=1e-4)
     graph = tft.TFTransformOutput(str(tmp_path / "out" / "transform"))
     assert graph.vocabulary_by_name("payment_type") == [b"Credit Card", b"Cash"]
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "reference" / "clients.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(page.partition("```python no-run\n")[2].partition("```")[0], {"__name__": "page"})
+    assert len(tl.open_dataset("data/scaled")) == 3

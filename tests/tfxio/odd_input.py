@@ -456,7 +456,7 @@ RESULTS = {
     "converter: no tensors": lambda lib: contents(convert(lib, {})),
 }
 
-# What docs/from/tfx-bsl.md lists: the call, then our result or error class, then tfx-bsl's.
+# What tfx-bsl-differences.md lists: the call, then our result or error class, then tfx-bsl's.
 DIFFERENCES = {
     "csv: Project's columns": (
         lambda lib: csv(lib, raw_record_column_name="raw").Project(["x"]).ArrowSchema().names,
