@@ -5,6 +5,7 @@ import functools
 import io
 import re
 import struct
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,6 +43,15 @@ _TURNS = {
 }
 # After these, libjpeg makes up the pixels that it lacks, and Pillow does not pass that on.
 _LOST_PIXELS = re.compile(r"premature end|bad (huffman|arithmetic) code|instead of RST", re.I)
+_EXIF_OR_XMP, _START_OF_SCAN = 0xE1, 0xDA
+# By a JPEG's colours and the wanted channels: where libjpeg converts them just as Pillow would.
+_DIRECT_SPACES: dict[tuple[str, int | None], str] = {
+    ("YCbCr", None): "RGB",
+    ("YCbCr", 3): "RGB",
+    ("Gray", None): "GRAY",
+    ("Gray", 1): "GRAY",
+    ("Gray", 3): "RGB",
+}
 _LUMA = np.array([0.299, 0.587, 0.114])
 # What Pillow's readers raise for a damaged file.
 _DAMAGED = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
@@ -98,6 +108,8 @@ class ImageDecoder:
         return self._in_dtype(pixels)
 
     def _upright(self, data: bytes) -> np.ndarray:
+        if (pixels := self._plain_jpeg(data)) is not None:
+            return pixels
         too_large = (pillow().DecompressionBombError, pillow().DecompressionBombWarning)
         try:
             with open_image(data) as image:
@@ -118,6 +130,19 @@ class ImageDecoder:
             return pixels
         swaps, down, across = turn
         return (pixels.swapaxes(0, 1) if swaps else pixels)[::down, ::across]
+
+    def _plain_jpeg(self, data: bytes) -> np.ndarray | None:
+        """Decode the usual file without Pillow, which holds the GIL while it reads a header."""
+        if self.mask or not data.startswith(b"\xff\xd8") or _may_be_turned(data):
+            return None
+        try:
+            height, width, space, _ = _simplejpeg().decode_jpeg_header(data)
+            wanted = _DIRECT_SPACES.get((space, self.channels))
+            if wanted is None or height * width > self.max_pixels:
+                return None
+            return _simplejpeg().decode_jpeg(data, wanted)
+        except (ValueError, KeyError):  # The usual way finds out what is wrong, if anything is.
+            return None
 
     def _require_few_pixels(self, height: int, width: int) -> None:
         if height * width > self.max_pixels:
@@ -178,6 +203,9 @@ class ImageDecoder:
 class PackedFloatDecoder(ImageDecoder):
     """For TFDS's float images, in which a sample's four bytes pose as a PNG's RGBA."""
 
+    def _plain_jpeg(self, data: bytes) -> None:
+        return None
+
     def _stored_pixels(self, image: "PillowImage", data: bytes) -> np.ndarray:
         if image.mode != "RGBA" or self.dtype != "float32":
             raise DataError("it is declared as float32, and can be decoded only as that.")
@@ -195,16 +223,30 @@ def _known_formats() -> list[str]:
     return [name for name in _FORMATS if name in pillow().OPEN]
 
 
+def _may_be_turned(jpeg: bytes) -> bool:
+    """Return whether a JPEG has EXIF or XMP. Each segment is 0xFF, a marker, a length, a body."""
+    start = 2
+    while jpeg[start : start + 1] == b"\xff" and start + 4 <= len(jpeg):
+        marker = jpeg[start + 1]
+        if marker in (_EXIF_OR_XMP, _START_OF_SCAN):
+            return marker == _EXIF_OR_XMP
+        start += 2 + int.from_bytes(jpeg[start + 2 : start + 4], "big")
+    return True
+
+
+def _simplejpeg() -> ModuleType:
+    return import_optional("simplejpeg", "tfxio-lite[image]")
+
+
 def _by_turbo(image: "PillowImage", data: bytes, mode: str) -> np.ndarray | None:
     """Return the pixels that Pillow would give, with two copies fewer, or None to leave it that."""
-    simplejpeg = import_optional("simplejpeg", "tfxio-lite[image]")
     space = {"L": "GRAY", "RGB": "RGB"}.get(mode)
     is_direct = space is not None and image.mode in (mode, "L")
     try:
         # Where Pillow is to convert the colours, this only looks for damage, at the least size.
         least = 0 if is_direct else 1
         own = "CMYK" if image.mode == "CMYK" else "GRAY"
-        pixels = simplejpeg.decode_jpeg(data, space if is_direct else own, min_height=least)
+        pixels = _simplejpeg().decode_jpeg(data, space if is_direct else own, min_height=least)
     except ValueError as error:
         if _LOST_PIXELS.search(str(error)):
             raise

@@ -124,7 +124,11 @@ class MediaFormat(Format):
                 f"it is past the limit of {MAX_VALUE_BYTES:,} bytes. Cut it into pieces.",
                 origin=str(location),
             )
-        data = location.read_bytes()
+        if location.is_local:  # Arrow's way takes twice the calls, which shows with small files.
+            with location.errors("read"), open(location.path, "rb", buffering=0) as file:
+                data = file.read()
+        else:
+            data = location.read_bytes()
         if len(data) != size:
             raise DataError(
                 f"it has {len(data):,} bytes, and had {size:,} when it was listed. Open the "

@@ -122,7 +122,15 @@ class ImageColumns(DecodedColumns):
         return [with_meaning(pixels, Meaning(media="pixels")), *rest]
 
     def _columns(self, levels: _Levels, files: Sequence[bytes]) -> list[pa.Array]:
-        return _array_columns(self.layouts[0], levels, [*_each(self.decoder, files)])
+        layout, images = self.layouts[0], _each(self.decoder, files)
+        if layout.kind != "dense" or layout.shape_column:
+            return _array_columns(layout, levels, list(images))
+        # Each image goes to its place while it is still in the processor's cache.
+        shape = cast(tuple[int, ...], self.decoder.shape)
+        whole = access.aligned_empty((len(files), *shape), layout.spec.dtype)
+        for row, pixels in enumerate(images):
+            whole[row] = pixels
+        return codec_for(layout).encode(whole)
 
 
 class AudioColumns(DecodedColumns):
