@@ -31,8 +31,9 @@ STAGES = [
         "loader/test_exit.py cli/test_demo.py test_packaging.py",
     ),
     (
-        ["audio", "image", "sql"],
-        "features expressions analysis datasets compatibility/test_stored.py",
+        ["audio", "delta", "image", "sql"],
+        "features expressions analysis datasets compatibility/test_stored.py "
+        "prepared/media prepared/test_delta.py prepared/test_hugging_face_cards.py",
     ),
     (["beam"], "beam tfxio views"),
 ]

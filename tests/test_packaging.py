@@ -83,6 +83,7 @@ def users_extras():
 
 # For each extra: the modules that it brings, and a first use of it.
 FIRST_USES = {
+    "audio": (["soundfile", "soxr"], ["tl.open_dataset({'x': [b'']}, decode={'x': 'audio'})[0]"]),
     "beam": (["apache_beam"], ["source.BeamSource()", "tl.beam.WriteDataset('out')"]),
     "delta": (["deltalake"], ["os.makedirs('t/_delta_log') or tl.open_dataset('t')"]),
     "sql": (["duckdb", "sqlglot"], ["tl.RecordBatchSQLSliceQuery(sql, source.ArrowSchema())"]),
