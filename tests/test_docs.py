@@ -19,7 +19,7 @@ MODULES = [module.name for module in pkgutil.walk_packages(tfxio_lite.__path__, 
 # What `make test` does not install, and what only an extra brings.
 OPTIONAL = [
     *("simplejpeg", "soundfile", "soxr"),
-    *("torch", "jax", "tfx_bsl", "tensorflow_datasets", "datasets"),
+    *("torch", "jax", "tfx_bsl", "tensorflow_datasets", "datasets", "deltalake"),
     *("apache_beam", "duckdb", "sqlglot", "PIL", "pandas", "polars", "dask", "fsspec", "s3fs"),
 ]
 FENCE = re.compile(r"^( *)```([^\n`]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)

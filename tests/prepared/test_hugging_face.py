@@ -107,6 +107,8 @@ def test_only_the_selected_rows_decide_whether_a_scalar_is_dense():
 def test_objects_that_cannot_be_opened_say_what_to_do(dataset):
     with pytest.raises(ArgumentError, match=r"with_format\(None\)"):
         tl.open_dataset(dataset.with_transform(lambda rows: rows))
+    with pytest.raises(ArgumentError, match="no option .format."):
+        tl.open_dataset(dataset, format="csv")
     with pytest.raises(ArgumentError, match="write_examples"):
         tl.open_dataset(dataset.to_iterable_dataset())
 

@@ -58,9 +58,12 @@ def open_dataset(
 ) -> TFXIO:
     """Open a file, folder, glob, URI or list of them, or a pyarrow, pandas or Polars table.
 
+    A Hugging Face `Dataset` or `DatasetDict` opens too.
+
     Args:
-        columns: read only these tensors or columns.
-        defaults: a value for the null rows of each named column, which makes it dense.
+        columns: read only these tensors, columns or fields of a struct, such as "user.age".
+        defaults: a value for the null rows of each named column, which makes it dense. For a
+            struct's field inside lists, it fills the nulls there.
         format: "parquet", "arrow", "csv", "tsv", "jsonl", "tfrecord", or "text" for a row a
             line. It is needed only where the files' names and first bytes do not tell.
         schema: a TFMD Schema that declares the columns and tensors. Without one, the data does.
@@ -93,6 +96,7 @@ def open_dataset(
     elif is_hugging_face(path):
         from tfxio_lite.prepared.huggingface.objects import LoadedDataset
 
+        asked.refuse_all_but(LoadedDataset.kind, "split")
         opened = _open_prepared(LoadedDataset(path), f"This {type(path).__name__}", asked)
     elif is_table(path):
         asked.refuse_all_but("a table", "schema")
