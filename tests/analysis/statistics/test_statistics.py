@@ -124,7 +124,8 @@ def test_a_struct_is_a_feature_and_its_fields_are_counted_within_it():
     ]
     assert levels(found["stops"]) == [(3, 1, 0, 2, 3)]
     assert levels(found["stops.at"]) == [(1, 2, 2, 2, 2)]
-    assert levels(found["stops.by"]) == levels(found["stops.by.name"]) == [(1, 2, 1, 1, 1)]
+    assert levels(found["stops.by"]) == [(1, 2, 1, 1, 1)]
+    assert levels(found["stops.by.name"]) == [(1, 0, 1, 1, 1)]
     assert found["stops"].facts() == {
         "feature": "stops",
         "type": "STRUCT",
@@ -145,7 +146,8 @@ def test_presence_and_lengths_at_each_level():
     assert levels(found["x"]) == [(3, 1, 0, 3, 4), (3, 1, 0, 3, 5)]
     assert (found["x"].custom["num_null_elements"], found["x"].stats.mean) == (1, 2.5)
     assert [b.sample_count for b in found["x"].custom["level_2_lengths"].buckets] == [1, 0, 1, 1]
-    assert (found["s.a"].path, levels(found["s.a"])) == (("s", "a"), [(2, 2, 1, 1, 2)])
+    assert (found["s.a"].path, levels(found["s.a"])) == (("s", "a"), [(2, 0, 1, 1, 2)])
+    assert levels(found["s"]) == [(2, 2, 1, 1, 2)]
 
 
 def test_features_are_tensors_and_not_columns():

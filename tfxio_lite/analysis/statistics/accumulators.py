@@ -9,7 +9,7 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfxio_lite.analysis.statistics.cells import Cells, Level, array_cells, tensor_cells
 from tfxio_lite.analysis.statistics.numeric import NumberSummary
 from tfxio_lite.analysis.statistics.strings import StringSummary
-from tfxio_lite.arrow.access import is_uniform, plain_array, struct_field
+from tfxio_lite.arrow.access import is_uniform, struct_field
 from tfxio_lite.arrow.types import list_levels, same_meaning
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.metadata.inference import infer_layouts
@@ -64,9 +64,9 @@ class StatisticsAccumulator:
         for path, feature in self._features.items():
             field = struct_field(structs[path[:-1]], path[-1]) if len(path) > 1 else None
             if not isinstance(feature, _TensorSummary):
-                array = plain_array(record_batch.column(path[0]) if field is None else field)
-                feature.add(cells := array_cells(array))
-                structs[path] = array if pa.types.is_struct(array.type) else cells.elements
+                cells = array_cells(record_batch.column(path[0]) if field is None else field)
+                feature.add(cells)
+                structs[path] = cells.elements
                 continue
             try:
                 feature.add(feature.cells_in(record_batch) if field is None else array_cells(field))
