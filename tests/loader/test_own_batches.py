@@ -24,7 +24,7 @@ KEPT = np.ones(ROWS, np.int64)
 def kept_tensors():
     import tensorflow as tf
 
-    ones = functools.cache(lambda rows: tf.ones([rows], tf.int64))
+    ones = functools.cache(lambda rows: tf.ones([rows, 256], tf.int8))
     return lambda batch: {"one": ones(len(batch["id"]))}
 
 

@@ -62,6 +62,13 @@ class _Call:
         target, source = self.pointer(0, size, _I8), self.pointer(2, size, _I8)
         cgutils.raw_memmove(self.builder, target, source, size, 1)
 
+    def read_at(self) -> ir.Value:
+        descriptor, _, _, size, position = self.arguments
+        signature = ir.FunctionType(_I64, [_I32, _I8.as_pointer(), _I64, _I64])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, "pread")
+        given = [self.builder.trunc(descriptor, _I32), self.pointer(1, size, _I8), size, position]
+        return self.builder.call(function, given)
+
     def high_bits(self) -> ir.Value:
         vector = ir.VectorType(_I8, 64)
         octets = self.builder.load(self.pointer(0, _I64(64), vector), align=1)
@@ -107,6 +114,7 @@ _OPERATIONS: dict[str, tuple[str, types.Type, Callable[[_Call], ir.Value | None]
     "store_u32": ("wii", types.none, lambda call: call.store(_I32)),
     "store_i64": ("wii", types.none, lambda call: call.store(_I64)),
     "copy_bytes": ("wirii", types.none, _Call.copy),
+    "read_at": ("iwiii", types.int64, _Call.read_at),
     "trailing_zeros": ("i", types.int64, lambda call: call.builder.cttz(call.arguments[0], _I1(0))),
     "count_ones": ("i", types.int64, lambda call: call.builder.ctpop(call.arguments[0])),
     "high_bits": ("ri", types.int64, _Call.high_bits),

@@ -51,6 +51,11 @@ def copy_bytes(target: np.ndarray, to: int, source: np.ndarray, start: int, size
 
 
 @_operation
+def read_at(descriptor: int, target: np.ndarray, to: int, size: int, position: int) -> int:
+    """C's pread. Returns how many bytes of the open file it read, or -1."""
+
+
+@_operation
 def trailing_zeros(word: int) -> int:
     """The number of zero bits below the lowest one bit: 64 for 0."""
 

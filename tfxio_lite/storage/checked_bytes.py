@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from tfxio_lite.kernels.parquet.fetching import Request, Run, plan_requests
+from tfxio_lite.kernels.parquet.scattered import join_runs, read_requests
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.documents.seal import Seal, require_crc
 from tfxio_lite.storage.filesystems import Location, RemoteInput
@@ -21,6 +22,8 @@ from tfxio_lite.storage.filesystems.fetching.ranges import FREE_GAP_BYTES, Range
 _ALIGNMENT = 64  # That of Arrow's own buffers, and what TensorFlow needs to share one.
 # Reading across a gap is cheaper than another call, up to this size.
 _LOCAL_GAP_BYTES = 4 << 10
+# Python makes this many reads in about the time that it takes to hand them to a kernel.
+_FEW_REQUESTS = 16
 
 
 class CheckedBytes:
@@ -108,13 +111,16 @@ class CheckedBytes:
 
         Returns a buffer with `padding` at its end, and where each range starts in it.
         """
-        runs, planned, places = self._plan(starts, ends)
+        runs, requests, places = self._plan(starts, ends)
         if isinstance(file, RemoteInput):
-            file.expect(_in_file(planned))
-        buffer = pa.allocate_buffer(planned[-1][-1] + padding)
+            file.expect(_in_file(requests))
+        buffer = pa.allocate_buffer(requests.item(-1)[-1] + padding)
+        is_worth_kernels = self._location.is_local and len(requests) > _FEW_REQUESTS
+        if is_worth_kernels and self._read_at_once(requests, runs, buffer):
+            return buffer, places
         view = memoryview(buffer)
         with self._location.errors("read"):
-            for start, place, place_end in planned:
+            for start, place, place_end in requests.tolist():
                 self._read(file, start, view[place:place_end])
         for start, end, place, before, after in runs.tolist():
             if zlib_ng.crc32(view[place : place + end - start], before) != after:
@@ -122,9 +128,26 @@ class CheckedBytes:
                 raise damaged(self._location, problem)
         return buffer, places
 
+    def _read_at_once(
+        self, requests: NDArray[np.void], runs: NDArray[np.void], buffer: pa.Buffer
+    ) -> bool:
+        """Return whether all was read and is sound. If not, the slower way finds the cause."""
+        target = np.frombuffer(buffer, np.uint8)
+        try:  # Arrow does not give out its file's descriptor.
+            with open(self._location.path, "rb", buffering=0) as file:
+                if not read_requests(file.fileno(), requests, target):
+                    return False
+        except OSError:
+            return False
+        joined = np.empty_like(runs)
+        return all(
+            zlib_ng.crc32(target[place : place + end - start], before) == after
+            for start, end, place, before, after in joined[: join_runs(runs, joined)].tolist()
+        )
+
     def _plan(
         self, starts: NDArray[np.int64], ends: NDArray[np.int64]
-    ) -> tuple[NDArray[np.void], list[tuple[int, int, int]], NDArray[np.int64]]:
+    ) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.int64]]:
         """Return the runs, the requests, and where each range lies among the fetched bytes."""
         count = len(starts)
         runs, requests = np.empty(count, Run.dtype), np.empty(count, Request.dtype)
@@ -134,7 +157,7 @@ class CheckedBytes:
         )
         if not run_count:
             raise damaged(self._location, "its pages lie outside its data")
-        return runs[:run_count], requests[:request_count].tolist(), places
+        return runs[:run_count], requests[:request_count], places
 
     def _read(self, file: pa.NativeFile, start: int, target: memoryview) -> None:
         file.seek(start)
@@ -142,5 +165,5 @@ class CheckedBytes:
             raise damaged(self._location, "it ends too early")
 
 
-def _in_file(requests: Sequence[tuple[int, int, int]]) -> list[Range]:
-    return [(start, start + place_end - place) for start, place, place_end in requests]
+def _in_file(requests: NDArray[np.void]) -> list[Range]:
+    return [(start, start + place_end - place) for start, place, place_end in requests.tolist()]
