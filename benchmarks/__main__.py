@@ -78,7 +78,7 @@ def _measure(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, 
                     yield "far_store", result
     if "growth" in options.jobs:
         for workload, rows in sizes.items():
-            for result in growth(workload, rows, options.batch_sizes[0], scratch, options.thorough):
+            for result in growth(workload, rows, options.batch_sizes[0], scratch):
                 yield "growth", result
     if "growth-cases" in options.jobs:
         for name in options.cases:
@@ -153,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--thorough",
         action="store_true",
-        help="add what takes minutes: Beam's workers and a builder's growth on every workload",
+        help="add what takes minutes: Beam's workers on every workload",
     )
     add(
         "--peer-seconds",

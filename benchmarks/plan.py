@@ -20,14 +20,12 @@ class Job(NamedTuple):
         targets: the ratios to reach at the usual batch size, for clicks, tokens, embeddings, text.
         most_batches: set if the job runs at other batch sizes too. There, both sides stop at this
             many batches, so that small batches do not take minutes.
-        most_rows: set if the job takes each batch on its own, so that more rows tell no more.
         only: the workloads that it takes unless the run is thorough.
     """
 
     function: str
     targets: tuple[float, float, float, float] | None = None
     most_batches: int | None = None
-    most_rows: int | None = None
     only: tuple[str, ...] = tuple(USUAL_ROWS)
 
     def load(self) -> Callable[..., Contest]:
@@ -42,7 +40,6 @@ class Job(NamedTuple):
         return dict(zip(USUAL_ROWS, self.targets, strict=True))[workload]
 
     def rows(self, rows: int, batch_size: int) -> int:
-        rows = min(rows, self.most_rows or rows)
         if self.most_batches is None or batch_size == USUAL_BATCH_SIZE:
             return rows
         return min(rows, self.most_batches * batch_size)
@@ -55,13 +52,11 @@ JOBS = {
     "load-shuffled": Job("loading.load_shuffled", (5, 5, 5, 5)),
     "take": Job("taking.take", (1.5, 1.5, 1.5, 1.5)),
     "take-one": Job("taking.take_one", (1, 1, 1, 1)),
-    "decode": Job("in_memory.decode", (4, 3, 3, 3), most_batches=400, most_rows=51_200),
-    "decode-no-schema": Job(
-        "in_memory.decode_without_schema", (4, 3, 3, 3), most_batches=400, most_rows=51_200
-    ),
+    "decode": Job("in_memory.decode", (4, 3, 3, 3), most_batches=400),
+    "decode-no-schema": Job("in_memory.decode_without_schema", (4, 3, 3, 3), most_batches=400),
     "build": Job("building.build", (8, 4, 4, 2.5)),
-    "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400, most_rows=51_200),
-    "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400, most_rows=51_200),
+    "adapt": Job("in_memory.adapt", (4, 4, 6, 1.5), most_batches=400),
+    "convert": Job("in_memory.convert", (3, 2, 2, 2), most_batches=400),
     "views": Job("views.views", (0.8, 0.8, 0.8, 0.8)),
     "beam": Job("beam_source.beam_source", (1, 1, 1, 1)),
     # Nearly all of its time goes to starting workers.

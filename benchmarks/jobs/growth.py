@@ -30,19 +30,14 @@ _PIECES = 20  # At the smaller size. The larger has more pieces, and none bigger
 _LEAST_SIZE = 2
 _BUILD = "build (builder)"
 _STEPS = (_BUILD, "write_batches", "read", "shuffle")
-# A builder takes many minutes over ten times the rows of the others.
-_BUILT_WORKLOADS = ("tokens",)
 
 
-def growth(
-    workload: str, rows: int, batch_size: int, scratch: Path, thorough: bool
-) -> list[Result]:
-    steps = _STEPS if thorough or workload in _BUILT_WORKLOADS else _STEPS[1:]
+def growth(workload: str, rows: int, batch_size: int, scratch: Path) -> list[Result]:
     piece_rows = max(1, rows // _PIECES)
-    runs: dict[str, list[Result]] = {step: [] for step in steps}
+    runs: dict[str, list[Result]] = {step: [] for step in _STEPS}
     for pieces in (_PIECES, _PIECES * FACTOR):
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
-            for step in steps:
+            for step in _STEPS:
                 arguments = (step, workload, piece_rows, pieces, batch_size, Path(folder))
                 start = "spawn" if step == _BUILD else "forkserver"
                 runs[step].append(_in_fresh_process(start, _measure, *arguments))
