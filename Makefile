@@ -46,7 +46,7 @@ test-versions: | $(BIN)/uv ## Test the oldest and newest dependencies, with and 
 
 test-runners: $(call installed,test) $(PRISM) ## Run pipelines on Prism. Needs Linux and Go.
 	TFXIO_LITE_TEST_PRISM=$(PRISM) $(ISOLATED) $(BIN)/python -m pytest tests/runners \
-		--numprocesses $(WORKERS) --dist loadfile --timeout 900 $(ARGS)
+		--timeout 900 $(ARGS)
 
 test-clients: | $(BIN)/uv ## Test with Transform, Data Validation and Spark. Needs Linux and Java.
 	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(CACHE)/clients
