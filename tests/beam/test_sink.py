@@ -108,8 +108,8 @@ def test_modes(place, tmp_path):
     assert_holds(tmp_path / "data", range(5))
     write(WriteDataset(path, mode="overwrite", **options), [numbers(7, 8)])
     assert_holds(tmp_path / "data", [7, 8])
-    with pytest.raises(Exception, match="plain Arrow columns"):
-        write(WriteDataset(path, mode="append", **options), [{"id": 9}])
+    write(WriteDataset(path, mode="append", **options), numbers(9).to_pylist())
+    assert_holds(tmp_path / "data", [7, 8, 9])
 
 
 def test_small_bundles_give_well_sized_shards(tmp_path):

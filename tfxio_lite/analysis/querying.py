@@ -73,6 +73,8 @@ def _result(
                 f"There is no table {found[1]!r}. The dataset is always called {TABLE}: write "
                 f"FROM {TABLE}."
             ) from None
+        if "Cannot access file" in str(error):
+            raise engine.QueryError(f"{error}. The dataset is the table {TABLE}.") from None
         if isinstance(error, (OSError, pa.ArrowException)):  # DuckDB's errors, in mid-stream.
             raise DataError(f"the query failed on a value. {error}") from None
         raise

@@ -9,8 +9,8 @@ import operator
 import os
 import sys
 import uuid
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def simpler(value: object) -> object:
 
     pandas' marks for a missing value give None. Anything else is returned as it is.
     """
-    simplify = _simplifier(value.__class__)
+    simplify = _simplifier(cast(Hashable, type(value)))
     return value if simplify is None else simpler(simplify(value))
 
 

@@ -91,8 +91,9 @@ def stored_frame(frame: "pd.DataFrame") -> pa.Table:
         frame = frame.reset_index(drop=True)
     index = frame.index
     is_data = index.name is not None and not _repeats_a_column(frame, index.name, index)
+    made: dict[int, pa.Array] = {}
     try:
-        table, made = pa.Table.from_pandas(frame, preserve_index=is_data or None), {}
+        table = pa.Table.from_pandas(frame, preserve_index=is_data or None)
     except (pa.ArrowException, OverflowError):
         frame, made = _without_odd_objects(frame)
         table = pa.Table.from_pandas(frame, preserve_index=is_data or None)

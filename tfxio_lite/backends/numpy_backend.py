@@ -49,8 +49,8 @@ def unwrap(value: object, unwrap_part: Callable[[object], Any]) -> Value:
             raise SpecMismatchError("it holds nulls, which a tensor cannot. Fill or drop them.")
         return _own_copy(np.asarray(value))
     raise SpecMismatchError(
-        f"a {type(value).__name__} is not a tensor. Pass an array, a tensor, or an object with "
-        "`values` and `row_splits`, or with `indices`, `values` and `dense_shape`."
+        f"a {type(value).__name__} is not a tensor. Pass a list, an array, a tensor, or an object "
+        "with `values` and `row_splits`, or with `indices`, `values` and `dense_shape`."
     )
 
 

@@ -29,10 +29,10 @@ from tfxio_lite.typing import FileSystemLike, PathLike, Scalar, Specs
 from tfxio_lite.writing.appending import MergingBatcher, advising_merge
 from tfxio_lite.writing.dataset_commit import committed_shards
 from tfxio_lite.writing.inputs.examples import ExampleBatcher
+from tfxio_lite.writing.inputs.forms import Forms
 from tfxio_lite.writing.options import WriteOptions
 from tfxio_lite.writing.plan import StagedShard, WritePlan, plan_write
 from tfxio_lite.writing.shards import ShardWriter
-from tfxio_lite.writing.write import converter_of
 
 _Keyed = tuple[int, Any]
 
@@ -195,13 +195,7 @@ class _Stage(beam.DoFn):
     def _schema_for_examples(self) -> pa.Schema | None:
         if self._declared_schema is not None or self._plan.stored is None:
             return self._declared_schema
-        converter = converter_of(self._plan.stored)
-        if converter is None:
-            raise SpecMismatchError(
-                "it was written from plain Arrow columns, not from tensors. Append RecordBatches.",
-                origin=str(self._plan.staging.dataset),
-            )
-        return converter.arrow_schema()
+        return Forms.of(self._plan.stored).schema
 
 
 def _clear_if_late(plan: WritePlan) -> None:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import json
+import warnings
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.beam_flags import beam_flags
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 TAKES_UNKNOWN_ARGUMENTS = True
 
 _DATASET_FORMATS = (None, "parquet", "arrow")
+_FOREIGN_SUFFIXES = (".xlsx", ".xls", ".txt", ".avro", ".orc", ".npy", ".npz", ".h5", ".xz", ".zip")
 _SHARD_OPTIONS = ("rows_per_shard", "bytes_per_shard")
 _DATASET_OPTIONS = ("merge_schema", "defaults", "append_id", "plain_columns")
 
@@ -110,6 +112,12 @@ def run(arguments: argparse.Namespace) -> int:
         _require_replaceable(output)
     elif arguments.format not in _DATASET_FORMATS:
         return _export(output, arguments)
+    elif arguments.format is None and output.name.lower().endswith(_FOREIGN_SUFFIXES):
+        warnings.warn(
+            f"{output} will be a folder of Parquet shards, whatever its name. For one file, end "
+            "the name in .csv or .jsonl. If a folder is meant, pass --format parquet.",
+            stacklevel=1,
+        )
     pipeline = _pipeline(arguments)
     source = open_input(arguments.inputs, arguments)
     if pipeline is not None:

@@ -1,7 +1,7 @@
 """`tfxio-lite head`: the first rows, as tensors."""
 
 import argparse
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
@@ -62,18 +62,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _table(source: "Source", rows: Iterable[Mapping[str, object]], width: int) -> str:
+    import numpy as np
+
     from tfxio_lite.sources.display.rows import json_value, text_value
     from tfxio_lite.sources.display.spelling import spelling_of
 
     scalars = {name for name, layout in source.layouts.items() if _is_scalar(source, layout)}
 
     def cell(name: str, value: object) -> str:
-        if (
-            name in scalars
-            and hasattr(value, "flat")
-            and isinstance(value, Sized)
-            and len(value) < 2
-        ):
+        if name in scalars and isinstance(value, np.ndarray) and value.size < 2:
             value = next(iter(value.flat), None)
         if isinstance(value, bytes) and isinstance(text := json_value(value), str):
             return shortened(text, width)
@@ -83,7 +80,7 @@ def _table(source: "Source", rows: Iterable[Mapping[str, object]], width: int) -
 
 
 def _is_scalar(source: "Source", layout: "Layout") -> bool:
-    """Return whether a tensor has a list of one only because it may be null, or is in a struct."""
+    """Return whether each row has one value. A null or a struct makes its tensor's rows lists."""
     from tfxio_lite.arrow.types import plain_type
     from tfxio_lite.metadata.meanings import meaning_of
 
@@ -93,4 +90,4 @@ def _is_scalar(source: "Source", layout: "Layout") -> bool:
         if not hasattr(data_type, "get_field_index"):  # A list of structs.
             return False
         data_type = plain_type(data_type.field(name).type)
-    return layout.kind != "dense" and (meaning_of(field).scalar or not data_type.num_fields)
+    return layout.spec.shape == (None,) or meaning_of(field).scalar or not data_type.num_fields

@@ -67,6 +67,8 @@ _KEYWORDS = (
 # How the other remedies read on the command line.
 _OTHER_WORDS = {
     r" round_floats(=True)?": " --round-floats",
+    r"^(rows|bytes)_per_shard ": r"--\1-per-shard ",
+    r"Pass a pyarrow or fsspec filesystem as filesystem=": "Check the URI and its scheme",
     r" slice_sql,": " --slice-sql,",
     r" \(--[a-z-]+ on the command line\)": "",
     r"append with defaults=\{(.+?): \.\.\.\}": r"append with --defaults \1=VALUE",
@@ -117,9 +119,15 @@ def open_input(paths: str | Sequence[str], arguments: argparse.Namespace) -> "TF
     schema = None if arguments.schema is None else read_schema(arguments.schema)
     options = given_options(arguments, *CHOOSING_OPTIONS, *_TEXT_OPTIONS)
     watching = _reading_bar(paths) if shows_progress(arguments) else contextlib.nullcontext()
+    options |= {"format": arguments.input_format, "schema": schema}
     with in_terms_of_flags(), watching:
-        opened = open_dataset(paths, format=arguments.input_format, schema=schema, **options)
-    if arguments.where is not None:  # It may use columns that are not chosen.
+        try:  # With all columns, since --where may use any.
+            opened = open_dataset(paths, **options)
+        except DataError:  # The files may differ only in a column that is not chosen.
+            if arguments.columns is None:
+                raise
+            opened = open_dataset(paths, arguments.columns.split(","), **options)
+    if arguments.where is not None:
         opened = opened.filter(arguments.where, progress=arguments.progress)
     if (columns := arguments.columns) is None:
         return opened
@@ -238,7 +246,8 @@ def _with_flags(message: str) -> str:
 
     def flag(found: re.Match[str]) -> str:
         name, value = found[1], found[2] or ""
-        name = "input_format" if name == "format" and not value else name
+        if name == "format" and value in ("", '"text"'):  # Any other value is an output's.
+            name = "input_format"
         if value in ("True", "False"):
             return flag_of(name if value == "True" else f"no_{name}")
         value = "A,B" if value == "[...]" else value
@@ -247,4 +256,4 @@ def _with_flags(message: str) -> str:
     for pattern, replacement in _OTHER_WORDS.items():
         message = re.sub(pattern, replacement, message)
     value = r"""'[^']*'|"[^"]*"|\[[^\]]*\]|\d+|True|False"""
-    return re.sub(rf"(?<= )({'|'.join(_KEYWORDS)})=({value})?", flag, message)
+    return re.sub(rf"(?<!\S)({'|'.join(_KEYWORDS)})=({value})?", flag, message)

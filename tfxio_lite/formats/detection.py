@@ -22,15 +22,21 @@ _EXTENSION = re.compile(r"\.([a-z]+)([-_]\d+(-of-\d+)?)?(\.(?:gz|gzip|zst|zstd|b
 _COLUMNAR = {"parquet": rb"PAR1[\0-\x1f]", "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff"}
 _EXPORT = "Save it as Parquet or CSV first."
 _FOREIGN = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV.",
+    rb"PK\x03\x04": (
+        "a zip archive, an Excel workbook or a NumPy .npz file. Unpack an archive, save a workbook "
+        "as CSV, or in Python open `dict(numpy.load(path))`."
+    ),
+    rb"\x93NUMPY": "a NumPy array. In Python, open it as a column: `{'x': numpy.load(path)}`.",
     rb"\xd0\xcf\x11\xe0": f"an Excel workbook. {_EXPORT}",
     rb"\xfd7zXZ\0": "compressed with xz. Unpack it; gzip, Zstandard and bzip2 are read.",
     rb"(?s).{257}ustar[\0 ][0 ][0\0]": (
-        "a tar archive. Read its members with `tfxio_lite.datasets.download.iter_archive(path)`, "
-        "and give them to `write_examples`. If it holds Parquet, CSV or JSON files, unpack it."
+        "a tar archive. If it holds Parquet, CSV or JSON files, unpack it. If its members are "
+        "examples, as in WebDataset, read them in Python with "
+        "`tfxio_lite.datasets.download.iter_archive(path)`, and yield them to `write_examples`."
     ),
     rb"Obj\x01": f"an Avro file. {_EXPORT}",
     rb"SQLite format 3\0": f"an SQLite database. {_EXPORT}",
+    rb"\x80[\x02-\x05][\]}(c\x95]": f"a pickle, which could run any code once read. {_EXPORT}",
     rb"\x89HDF": f"an HDF5 file. {_EXPORT}",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
     rb"(?i)\s*<(!doctype html|html)": "a web page, as a failed download leaves. Fetch it again.",

@@ -102,6 +102,7 @@ def open_dataset(
         asked.refuse_all_but("a table", "schema")
         opened = OpenSource(columnar_source(MemoryFormat(as_table(path)), schema, None))
     else:
+        _refuse_rows(path)
         opened = _open_paths(path, asked)
     source = narrowed(opened._source, columns, defaults)
     if decode is not False and decode is not None:
@@ -231,6 +232,14 @@ def _open_version(folder: Location, newest: Manifest, asked: _Arguments) -> TFXI
 def _open_prepared(prepared: Prepared, place: str, asked: _Arguments) -> TFXIO:
     asked.refuse_all_but(prepared.kind, "format", "filesystem", "split", *prepared.takes)
     return OpenSource(open_selection(prepared, asked.split, place))
+
+
+def _refuse_rows(paths: object) -> None:
+    if isinstance(paths, (list, tuple)) and paths and isinstance(paths[0], Mapping):
+        raise ArgumentError(
+            "Expected paths or a table, not a list of dicts. Open `pyarrow.Table.from_pylist(rows)`"
+            ", or store the rows with write_examples."
+        )
 
 
 def _require_kinds(columns: object, defaults: object, schema: object) -> None:

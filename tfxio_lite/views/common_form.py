@@ -129,7 +129,10 @@ def _difference(first: Source, other: Source) -> str | None:
         return f"only one of them has the column {min(unshared)!r}. Leave it out, with `columns=`"
     for field in first.schema:
         if _common_type([field.type, found := other.schema.field(field.name).type]) is None:
-            return f"column {field.name!r} holds {found}, not {field.type}. Cast one of them"
+            return (
+                f"column {field.name!r} holds {found}, not {field.type}. Store both with one type, "
+                "or open both with `columns=` that leave it out"
+            )
     return None
 
 

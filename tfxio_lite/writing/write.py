@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import ArgumentError
-from tfxio_lite.metadata.stamps import Stamped
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.typing import Example, FileSystemLike, PathLike, Scalar, Specs
@@ -178,9 +177,3 @@ def _declared(
         hint = f" Did you mean mode={type_specs!r}?" if isinstance(type_specs, str) else ""
         raise ArgumentError(f"type_specs must be a dict of specs, not {type_specs!r:.60}.{hint}")
     return declared_converter(type_specs, generic_names)
-
-
-def converter_of(stored: Stamped) -> TensorsToRecordBatchConverter | None:
-    """Return the converter that gives all of a dataset's columns, or None if there is none."""
-    converter, plain = Forms.of(stored)
-    return None if len(plain) else converter

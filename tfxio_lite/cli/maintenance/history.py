@@ -2,6 +2,7 @@
 
 import argparse
 
+from tfxio_lite.cli.inputs import in_terms_of_flags
 from tfxio_lite.cli.output import add_json_option, print_json
 from tfxio_lite.sources.display.tables import text_table
 
@@ -12,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser, "a JSON list, with an object for each version")
 
 
+@in_terms_of_flags()
 def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.maintenance.versions import history
 

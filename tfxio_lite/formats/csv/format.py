@@ -21,7 +21,10 @@ from tfxio_lite.formats.text_format import InferredText, Survey
 from tfxio_lite.storage.filesystems import resolve_all
 from tfxio_lite.typing import FileSystemLike, PathsLike
 
-_ADVICE = ", or pass delimiter=, header_line= or comment= if the file is laid out otherwise"
+_ADVICE = (
+    ", or pass delimiter=, header_line= or comment= if the file is laid out otherwise, or "
+    'format="text" for a row a line'
+)
 
 
 class CsvFormat(InferredText):

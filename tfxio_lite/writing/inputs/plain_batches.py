@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ from tfxio_lite.conversion.examples.cells import snapshot
 from tfxio_lite.conversion.examples.plain_columns import inferred_field
 from tfxio_lite.errors import ArgumentError, DataError, SpecMismatchError
 from tfxio_lite.limits import MAX_NESTING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _Entry = TypeVar("_Entry")
 
@@ -44,9 +47,11 @@ def _simple_entry(entry: object, depth: int) -> object:
     return with_simple_entries(entry, depth + 1) if is_nested else entry  # type: ignore[arg-type]
 
 
-def _objects(entry: object) -> object:
-    is_series = hasattr(entry, "isna")  # There, NaN stands for a missing row.
-    return np.where(entry.isna(), None, entry).tolist() if is_series else entry.tolist()  # type: ignore[attr-defined]
+def _objects(entry: "np.ndarray | pd.Series") -> object:
+    objects = np.array(entry)
+    if not isinstance(entry, np.ndarray) and hasattr(entry, "isna"):
+        objects[np.asarray(entry.isna())] = None  # In a frame, NaN stands for a missing row.
+    return objects.tolist()
 
 
 def without(batch: Mapping[str, _Entry], names: Collection[str]) -> Mapping[str, _Entry]:
