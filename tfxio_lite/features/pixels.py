@@ -93,7 +93,8 @@ class ImageDecoder:
 
     @property
     def shape(self) -> tuple[int | None, int | None, int | None]:
-        return (*(self.size or (None, None)), self.channels)
+        height, width = self.size or (None, None)
+        return height, width, self.channels
 
     @property
     def element(self) -> np.dtype:
@@ -114,6 +115,8 @@ class ImageDecoder:
         try:
             with open_image(data) as image:
                 self._require_few_pixels(image.height, image.width)
+                if image.format == "TIFF":  # Until then, older Pillows give its size unturned.
+                    image.load()
                 pixels = np.atleast_3d(self._stored_pixels(image, data))
                 # Asked last: Pillow turns some formats as it loads them, and then drops the tag.
                 turn = _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
@@ -175,9 +178,9 @@ class ImageDecoder:
         if image.mode == "F":
             if self.dtype != "float32":
                 raise DataError("its samples are floats. Decode it with the dtype 'float32'.")
-            return np.atleast_3d(image)
+            return np.atleast_3d(np.asarray(image))
         if image.mode.startswith("I"):
-            return _exactly(np.atleast_3d(image), np.dtype(np.uint16))
+            return _exactly(np.atleast_3d(np.asarray(image)), np.dtype(np.uint16))
         if self.dtype == "uint8":  # Pillow gives the high bytes.
             return np.asarray(image.convert(_MODES[_own_channels(image)]))
         if image.format != "PNG":

@@ -37,7 +37,7 @@ def _images(cell: object, holds_pixels: bool) -> Iterator[np.ndarray]:
     if isinstance(cell, bytes) and _IMAGE_FILE.match(cell):
         yield ImageDecoder(dtype="uint8")(cell)
     elif isinstance(cell, RaggedArray) and holds_pixels and len(cell.shape) == 3:
-        height, area = cell.shape[0], int(cell.row_splits[-1])
+        height, area = len(cell.row_splits) - 1, int(cell.row_splits[-1])
         if area and not area % height and not cell.flat_values.size % area:
             yield from _images(cell.flat_values.reshape(height, area // height, -1), holds_pixels)
     elif isinstance(cell, RaggedArray):

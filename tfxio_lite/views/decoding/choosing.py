@@ -117,7 +117,7 @@ def _decoder(name: str, meaning: Meaning, asked: object) -> Decoder:
         declared = {"channels": meaning.channels, "dtype": meaning.dtype}
         settings = {key: value for key, value in declared.items() if value} | settings
         if meaning.dtype == "float32":
-            return PackedFloatDecoder(**settings)
+            return PackedFloatDecoder(**settings)  # type: ignore[arg-type]
     if media == meaning.media == "audio":
         declared = {"channels": meaning.channels, "sample_rate": meaning.sample_rate}
         settings = {key: value for key, value in declared.items() if value} | settings

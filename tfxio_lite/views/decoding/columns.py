@@ -180,10 +180,10 @@ def _array_columns(layout: Layout, levels: _Levels, arrays: Sequence[np.ndarray]
     splits = list(levels)
     for axis in range(spec.ragged_rank - len(levels)):
         splits.append(splits_of(sizes[:, axis].repeat(sizes[:, :axis].prod(axis=1))))
-    ragged = flat.reshape(-1, *cast(tuple[int, ...], spec.inner_shape))
+    ragged: np.ndarray | RaggedArray = flat.reshape(-1, *cast(tuple[int, ...], spec.inner_shape))
     for row_splits in reversed(splits):
         ragged = RaggedArray(ragged, row_splits)
-    return codec_for(layout).encode(ragged)
+    return codec_for(layout).encode(cast(RaggedArray, ragged))
 
 
 def _lists_above(data_type: pa.DataType, fields: Sequence[str]) -> int:
