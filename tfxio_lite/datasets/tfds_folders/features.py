@@ -202,7 +202,7 @@ class FeatureReader:
                 return as_tfds_reads.LabeledImage(label, shape, dtype, get("encoding_format"))
             case "Video":
                 options, is_mask = get("ffmpeg_extra_args", ()), bool(get("use_colormap"))
-                return Video(shape, get("encoding_format"), options, is_mask, dtype)
+                return Video(shape, get("encoding_format") or "png", options, is_mask, dtype)
             case "Audio":
                 return Audio(
                     file_format=get("file_format") or None,
@@ -221,5 +221,5 @@ class FeatureReader:
         name = "-".join(step.replace("/", ".") for step in path) + ".labels.txt"
         label = ClassLabel(num_classes=int(count) if count else None)
         if name in self._folder.files:
-            label.names = ClassLabel(names_file=self._folder.location / name).names
+            label.names = ClassLabel(names_file=(self._folder.location / name).uri).names
         return label
