@@ -66,7 +66,11 @@ class DataError(Error, ValueError):
         self.origin = origin
 
     def located(self, **place: Any) -> Self:
-        """Return this error with another `tensor`, `row`, `origin` or `problem`."""
+        """Return this error with another `tensor`, `row`, `origin` or `problem`.
+
+        Args:
+            **place: new values for any of those four.
+        """
         known = {"problem": self.problem, "tensor": self.tensor, "row": self.row}
         return type(self)(**{**known, "origin": self.origin, **place})
 

@@ -101,10 +101,12 @@ class Tensor(Protocol):
     """A dense, ragged or sparse tensor of any framework."""
 
     @property
-    def shape(self) -> Any: ...
+    def shape(self) -> Any:
+        """The sizes."""
 
     @property
-    def dtype(self) -> Any: ...
+    def dtype(self) -> Any:
+        """The type of the elements."""
 
 
 class SpecLike(Protocol):

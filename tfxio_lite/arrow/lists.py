@@ -27,6 +27,12 @@ _CANONICAL_ELEMENTS = (
 def ListLengthsFromListArray(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return the length of each list, or the bytes of each string, as int64. A null has 0.
 
+    Args:
+        array: lists, strings or bytes.
+
+    Raises:
+        UnsupportedError: the array is of another type.
+
     >>> ListLengthsFromListArray(pa.array([[1, 2], None, []])).to_pylist()
     [2, 0, 0]
     """
@@ -45,6 +51,10 @@ def flatten_nested(
 ) -> tuple[pa.Array, np.ndarray | None]:
     """Return the values below all list levels and, if asked, the int64 row of each one.
 
+    Args:
+        array: lists, nested to any depth.
+        return_parent_indices: whether to give the rows. Otherwise None stands in their place.
+
     >>> values, rows = flatten_nested(pa.array([[[1], [2]], None, [[3]]]), True)
     >>> values.to_pylist(), rows.tolist()
     ([1, 2, 3], [0, 0, 2])
@@ -61,6 +71,10 @@ def CanonicalizeRecordBatch(record_batch_with_primitive_arrays: pa.RecordBatch) 
     """Return each column as `large_list`s of int64, uint64, float64, int8 (bools) or bytes.
 
     A scalar becomes a list of one, and a null stays null. Metadata is dropped.
+
+    Args:
+        record_batch_with_primitive_arrays: columns of numbers, bools or strings, or of lists of
+            them.
 
     >>> CanonicalizeRecordBatch(pa.record_batch({"x": ["a", None]})).to_pydict()
     {'x': [[b'a'], None]}

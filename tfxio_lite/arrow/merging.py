@@ -14,6 +14,12 @@ def MergeRecordBatches(record_batches: Iterable[pa.RecordBatch]) -> pa.RecordBat
 
     The null type merges with any type. Every other difference in type is an error.
 
+    Args:
+        record_batches: the batches, in order.
+
+    Raises:
+        UnsupportedError: a column has different types in two batches.
+
     >>> MergeRecordBatches([pa.record_batch({"a": [1]}), pa.record_batch({"b": [2]})]).to_pydict()
     {'a': [1, None], 'b': [None, 2]}
     """

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 class ColumnPath:
     """A column's name, then the names of any struct fields. Paths sort and hash by their steps.
 
+    Args:
+        steps: the names, from the outermost, or just a column's.
+
+    Raises:
+        ArgumentError: a step is no string.
+
     >>> path = ColumnPath("user").child("age")
     >>> str(path), path.parent().steps()
     ('user.age', ('user',))
@@ -26,7 +32,11 @@ class ColumnPath:
 
     @staticmethod
     def from_proto(path_proto: "path_pb2.Path") -> "ColumnPath":
-        """Return the path that a TFMD `Path` holds."""
+        """Return the path that a TFMD `Path` holds.
+
+        Args:
+            path_proto: the message.
+        """
         return ColumnPath(path_proto.step)
 
     def to_proto(self) -> "path_pb2.Path":
@@ -36,6 +46,7 @@ class ColumnPath:
         return path_pb2.Path(step=self._steps)
 
     def steps(self) -> tuple[str, ...]:
+        """Return the names, from the outermost."""
         return self._steps
 
     def initial_step(self) -> str:
@@ -44,18 +55,32 @@ class ColumnPath:
         return self._steps[0]
 
     def parent(self) -> "ColumnPath":
+        """Return the path without its last step. An empty path has none, and raises an error."""
         self._require_steps("parent")
         return self.prefix(-1)
 
     def child(self, child_step: str) -> "ColumnPath":
+        """Return the path of a field below this one.
+
+        Args:
+            child_step: the field's name.
+        """
         return ColumnPath((*self._steps, child_step))
 
     def prefix(self, ending_index: int) -> "ColumnPath":
-        """Return the steps before `ending_index`."""
+        """Return the steps before `ending_index`.
+
+        Args:
+            ending_index: the first step to leave out, counted as in a slice.
+        """
         return ColumnPath(self._steps[:ending_index])
 
     def suffix(self, starting_index: int) -> "ColumnPath":
-        """Return the steps from `starting_index` on."""
+        """Return the steps from `starting_index` on.
+
+        Args:
+            starting_index: the first step to keep, counted as in a slice.
+        """
         return ColumnPath(self._steps[starting_index:])
 
     def _require_steps(self, wanted: str) -> None:

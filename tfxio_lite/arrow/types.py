@@ -31,6 +31,9 @@ _BINARY_IDS = frozenset(
 def is_list_like(data_type: pa.DataType) -> bool:
     """Return whether the type is a list of any width or layout.
 
+    Args:
+        data_type: an Arrow type.
+
     >>> is_list_like(pa.large_list(pa.int64())), is_list_like(pa.int64())
     (True, False)
     """
@@ -39,6 +42,9 @@ def is_list_like(data_type: pa.DataType) -> bool:
 
 def is_binary_like(data_type: pa.DataType) -> bool:
     """Return whether the type holds bytes or text.
+
+    Args:
+        data_type: an Arrow type.
 
     >>> is_binary_like(pa.string()), is_binary_like(pa.int64())
     (True, False)

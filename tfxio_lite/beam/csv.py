@@ -32,6 +32,11 @@ class DecodeLines(beam.PTransform):
         self._profile = ProfileRecordBatches(*telemetry)
 
     def expand(self, lines: beam.PCollection) -> beam.PCollection:
+        """Return the PCollection of RecordBatches. Beam calls this.
+
+        Args:
+            lines: a PCollection of CSV records.
+        """
         size, decoder = self._batch_size or _DEFAULT_BATCH_ROWS, self._decoder
         batches = lines | "Batch" >> beam.BatchElements(size, size)
         schema = self._schema
@@ -49,8 +54,18 @@ class DecodeLines(beam.PTransform):
 class CSVToRecordBatch(DecodeLines):
     """Turn a PCollection of CSV lines, as text or bytes, into RecordBatches.
 
-    Each element is one whole record. A batch has at most `desired_batch_size` rows, and the other
-    arguments are those of `CsvTFXIO`.
+    Each element is one whole record.
+
+    Args:
+        column_names: every column of the records, in order.
+        desired_batch_size: the most rows in one batch. None leaves it to us.
+        delimiter: the character between cells.
+        skip_blank_lines: whether to skip an empty line, which is otherwise a row of nulls.
+        schema: a TFMD Schema of the columns to read. Without one, all lines together give the
+            types.
+        multivalent_columns: the columns whose cells `secondary_delimiter` cuts into values.
+        secondary_delimiter: the character between the values in a cell of `multivalent_columns`.
+        raw_record_column_name: adds a last column that holds each record as it was written.
     """
 
     def __init__(

@@ -39,6 +39,11 @@ class ExamplesToRecordBatches(beam.PTransform):
         self._batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
+        """Return the PCollection of RecordBatches. Beam calls this.
+
+        Args:
+            examples: a PCollection of dicts of unbatched values.
+        """
         return examples | "Encode" >> beam.ParDo(_Encode(self._schema, self._batch_size))
 
 

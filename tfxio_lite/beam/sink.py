@@ -40,12 +40,32 @@ _Keyed = tuple[int, Any]
 class WriteDataset(beam.PTransform):
     """Write RecordBatches, Tables or examples, in no order: all of them once, or none.
 
-    The arguments are those of `write_examples`. Without `type_specs`, each bundle infers its own
-    specs, and the write fails unless they agree. The output is one element, which appears after
-    the commit and has the `rows`, `shards` and `bytes` that were written.
+    Without `type_specs`, each bundle infers its own specs, and the write fails unless they agree.
+    The output is one element, which appears after the commit and has the `rows`, `shards` and
+    `bytes` that were written.
 
     It also takes the pair of rows and metadata that TensorFlow Transform returns, and stores the
     tensors that the metadata describes.
+
+    Args:
+        path: the dataset's folder, as a path or a URI.
+        type_specs: a dict of batched specs, ours or TensorFlow's.
+        mode: "error", "overwrite" or "append", for when a dataset is already there.
+        generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
+        rows_per_shard: the most rows in one file.
+        bytes_per_shard: about the largest size of one file: 128 MiB, if neither bound is given.
+        compression: "auto" compresses only the columns that shrink a lot; or "none", "snappy",
+            "zstd", "lz4", "gzip" or "brotli".
+        format: "parquet" or "arrow". By default an append keeps the dataset's, and any other write
+            gives Parquet.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        merge_schema: an append may have new columns, and lack others.
+        defaults: with `merge_schema`, a value for the rows that lack each named tensor.
+        append_id: a second append with this id adds nothing.
+        plain_columns: store scalars as scalars and text as strings, for other programs' sake.
+
+    Raises:
+        AlreadyExistsError: when it is applied, if a dataset is there and `mode` is "error".
     """
 
     def __init__(
@@ -93,6 +113,11 @@ class WriteDataset(beam.PTransform):
         return given, [part for part in parts if part is not None]
 
     def expand(self, given: "beam.PCollection | Transformed") -> beam.PCollection:
+        """Return the PCollection of one summary, which follows the commit. Beam calls this.
+
+        Args:
+            given: a PCollection of rows, or the pair that TensorFlow Transform returns.
+        """
         rows = described_batches(given) if is_transformed(given) else given
         rows = in_one_window(rows, "WriteDataset")
         # The id is chosen here, since Dask has no usable side inputs.

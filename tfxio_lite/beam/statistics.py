@@ -25,6 +25,9 @@ class StatisticsCombineFn(beam.CombineFn):
 
     Args:
         arrow_schema: that of the batches. With it, an empty input still lists its features.
+
+    Raises:
+        ArgumentError: `arrow_schema` is no pyarrow Schema.
     """
 
     def __init__(self, arrow_schema: pa.Schema | None = None) -> None:
@@ -37,15 +40,27 @@ class StatisticsCombineFn(beam.CombineFn):
         self._schema = arrow_schema
 
     def create_accumulator(self) -> _Accumulator:
+        """Return the accumulator of no rows."""
         return None if self._schema is None else StatisticsAccumulator(self._schema)
 
     def add_input(self, accumulator: _Accumulator, batch: pa.RecordBatch) -> _Accumulator:
+        """Return the accumulator, with a batch added.
+
+        Args:
+            accumulator: what has been seen so far. It is changed.
+            batch: more rows.
+        """
         if accumulator is None:
             accumulator = StatisticsAccumulator(batch.schema)
         accumulator.add(batch)
         return accumulator
 
     def merge_accumulators(self, accumulators: Iterable[_Accumulator]) -> _Accumulator:
+        """Return one accumulator for the rows of several.
+
+        Args:
+            accumulators: those to merge. They are left as they are.
+        """
         merged = None
         for accumulator in accumulators:
             if merged is None:
@@ -56,6 +71,11 @@ class StatisticsCombineFn(beam.CombineFn):
         return self.create_accumulator() if merged is None else merged
 
     def extract_output(self, accumulator: _Accumulator) -> Any:
+        """Return the `DatasetFeatureStatisticsList`.
+
+        Args:
+            accumulator: that of all rows.
+        """
         result = statistics_pb2.DatasetFeatureStatisticsList()
         dataset = result.datasets.add()
         if accumulator is not None:
@@ -75,6 +95,11 @@ class GenerateStatistics(beam.PTransform):
         self._combine = StatisticsCombineFn(arrow_schema)
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        """Return a PCollection of one `DatasetFeatureStatisticsList`. Beam calls this.
+
+        Args:
+            batches: a PCollection of RecordBatches.
+        """
         batches = in_one_window(batches, "GenerateStatistics")
         if not is_on_dask(batches.pipeline):
             return batches | "Combine" >> beam.CombineGlobally(self._combine)

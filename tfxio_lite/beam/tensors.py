@@ -21,6 +21,9 @@ class ToTensors(beam.PTransform):
     Args:
         adapter_config: such as `source.TensorAdapterConfig()`.
         framework: "tf", "numpy", "torch" or "jax". Workers import only this one.
+
+    Raises:
+        ArgumentError: `adapter_config` is no `TensorAdapterConfig`.
     """
 
     def __init__(self, adapter_config: TensorAdapterConfig, *, framework: str = "tf") -> None:
@@ -38,6 +41,11 @@ class ToTensors(beam.PTransform):
         self._framework = framework
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        """Return the PCollection of dicts of tensors. Beam calls this.
+
+        Args:
+            batches: a PCollection of RecordBatches.
+        """
         return batches | "Decode" >> beam.ParDo(_Decode(self._layouts, self._framework))
 
 

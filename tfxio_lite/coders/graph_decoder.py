@@ -39,7 +39,11 @@ class TFGraphRecordDecoder(abc.ABC):
 
     @abc.abstractmethod
     def decode_record(self, records: tf.Tensor) -> dict[str, Tensor]:
-        """Return batched tensors for a vector of strings. It is traced once, without AutoGraph."""
+        """Return batched tensors for a vector of strings. It is traced once, without AutoGraph.
+
+        Args:
+            records: a `tf.string` vector, with one serialized record in each element.
+        """
 
     @property
     def record_index_tensor_name(self) -> str | None:
@@ -50,9 +54,15 @@ class TFGraphRecordDecoder(abc.ABC):
         return None
 
     def output_type_specs(self) -> dict[str, tf.TypeSpec]:
+        """Return the spec of each tensor that `decode_record` gives."""
         return _output_specs(_traced(self))
 
     def save(self, path: PathText) -> None:
+        """Store the decoder, as `save_decoder` does.
+
+        Args:
+            path: the folder to write.
+        """
         save_decoder(self, path)
 
 
@@ -76,7 +86,16 @@ class LoadedDecoder:
 
 
 def save_decoder(decoder: TFGraphRecordDecoder, path: PathText) -> None:
-    """Store a decoder's graph in a folder, with the tables and variables that it holds."""
+    """Store a decoder's graph in a folder, with the tables and variables that it holds.
+
+    Args:
+        decoder: an instance of your subclass of `TFGraphRecordDecoder`.
+        path: the folder to write.
+
+    Raises:
+        UnknownNameError: `record_index_tensor_name` names none of the outputs.
+        StorageError: the folder could not be written.
+    """
     module, signatures = tf.Module(), {}
     module.decode_fun = _traced(decoder)
     resources = (tf.Variable, tf.Module, tf.saved_model.experimental.TrackableResource)
@@ -94,7 +113,20 @@ def save_decoder(decoder: TFGraphRecordDecoder, path: PathText) -> None:
 
 
 def load_decoder(path: PathText) -> LoadedDecoder:
-    """Load a saved decoder. A graph is a program: load only those that you trust."""
+    """Load a saved decoder. A graph is a program: load only those that you trust.
+
+    Args:
+        path: the folder that `save_decoder` wrote.
+
+    Returns:
+        The decoder, with `decode_record` and `output_type_specs`.
+
+    Raises:
+        NotFoundError: the folder holds no SavedModel.
+        ArgumentError: it holds one that is no decoder.
+        CorruptionError: it is damaged, or needs custom ops that are not imported.
+        StorageError: it could not be read.
+    """
     path = os.fspath(path)
     try:
         module = tf.saved_model.load(path) if tf.saved_model.contains_saved_model(path) else None

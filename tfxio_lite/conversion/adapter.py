@@ -95,6 +95,12 @@ def _require_config(config: TensorAdapterConfig) -> None:
 class TensorAdapter:
     """Turns RecordBatches into dicts of tensors. It can be pickled, and shared by threads.
 
+    Args:
+        config: the batches' Arrow schema, and how each tensor is made of their columns.
+
+    Raises:
+        ArgumentError: `config` is no `TensorAdapterConfig`, or a tensor does not fit its columns.
+
     >>> import pyarrow as pa
     >>> batch = pa.record_batch({"x": [[1, 2], [3]]})
     >>> ragged = Representation(ragged_tensor={"feature_path": {"step": ["x"]}})
@@ -131,7 +137,13 @@ class TensorAdapter:
     ) -> Batch:
         """Return eager tensors or, for feeding a graph, arrays and TensorFlow's value objects.
 
-        By default, tensors are eager exactly when TensorFlow is.
+        Args:
+            record_batch: rows of the adapter's schema.
+            produce_eager_tensors: by default, tensors are eager exactly when TensorFlow is.
+
+        Raises:
+            DataError: a row does not fit its tensor. The error names both.
+            UnsupportedError: eager tensors are asked for in graph mode.
         """
         tensorflow = backend("tf")
         is_eager = tensorflow.executing_eagerly()

@@ -27,6 +27,13 @@ if TYPE_CHECKING:
 class TensorsToRecordBatchConverter:
     """Turns dicts of batched tensors into RecordBatches of `large_list` columns.
 
+    Args:
+        type_specs: a dict of batched specs, ours or TensorFlow's. Dicts may nest.
+        options: how sparse tensors and open sizes are laid out.
+
+    Raises:
+        ArgumentError: a spec cannot be stored, or `options` is not valid.
+
     >>> import numpy as np, tfxio_lite as tl
     >>> converter = TensorsToRecordBatchConverter({"x": tl.DenseSpec([None, 2], "int64")})
     >>> converter.convert({"x": np.array([[1, 2], [3, 4]])}).to_pydict()
@@ -76,7 +83,18 @@ class TensorsToRecordBatchConverter:
         return to_representations(self._layouts)
 
     def convert(self, tensors: Mapping[str, Any]) -> pa.RecordBatch:
-        """Convert eager tensors, NumPy, PyTorch or JAX arrays, or the result of `Session.run`."""
+        """Convert eager tensors, NumPy, PyTorch or JAX arrays, or the result of `Session.run`.
+
+        Args:
+            tensors: a batch of each tensor that has a spec, and of no other.
+
+        Returns:
+            A RecordBatch of `arrow_schema()`.
+
+        Raises:
+            SpecMismatchError: a tensor's kind, dtype, shape or number of rows does not fit.
+            DataError: a value cannot be stored exactly.
+        """
         leaves = flatten(tensors)
         if leaves.keys() != self._specs.keys():
             wrong = self._wrong_names(leaves)

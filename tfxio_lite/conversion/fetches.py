@@ -21,9 +21,14 @@ def fetches_to_arrow(
 ) -> pa.RecordBatch:
     """Return tensors, or the result of `Session.run`, as a RecordBatch that describes itself.
 
-    `schema` is a TFMD Schema or a `tf.io` feature spec, and `fetches` has a value for each of its
-    tensors. Columns take the names of its features, except that a ragged tensor is one column of
-    nested lists under the tensor's name.
+    Args:
+        fetches: a batch of each of the schema's tensors.
+        schema: a TFMD Schema or a `tf.io` feature spec. Columns take the names of its features,
+            except that a ragged tensor is one column of nested lists under the tensor's name.
+
+    Raises:
+        ArgumentError: `schema` is neither.
+        DataError: a value does not fit the schema.
 
     >>> import tensorflow as tf
     >>> clicks = tf.SparseTensor([[0, 7]], [0.5], [1, 10])

@@ -50,6 +50,14 @@ def to_arrow(
 ) -> pa.RecordBatch:
     """Return a dict of batched tensors as a RecordBatch that describes itself.
 
+    Args:
+        tensors: batched tensors of any framework, or lists with an item for each row.
+        type_specs: a dict of batched specs, ours or TensorFlow's. Without it, the values decide.
+        generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
+
+    Raises:
+        DataError: a value does not fit its spec, or cannot be stored exactly.
+
     >>> import numpy as np
     >>> to_arrow({"x": np.array([[1, 2], [3, 4]]), "words": [["a"], []]}).to_pydict()
     {'words': [[b'a'], []], 'x': [[1, 2], [3, 4]]}
@@ -60,10 +68,17 @@ def to_arrow(
 
 
 def from_arrow(batch: pa.RecordBatch | pa.Table, framework: str = "tf") -> Any:
-    """Return a batch's tensors for "tf", "numpy", "torch" or "jax"; "arrow" returns the batch.
+    """Return a batch's tensors, as a dict.
 
     A column that does not describe itself is dense if it holds scalars, varlen sparse if some of
     those are null, and ragged if it holds lists.
+
+    Args:
+        batch: a RecordBatch or a Table.
+        framework: "tf", "numpy", "torch" or "jax". "arrow" returns the batch.
+
+    Raises:
+        DataError: a row does not fit its tensor. The error names both.
 
     >>> from_arrow(pa.record_batch({"x": [1, 2]}), framework="numpy")
     {'x': array([1, 2])}

@@ -31,6 +31,12 @@ def unbatch(value: object) -> list[Any]:
 
     A ragged row has one ragged rank less, and its splits restart at 0.
 
+    Args:
+        value: a batched tensor of any framework.
+
+    Raises:
+        ArgumentError: it is a scalar.
+
     >>> import numpy as np
     >>> unbatch(RaggedArray(np.array([1, 2, 3]), np.array([0, 2, 3])))
     [array([1, 2]), array([3])]
@@ -50,6 +56,17 @@ def stack(rows: Iterable[Any], spec: Optional[SpecLike] = None) -> Any:  # noqa:
 
     Without the batched `spec`, dense rows give a dense tensor if they have one shape, and a
     ragged one if not. The list that `unbatch` returned knows its own spec.
+
+    Args:
+        rows: unbatched tensors or Python values.
+        spec: the spec of the result, ours or TensorFlow's.
+
+    Returns:
+        A dense, ragged or sparse tensor, in the rows' framework.
+
+    Raises:
+        ArgumentError: there are no rows, and no spec.
+        DataError: a row does not fit the spec, or the other rows.
 
     >>> import numpy as np
     >>> stack([np.array([1, 2]), np.array([3])]).to_list()

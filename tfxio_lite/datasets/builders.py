@@ -72,6 +72,11 @@ class DatasetBuilder(abc.ABC):
         mirror: another data_dir to copy prepared data from. By default `$TFXIO_LITE_MIRROR`.
         filesystem: the pyarrow or fsspec filesystem of `data_dir` and `mirror`.
         file_format: has no effect, since shards are always Parquet.
+
+    Raises:
+        ArgumentError: the class's name cannot name a dataset.
+        VersionError: the builder has no such version.
+        UnsupportedError: the class defines a hook of TFDS that would never be called.
     """
 
     name: ClassVar[str]
@@ -149,10 +154,12 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def builder_config(self) -> Any:
+        """The chosen `BuilderConfig`, or None if the dataset has none."""
         return self._builder_config
 
     @property
     def canonical_version(self) -> Version:
+        """The version that this code builds: the config's, or else `VERSION`."""
         declared = (self._builder_config and self._builder_config.version) or self.VERSION
         if not declared:
             raise VersionError(
@@ -163,19 +170,23 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def supported_versions(self) -> list[VersionLike]:
+        """The other versions that this code can read."""
         own = self._builder_config and self._builder_config.supported_versions
         return own or self.SUPPORTED_VERSIONS
 
     @property
     def versions(self) -> list[Version]:
+        """The canonical version, and then the supported ones."""
         return [self.canonical_version, *map(Version, self.supported_versions)]
 
     @property
     def version(self) -> Version:
+        """The chosen version."""
         return self._version
 
     @property
     def release_notes(self) -> dict[str, str]:
+        """What changed in each version: the config's notes, or else `RELEASE_NOTES`."""
         own = self._builder_config and self._builder_config.release_notes
         return own or self.RELEASE_NOTES
 
@@ -186,6 +197,7 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def data_path(self) -> AnyPath:
+        """The folder of this version, as a path object."""
         return as_path(self._folder)
 
     @property
@@ -205,13 +217,18 @@ class DatasetBuilder(abc.ABC):
         return info
 
     def dataset_info_from_configs(self, **kwargs: Any) -> DatasetInfo:
-        """Return a `DatasetInfo`, with the README.md and CITATIONS.bib beside the code."""
+        """Return a `DatasetInfo`, with the README.md and CITATIONS.bib beside the code.
+
+        Args:
+            **kwargs: the arguments of `DatasetInfo`, bar `builder`.
+        """
         for key, name in (("description", "README.md"), ("citation", "CITATIONS.bib")):
             if (folder := self._code_folder) is not None and (folder / name).is_file():
                 kwargs.setdefault(key, (folder / name).read_text(encoding="utf-8"))
         return DatasetInfo(builder=self, **kwargs)
 
     def is_prepared(self) -> bool:
+        """Return whether this version's data is already there."""
         return self._found() is not None
 
     def download_and_prepare(
@@ -221,7 +238,18 @@ class DatasetBuilder(abc.ABC):
         download_config: DownloadConfig | None = None,
         file_format: object = None,
     ) -> None:
-        """Make sure that the data is there: reuse it, copy it from the mirror, or generate it."""
+        """Make sure that the data is there: reuse it, copy it from the mirror, or generate it.
+
+        Args:
+            download_dir: the folder or URI that keeps downloads.
+            download_config: a `DownloadConfig`, for checksums, shards and Beam.
+            file_format: has no effect, since shards are always Parquet.
+
+        Raises:
+            ArgumentError: `download_config` is of another class.
+            DownloadError: a file could not be fetched.
+            DataError: an example does not fit the features, or two have one key.
+        """
         self._require_unblocked()
         if not isinstance(download_config, DownloadConfig | None):
             raise ArgumentError(f"Expected a DownloadConfig, not {download_config!r:.60}.")
@@ -241,7 +269,21 @@ class DatasetBuilder(abc.ABC):
         as_supervised: bool = False,
         in_memory: bool | None = None,
     ) -> Any:
-        """Return a `tf.data.Dataset`, or a list or dict of them. `load` describes the arguments."""
+        """Return a `tf.data.Dataset`, or a list or dict of them.
+
+        Args:
+            split: a split expression, or a list or dict of them. None gives a dict of all splits.
+            batch_size: None adds no dimension, and -1 gives all rows as tensors. Batches are
+                padded.
+            shuffle_files: shuffle the rows of a split that has several shards.
+            decoders: a dict like the features, with a `decode.Decoder` for some of them.
+            read_config: a `ReadConfig`, for the seed and finer settings.
+            as_supervised: give `(input, target)`, as the info's `supervised_keys` name them.
+            in_memory: read all rows now, and keep them.
+
+        Raises:
+            NotPreparedError: the data has not been built.
+        """
         import tensorflow as tf
 
         from tfxio_lite.datasets.read.reading import Reading
@@ -255,7 +297,14 @@ class DatasetBuilder(abc.ABC):
         return for_each(split, functools.partial(reading.dataset, self))
 
     def as_source(self, split: SplitsLike | None = None) -> Any:
-        """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them."""
+        """Return the stored columns as a TFXIO for `Loader` and Beam, or a list or dict of them.
+
+        Args:
+            split: a split expression, or a list or dict of them. None gives a dict of all splits.
+
+        Raises:
+            NotPreparedError: the data has not been built.
+        """
 
         def open_one(each: SplitLike) -> TFXIO:
             stored = self._select(each, ReadConfig()).source
@@ -402,6 +451,18 @@ class DatasetBuilder(abc.ABC):
 class GeneratorBasedBuilder(DatasetBuilder, skip_registration=True):
     """A dataset whose examples come from generators or Beam. It registers under its name.
 
+    Args:
+        data_dir: the folder or URI that holds built datasets. By default `$TFXIO_LITE_DATA_DIR`, or
+            `~/tfxio_lite_datasets`.
+        mirror: another data_dir to copy prepared data from. By default `$TFXIO_LITE_MIRROR`.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        file_format: has no effect, since shards are always Parquet.
+        config: the name of one of `BUILDER_CONFIGS`, or a `BuilderConfig`.
+        version: such as "1.2.0", "1.*.*" or "experimental_latest".
+
+    Raises:
+        VersionError: the builder has no such version.
+
     >>> class Squares(GeneratorBasedBuilder):
     ...     VERSION = "1.0.0"
     ...     def _info(self):
@@ -434,6 +495,18 @@ class BeamBasedBuilder(GeneratorBasedBuilder, skip_registration=True):
     `_split_generators` returns `SplitGenerator`s. For each, `_build_pcollection(pipeline,
     **gen_kwargs)` returns a PCollection of `(key, example)`. A subclass may define
     `_generate_examples` instead, as for `GeneratorBasedBuilder`.
+
+    Args:
+        data_dir: the folder or URI that holds built datasets. By default `$TFXIO_LITE_DATA_DIR`, or
+            `~/tfxio_lite_datasets`.
+        mirror: another data_dir to copy prepared data from. By default `$TFXIO_LITE_MIRROR`.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        file_format: has no effect, since shards are always Parquet.
+        config: the name of one of `BUILDER_CONFIGS`, or a `BuilderConfig`.
+        version: such as "1.2.0", "1.*.*" or "experimental_latest".
+
+    Raises:
+        VersionError: the builder has no such version.
     """
 
     def _generate_examples(self, *args: object, **kwargs: object) -> object:

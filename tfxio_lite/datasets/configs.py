@@ -20,7 +20,16 @@ CONFIG_NAME = re.compile(r"(?!\.+$)[\w+.=, -]+")
 
 @dataclasses.dataclass(eq=False)
 class BuilderConfig:
-    """One variant. Subclass it to add whatever the builder needs to know."""
+    """One variant. Subclass it to add whatever the builder needs to know.
+
+    Args:
+        name: the variant's name, which is also its folder's.
+        version: its version, in place of the builder's `VERSION`.
+        release_notes: what changed in each version, in place of `RELEASE_NOTES`.
+        supported_versions: the other versions that the code can read.
+        description: what sets this variant apart.
+        tags: free labels.
+    """
 
     name: str
     version: VersionLike | None = None

@@ -25,11 +25,23 @@ class Decoder(abc.ABC):
     feature: Any = None
 
     def setup(self, *, feature: FeatureConnector) -> None:
+        """Take note of the feature, before any example is decoded.
+
+        Args:
+            feature: the one that this decoder stands in for. It becomes `self.feature`.
+        """
         self.feature = feature
 
     @abc.abstractmethod
     def decode_example(self, serialized_example: Any) -> Any:
-        """Decode one example, or one item of a sequence, with TensorFlow ops."""
+        """Decode one example, or one item of a sequence, with TensorFlow ops.
+
+        Args:
+            serialized_example: the stored tensor, or a dict of them.
+
+        Returns:
+            What a reader is to get.
+        """
 
 
 class SkipDecoding(Decoder):
@@ -37,9 +49,15 @@ class SkipDecoding(Decoder):
 
     @property
     def dtype(self) -> "Nested[tf.DType]":
+        """The dtype in which the feature is stored."""
         return map_leaves(lambda info: info.tf_dtype, self.feature.get_serialized_info())
 
     def decode_example(self, serialized_example: Nested[Tensor]) -> object:
+        """Return the stored value as it is.
+
+        Args:
+            serialized_example: the stored tensor, or a dict of them.
+        """
         return serialized_example
 
 
@@ -56,7 +74,11 @@ def make_decoder(
 ) -> Callable[[Callable[..., object]], Callable[..., Decoder]]:
     """Decorate `function(stored, feature, ...)`, so that calling it with the rest gives a decoder.
 
-    The output's dtype is found by tracing the function, so `output_dtype` may be left out.
+    Args:
+        output_dtype: may be left out, since it is found by tracing the function.
+
+    Returns:
+        The decorator.
     """
 
     def decorate(function: Callable[..., object]) -> Callable[..., Decoder]:

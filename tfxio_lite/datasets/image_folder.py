@@ -96,7 +96,11 @@ class ImageFolder(DatasetBuilder, skip_registration=True):
         return True
 
     def download_and_prepare(self, **options: object) -> None:
-        """Do nothing, whatever the options."""
+        """Do nothing, since the images are read where they lie.
+
+        Args:
+            **options: taken for TFDS's sake.
+        """
 
     def _below(self, root: Location) -> Location:
         return root

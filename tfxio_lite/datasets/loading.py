@@ -48,14 +48,43 @@ def load(
     Args:
         name: `name[/config][:version]`.
         split: a split expression, or a list or dict of them. None gives a dict of all splits.
+        data_dir: the folder or URI that holds built datasets. By default `$TFXIO_LITE_DATA_DIR`, or
+            `~/tfxio_lite_datasets`.
         batch_size: None adds no dimension, and -1 gives all rows as tensors. Batches are padded.
         shuffle_files: shuffle the rows of a split that has several shards.
         download: whether to call `download_and_prepare`.
         as_supervised: give `(input, target)`, as the info's `supervised_keys` name them.
         decoders: a dict like the features, with a `decode.Decoder` for some of them.
+        read_config: a `ReadConfig`, for the seed and finer settings.
         with_info: return `(dataset, info)`.
+        builder_kwargs: more arguments for the builder.
+        download_and_prepare_kwargs: arguments for its `download_and_prepare`.
+        as_dataset_kwargs: more arguments for its `as_dataset`.
+        try_gcs: has no effect. `mirror` takes its place.
+        file_format: has no effect, since shards are always Parquet.
         in_memory: read all rows now, and keep them.
-        try_gcs, file_format: have no effect. `mirror` takes the place of the first.
+        mirror: another data_dir to copy prepared data from. By default `$TFXIO_LITE_MIRROR`.
+        filesystem: the pyarrow or fsspec filesystem of `data_dir` and `mirror`.
+
+    Returns:
+        A dataset, or a list or dict of them, as `split` is. With `with_info`, a pair of that and
+        the `DatasetInfo`.
+
+    Raises:
+        DatasetNotFoundError: there is neither such a builder nor such data.
+        NotPreparedError: the data has not been built, and `download` is False.
+
+    >>> from tfxio_lite import datasets as tfds
+    >>> class Evens(tfds.core.GeneratorBasedBuilder):
+    ...     VERSION = "1.0.0"
+    ...     def _info(self):
+    ...         return tfds.core.DatasetInfo(builder=self, features={"n": "int64"})
+    ...     def _split_generators(self, dl_manager):
+    ...         return {"train": self._generate_examples()}
+    ...     def _generate_examples(self):
+    ...         return ((n, {"n": n}) for n in (0, 2, 4))
+    >>> sorted(int(row["n"]) for row in tfds.load("evens", split="train", data_dir="data"))
+    [0, 2, 4]
     """
     places = {"data_dir": data_dir, "mirror": mirror, "filesystem": filesystem}
     given = {key: place for key, place in places.items() if place is not None}
@@ -112,7 +141,16 @@ def data_source(
 
 
 def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: object) -> DatasetBuilder:
-    """Return the builder of `name[/config][:version]`: an imported one, or one of prepared data."""
+    """Return a dataset's builder: an imported one, or one of prepared data.
+
+    Args:
+        name: `name[/config][:version]`.
+        try_gcs: has no effect. `mirror` takes its place.
+        **builder_kwargs: the builder's arguments, such as `data_dir`.
+
+    Raises:
+        DatasetNotFoundError: there is neither such a builder nor such data.
+    """
     name, named = registry.parse_reference(name)
     arguments = registry.joined(named, builder_kwargs)
     if (builder_class := registry.find_class(name)) is None:
@@ -131,7 +169,14 @@ def builder(name: str, *, try_gcs: bool = False, **builder_kwargs: object) -> Da
 
 
 def builder_cls(name: str) -> type[DatasetBuilder]:
-    """Return the imported builder class of this name."""
+    """Return the imported builder class of this name.
+
+    Args:
+        name: the dataset's name.
+
+    Raises:
+        DatasetNotFoundError: no such builder is imported.
+    """
     name, _ = registry.parse_reference(name)
     if (builder_class := registry.find_class(name)) is None:
         raise registry.not_found(name, [], "")
@@ -141,7 +186,12 @@ def builder_cls(name: str) -> type[DatasetBuilder]:
 def builder_from_directory(
     builder_dir: PathLike, *, filesystem: FileSystemLike | None = None
 ) -> DatasetBuilder:
-    """Return a builder that reads the prepared data in a version's folder. It needs no code."""
+    """Return a builder that reads the prepared data in a version's folder. It needs no code.
+
+    Args:
+        builder_dir: the folder or URI that holds `dataset_info.json`.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+    """
     folder = resolve(builder_dir, filesystem)
     return ReadOnlyBuilder(required_info(folder), folder, None)
 

@@ -49,10 +49,15 @@ def mock_data(
     """Within the block, builders build nothing, and every split has the same random examples.
 
     Args:
+        num_examples: how many examples each split has.
         num_sub_examples: the fewest items in a sequence.
         max_value: the largest integer.
+        policy: taken for TFDS's sake.
         as_dataset_fn: gets the builder and keyword arguments, and returns a dataset to use instead.
         data_dir: where to find the stored info of a dataset whose builder is not imported.
+
+    Returns:
+        A context manager.
     """
     mock = _Mock(
         whole_number("num_examples", num_examples, 0),

@@ -29,6 +29,14 @@ class RecordBatchSQLSliceQuery:
     It is `SELECT ARRAY(inner) FROM Examples AS example`, or just the inner query, which selects
     one STRUCT for each slice. It can be pickled, and shared by threads.
 
+    Args:
+        sql: the query.
+        arrow_schema: that of the batches.
+
+    Raises:
+        ArgumentError: the query is not valid for this schema.
+        MissingDependencyError: the extra `sql` is not installed.
+
     >>> batch = pa.record_batch({"f1": [[2, 3], None], "f2": [[None], [20]]})
     >>> sql = "SELECT STRUCT(f1, f2 AS b) FROM example.f1, example.f2"
     >>> RecordBatchSQLSliceQuery(sql, batch.schema).Execute(batch)
@@ -66,7 +74,14 @@ class RecordBatchSQLSliceQuery:
         return type(self), self._arguments
 
     def Execute(self, record_batch: pa.RecordBatch) -> list[list[list[tuple[str, str]]]]:
-        """Return, for each row, its slices: lists of `(name, text)` pairs."""
+        """Return, for each row, its slices: lists of `(name, text)` pairs.
+
+        Args:
+            record_batch: rows of the query's schema.
+
+        Raises:
+            DataError: the query fails on a value.
+        """
         rows, slices, keys = self._memberships(record_batch)
         found = list(map(list, map(keys.__getitem__, slices.tolist())))
         bounds = np.searchsorted(rows, np.arange(record_batch.num_rows + 1)).tolist()

@@ -50,7 +50,10 @@ class Loader(torch_workers.IterableForTorch):
     Each `iter(loader)` starts again, unless `load_state_dict` or `seek` came just before.
 
     Args:
+        source: what `open_dataset` returned, or a view of it.
         batch_size: this worker's. A global batch is that times the number of workers.
+        shuffle: whether each epoch has a new, random order.
+        seed: chooses the orders, and what a transform draws. Give all workers the same.
         num_epochs: None repeats without end. No batch holds rows of two epochs.
         shard: this worker's index, and the number of workers.
         drop_remainder: leave out each epoch's last, short global batch.
@@ -69,6 +72,11 @@ class Loader(torch_workers.IterableForTorch):
         shuffle_version: 1 mixes about 16 row groups over all workers, and 2 as many for each of
             up to eight. By default, eight or more workers with batches of eight or more use 2, and
             a loaded state keeps its own. Name it for `seek`, since a count of steps cannot tell.
+
+    Raises:
+        ArgumentError: a setting is not valid, or does not suit the source.
+        UnknownNameError: `pad` or `bucket_by` names no tensor.
+        DataError: later, where a row cannot be read exactly. It names the file and the row.
 
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> source = tl.open_dataset(pa.table({"x": range(5)}))
@@ -156,6 +164,7 @@ class Loader(torch_workers.IterableForTorch):
 
     @property
     def batches_per_epoch(self) -> int:
+        """How many batches this worker gets in one epoch."""
         return self._pass(Position()).plan.epoch_batches
 
     @property
@@ -237,7 +246,14 @@ class Loader(torch_workers.IterableForTorch):
         return saved.to_state(self._position, self._source, self._settings())
 
     def load_state_dict(self, state: Mapping[str, object]) -> None:
-        """Make the next pass go on from a saved place."""
+        """Make the next pass go on from a saved place.
+
+        Args:
+            state: what `state_dict` returned, in this process or another.
+
+        Raises:
+            ArgumentError: the state is of other data or settings. The error says what differs.
+        """
         steps = self._order.global_steps(self._source.num_rows)
         position = saved.from_state(state, self._source, self._settings(), steps)
         version = position.shuffle_version
@@ -253,6 +269,9 @@ class Loader(torch_workers.IterableForTorch):
 
     def seek(self, batches: int) -> None:
         """Make the next pass go on after this many batches, such as a count of training steps.
+
+        Args:
+            batches: how many this worker has received since the pass began.
 
         Raises:
             ArgumentError: if a whole pass has fewer.
@@ -276,7 +295,11 @@ class Loader(torch_workers.IterableForTorch):
         self._move_to(self._after(batches, start, self._pass(start).plan))
 
     def set_epoch(self, epoch: int) -> None:
-        """Make passes begin at this epoch. A loaded place in such a pass is kept."""
+        """Make passes begin at this epoch. A loaded place in such a pass is kept.
+
+        Args:
+            epoch: its number, from 0. Each has its own shuffled order.
+        """
         epoch = whole_number("epoch", epoch, 0)
         if epoch != self._cursor.next_start.first_epoch or self._cursor.is_read_elsewhere:
             self._move_to(Position(epoch, epoch, 0, self._cursor.next_start.shuffle_version))

@@ -33,7 +33,15 @@ FeatureSpec: TypeAlias = (
 def CreateTfExampleParserConfig(
     tensor_representation: Representation, feature_type: int
 ) -> FeatureSpec:
-    """Return the `tf.io` feature that parses a tensor whose values have this TFMD type."""
+    """Return the `tf.io` feature that parses a tensor whose values have this TFMD type.
+
+    Args:
+        tensor_representation: a TFMD `TensorRepresentation`.
+        feature_type: `schema_pb2.INT`, `FLOAT` or `BYTES`.
+
+    Raises:
+        ArgumentError: the type is another, or the tensor's values lie in a struct.
+    """
     with also_raised_as(NotImplementedError):
         path = value_path(tensor_representation)
     if len(path) != 1:
@@ -64,6 +72,12 @@ def CreateTfSequenceExampleParserConfig(
     """Return the context and sequence features for `tf.io.parse_sequence_example`.
 
     The schema must hold representations. Sequence features are the fields of a struct feature.
+
+    Args:
+        schema: a TFMD Schema.
+
+    Raises:
+        ArgumentError: the schema has no representations, or has a struct within a struct.
     """
     representations = explicit_representations(schema)
     if representations is None:
@@ -89,6 +103,12 @@ def CreateTfSequenceExampleParserConfig(
 def feature_spec_from_schema(schema: schema_pb2.Schema) -> dict[str, FeatureSpec]:
     """Return the spec with which `tf.io.parse_example` gives the schema's tensors.
 
+    Args:
+        schema: a TFMD Schema.
+
+    Raises:
+        ArgumentError: `tf.io` cannot parse one of the tensors as it is declared.
+
     >>> feature_spec_from_schema(schema_pb2.Schema(feature=[{"name": "x", "type": "INT"}]))
     {'x': VarLenFeature(dtype=tf.int64)}
     """
@@ -108,6 +128,12 @@ def feature_spec_from_schema(schema: schema_pb2.Schema) -> dict[str, FeatureSpec
 
 def schema_from_feature_spec(feature_spec: Mapping[str, FeatureSpec]) -> schema_pb2.Schema:
     """Return a schema with the features that a spec parses, and a representation for each tensor.
+
+    Args:
+        feature_spec: a dict of `tf.io` features, as `tf.io.parse_example` takes.
+
+    Raises:
+        ArgumentError: a schema cannot describe one of them.
 
     >>> schema = schema_from_feature_spec({"x": tf.io.FixedLenFeature([2], tf.int64)})
     >>> feature_spec_from_schema(schema)

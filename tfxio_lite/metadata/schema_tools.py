@@ -23,7 +23,12 @@ from tfxio_lite.metadata.tfmd_schema import (
 def GetTensorRepresentationsFromSchema(
     schema: schema_pb2.Schema, tensor_representation_group_name: str = ""
 ) -> TensorRepresentations | None:
-    """Return the representations of a group, or None if the schema has no such group."""
+    """Return the representations of a group, or None if the schema has no such group.
+
+    Args:
+        schema: a TFMD Schema.
+        tensor_representation_group_name: which of the schema's groups. "" is the default one.
+    """
     return explicit_representations(schema, tensor_representation_group_name)
 
 
@@ -32,7 +37,13 @@ def SetTensorRepresentationsInSchema(
     tensor_representations: Mapping[str, Representation],
     tensor_representation_group_name: str = "",
 ) -> None:
-    """Replace a group of the schema, in place."""
+    """Replace a group of the schema, in place.
+
+    Args:
+        schema: a TFMD Schema.
+        tensor_representations: the group's new content, by the tensors' names.
+        tensor_representation_group_name: which of the schema's groups. "" is the default one.
+    """
     # Copied first, because the representations may be the group's own.
     group = schema_pb2.TensorRepresentationGroup(tensor_representation=tensor_representations)
     schema.tensor_representation_group[tensor_representation_group_name].CopyFrom(group)
@@ -44,6 +55,9 @@ def InferTensorRepresentationsFromSchema(schema: schema_pb2.Schema) -> TensorRep
     A feature with a shape is dense, a `SparseFeature` is sparse, and a struct's leaf is ragged.
     Any other is varlen sparse, or ragged under `represent_variable_length_as_ragged`.
 
+    Args:
+        schema: a TFMD Schema.
+
     >>> schema = schema_pb2.Schema(feature=[{"name": "x", "type": "INT"}])
     >>> InferTensorRepresentationsFromSchema(schema)["x"].WhichOneof("kind")
     'varlen_sparse_tensor'
@@ -52,21 +66,33 @@ def InferTensorRepresentationsFromSchema(schema: schema_pb2.Schema) -> TensorRep
 
 
 def InferTensorRepresentationsFromMixedSchema(schema: schema_pb2.Schema) -> TensorRepresentations:
-    """Return the schema's own representations, and inferred ones for features they do not use."""
+    """Return the schema's own representations, and inferred ones for features they do not use.
+
+    Args:
+        schema: a TFMD Schema.
+    """
     return declared_representations(schema)
 
 
 def GetSourceColumnsFromTensorRepresentation(
     tensor_representation: Representation,
 ) -> list[ColumnPath]:
-    """Return every column that a tensor is read from: values, indices and row lengths."""
+    """Return every column that a tensor is read from: values, indices and row lengths.
+
+    Args:
+        tensor_representation: a TFMD `TensorRepresentation`.
+    """
     return [ColumnPath(path) for path in source_paths(tensor_representation)]
 
 
 def GetSourceValueColumnFromTensorRepresentation(
     tensor_representation: Representation,
 ) -> ColumnPath:
-    """Return the column that holds a tensor's elements."""
+    """Return the column that holds a tensor's elements.
+
+    Args:
+        tensor_representation: a TFMD `TensorRepresentation`.
+    """
     with also_raised_as(KeyError):
         return ColumnPath(value_path(tensor_representation))
 
@@ -77,6 +103,14 @@ def ProjectTensorRepresentationsInSchema(
     """Return a schema of just these tensors and the features that they are read from.
 
     Representations are inferred if the schema has none. A struct keeps only the fields in use.
+
+    Args:
+        schema: a TFMD Schema.
+        tensor_names: the tensors to keep.
+
+    Raises:
+        UnknownNameError: the schema has no such tensor.
+        ArgumentError: one string is given in place of a list.
     """
     if isinstance(tensor_names, str):
         raise ArgumentError("tensor_names is a list of names, not one string.")
@@ -96,7 +130,16 @@ def ProjectTensorRepresentationsInSchema(
 def ValidateTensorRepresentationsInSchema(
     schema: schema_pb2.Schema, tensor_representation_group_name: str = ""
 ) -> None:
-    """Raise a ValueError unless the group exists, and uses all the features and no others."""
+    """Raise a ValueError unless the group exists, and uses all the features and no others.
+
+    Args:
+        schema: a TFMD Schema.
+        tensor_representation_group_name: which of the schema's groups. "" is the default one.
+
+    Raises:
+        UnknownNameError: there is no such group.
+        ArgumentError: no representation uses one of the features.
+    """
     representations = explicit_representations(schema, tensor_representation_group_name)
     if representations is None:
         groups = sorted(schema.tensor_representation_group)

@@ -54,7 +54,11 @@ class Selection(abc.ABC):
 
     @staticmethod
     def from_spec(spec: "str | Selection") -> "Selection":
-        """Parse a split expression."""
+        """Return the selection that a split expression stands for.
+
+        Args:
+            spec: such as "train[:75%]+test".
+        """
         return parse(spec)
 
     def __add__(self, other: "str | Selection") -> "Selection":
@@ -63,7 +67,19 @@ class Selection(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class ReadInstruction(Selection):
-    """A slice of one split, in rows ("abs"), per cent ("%") or shards ("shard").
+    """A slice of one split.
+
+    Args:
+        split_name: such as "train".
+        from_: where the slice begins. A negative bound counts from the end.
+        to: where it ends, which is not included.
+        unit: "abs" for rows, "%" for per cent, or "shard".
+        rounding: how per cent become rows: "closest", or "pct1_dropremainder", which gives every
+            per cent the same number.
+
+    Raises:
+        ArgumentError: a bound does not suit the unit.
+        UnknownNameError: there is no such unit or rounding.
 
     >>> ReadInstruction("train", to=75, unit="%") + "test"
     train[:75%]+test
@@ -173,6 +189,11 @@ def share_of(rows: Rows, index: int, count: int, drop_remainder: bool = False) -
 
 def even_splits(split: str | Selection, n: int, *, drop_remainder: bool = False) -> list[Selection]:
     """Return `n` selections that share a split's rows evenly, with none in two of them.
+
+    Args:
+        split: a split expression.
+        n: how many shares to make.
+        drop_remainder: leave out the rows that would make the shares' sizes differ.
 
     >>> first, second = even_splits("train[:80%]", 2)
     """

@@ -46,6 +46,11 @@ class Spec:
             )
 
     def with_shape(self, shape: Shape) -> Self:
+        """Return the same spec with another shape.
+
+        Args:
+            shape: the sizes, with None where they vary.
+        """
         return dataclasses.replace(self, shape=shape)
 
     def _arguments(self) -> str:
@@ -58,6 +63,13 @@ class Spec:
 class DenseSpec(Spec):
     """A dense tensor.
 
+    Args:
+        shape: the sizes, with the batch's first, and None where they vary.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+
+    Raises:
+        ArgumentError: the shape or the dtype is not valid.
+
     >>> DenseSpec([None, 28, 28], "uint8")
     DenseSpec([None, 28, 28], 'uint8')
     """
@@ -65,6 +77,13 @@ class DenseSpec(Spec):
 
 class SparseSpec(Spec):
     """A sparse tensor. At rank 2 it is varlen, unless named in `generic_sparse_tensor_names`.
+
+    Args:
+        shape: the dense shape, with the batch's size first, and None where sizes vary.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+
+    Raises:
+        ArgumentError: the shape or the dtype is not valid.
 
     >>> SparseSpec([None, 100, 100], "float32").shape
     (None, 100, 100)
@@ -77,7 +96,16 @@ class SparseSpec(Spec):
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
 class RaggedSpec(Spec):
-    """A ragged tensor. `ragged_rank` defaults to the last dimension with an open size.
+    """A ragged tensor.
+
+    Args:
+        shape: the sizes, with the batch's first, and None where they vary.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        ragged_rank: how many dimensions have row splits. By default, all up to the last open size.
+        row_splits_dtype: "int64" or "int32".
+
+    Raises:
+        ArgumentError: one of these is not valid, or the shape is too short for `ragged_rank`.
 
     >>> RaggedSpec([None, None, 2], "int32").ragged_rank
     1

@@ -14,7 +14,10 @@ from tfxio_lite.typing import Tensor
 class RaggedArray(NamedTuple):
     """Rows of varying length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
-    `values` is an array or, for each further ragged dimension, another `RaggedArray`.
+    Args:
+        values: an array or, for each further ragged dimension, another `RaggedArray`.
+        row_splits: where each row begins in `values`, and then where the last one ends.
+        uniform_row_length: the length of every row, if it is fixed.
 
     >>> RaggedArray(np.array([1, 2, 3]), np.array([0, 2, 2, 3])).to_list()
     [[1, 2], [], [3]]
@@ -26,23 +29,28 @@ class RaggedArray(NamedTuple):
 
     @property
     def flat_values(self) -> Any:
+        """The array below all ragged dimensions."""
         return self.values.flat_values if isinstance(self.values, RaggedArray) else self.values
 
     @property
     def nested_row_splits(self) -> tuple[Any, ...]:
+        """The row splits of each ragged dimension, from the outermost."""
         inner = self.values.nested_row_splits if isinstance(self.values, RaggedArray) else ()
         return (self.row_splits, *inner)
 
     @property
     def ragged_rank(self) -> int:
+        """How many dimensions have row splits."""
         return len(self.nested_row_splits)
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements."""
         return self.flat_values.dtype
 
     @property
     def shape(self) -> Shape:
+        """The sizes, with None for each dimension whose length varies."""
         return (len(self.row_splits) - 1, self.uniform_row_length, *self.values.shape[1:])
 
     def to_list(self) -> list[Any]:
@@ -56,6 +64,11 @@ class RaggedArray(NamedTuple):
 class SparseArray(NamedTuple):
     """A sparse tensor in coordinate form: `values[i]` lies at `indices[i]`.
 
+    Args:
+        indices: a matrix with a row of coordinates for each value.
+        values: a vector of the elements that are present.
+        dense_shape: a vector of the sizes.
+
     >>> SparseArray(np.array([[0, 3]]), np.array([1.5]), np.array([2, 10])).shape
     (2, 10)
     """
@@ -66,10 +79,12 @@ class SparseArray(NamedTuple):
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements."""
         return self.values.dtype
 
     @property
     def shape(self) -> Shape:
+        """The dense shape, with None for a size that is not known."""
         return tuple(None if size < 0 else int(size) for size in self.dense_shape)
 
 

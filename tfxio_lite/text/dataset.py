@@ -37,7 +37,10 @@ class TextDataset:
         source: anything that `open_dataset` takes or, with `split`, a builder's name.
         vocab_path: a saved vocabulary, or the object. Without one, it is built from this source,
             with a warning if its name is that of held-out data, which needs the ids of training.
+        text_key: the column that holds the sentences.
         label_key: None gives no label.
+        split: which split of a builder's dataset.
+        data_dir: where that dataset is built.
         tokenizer: splits one `str` into tokens, in place of splitting on whitespace.
         batch_tokenizer: the same in bulk, from an Arrow array of strings to one of lists.
         add_markers: put the begin and end ids around each sentence. `length` counts them. A
@@ -95,7 +98,16 @@ class TextDataset:
         drop_remainder: bool = False,
         overflow: Overflow = "error",
     ) -> "tf.data.Dataset":
-        """Return one epoch, padded to each batch's longest row or to the fixed length."""
+        """Return one epoch, padded to each batch's longest row or to the fixed length.
+
+        Args:
+            batch_size: the sentences in one batch.
+            shuffle: whether each epoch has a new, random order.
+            fixed_pad_length: pad every batch to this length.
+            shuffle_seed: fixes the shuffled order. None draws a new one.
+            drop_remainder: leave out the last batch, if it is short.
+            overflow: what becomes of a sentence that is too long: "error", "truncate" or "drop".
+        """
         if fixed_pad_length is not None:
             whole_number("fixed_pad_length", fixed_pad_length)
         pad = Pad(fixed_pad_length, overflow=overflow, length_key="length")
@@ -112,7 +124,17 @@ class TextDataset:
         drop_remainder: bool = False,
         overflow: Overflow = "error",
     ) -> "tf.data.Dataset":
-        """Return one epoch, in batches of similar lengths padded to a multiple of `bucket_size`."""
+        """Return one epoch, in batches of similar lengths padded to a multiple of `bucket_size`.
+
+        Args:
+            batch_size: the sentences in one batch.
+            bucket_size: batches are padded to a multiple of this.
+            max_input_length: the most tokens that a sentence may have.
+            shuffle: whether each epoch has a new, random order.
+            shuffle_seed: fixes the shuffled order. None draws a new one.
+            drop_remainder: leave out the last batch, if it is short.
+            overflow: what becomes of a sentence that is too long: "error", "truncate" or "drop".
+        """
         pad = Pad(
             multiple=whole_number("bucket_size", bucket_size),
             max_length=whole_number("max_input_length", max_input_length),

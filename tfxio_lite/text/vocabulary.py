@@ -51,6 +51,13 @@ class Vocabulary:
     Tokens are bytes; a `str` stands for its UTF-8. Ties go by the bytes, so the ids do not depend
     on the order of the sequences.
 
+    Args:
+        tokenized_sequences: a list of tokens for each sentence.
+        min_freq: how often a token must occur to get an id.
+
+    Raises:
+        ArgumentError: a sequence is one string, or is nested.
+
     >>> vocabulary = Vocabulary([["to", "be", "or", "not", "to", "be"]], min_freq=2)
     >>> len(vocabulary), vocabulary["be"], vocabulary["or"] == vocabulary.unk_id
     (6, 4, True)
@@ -114,7 +121,14 @@ class Vocabulary:
         return f"Vocabulary({len(self):,} tokens)"
 
     def encode(self, tokens: Iterable[str | bytes] | pa.Array) -> np.ndarray:
-        """Return the int32 id of each token. A null in an Arrow array is an unknown token."""
+        """Return the int32 id of each token. A null in an Arrow array is an unknown token.
+
+        Args:
+            tokens: a list or an Arrow array of text or bytes.
+
+        Raises:
+            ArgumentError: a token is of another type.
+        """
         if not isinstance(tokens, (pa.Array, pa.ChunkedArray)):
             tokens = pa.array([*map(_as_bytes, _tokens_of(tokens, "The input"))], pa.large_binary())
         try:
@@ -125,7 +139,14 @@ class Vocabulary:
         return np.array(ids.fill_null(self.unk_id))
 
     def decode(self, ids: npt.ArrayLike) -> list[bytes]:
-        """Return the token of each id."""
+        """Return the token of each id.
+
+        Args:
+            ids: an array or a list of integers. It is flattened.
+
+        Raises:
+            OutOfRangeError: one of them is no id.
+        """
         numbers = np.asarray(ids).reshape(-1).tolist()
         for number in numbers:
             if type(number) is not int or not 0 <= number < len(self):
@@ -133,7 +154,15 @@ class Vocabulary:
         return [self._tokens[number] for number in numbers]
 
     def save(self, path: PathLike, *, filesystem: FileSystemLike | None = None) -> None:
-        """Write JSON. A failure leaves an earlier file as it was."""
+        """Write JSON. A failure leaves an earlier file as it was.
+
+        Args:
+            path: the file, as a path or a URI.
+            filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+
+        Raises:
+            StorageError: it could not be written.
+        """
         tokens = [token.decode(errors="surrogateescape") for token in self._tokens]
         document = to_document(VocabularyV1(digest_of(self), tokens))
         data, location = json.dumps(document, indent=0).encode(), resolve(path, filesystem)
@@ -142,7 +171,16 @@ class Vocabulary:
 
     @classmethod
     def load(cls, path: PathLike, *, filesystem: FileSystemLike | None = None) -> Self:
-        """Return the vocabulary that `save` wrote."""
+        """Return the vocabulary that `save` wrote.
+
+        Args:
+            path: the file, as a path or a URI.
+            filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+
+        Raises:
+            NotFoundError: there is no such file.
+            CorruptionError: it is damaged, is no vocabulary, or is of a newer version.
+        """
         location = resolve(path, filesystem)
         data = location.read_bytes()
         try:

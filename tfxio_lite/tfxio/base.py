@@ -92,6 +92,7 @@ class TFXIO:
 
     @property
     def telemetry_descriptors(self) -> Sequence[str] | None:
+        """The namespace of this source's Beam metrics, or None if it has none."""
         return self._telemetry_descriptors
 
     @telemetry_descriptors.setter
@@ -119,12 +120,20 @@ class TFXIO:
         return config_class()(self.ArrowSchema(), self.TensorRepresentations(), original_specs)
 
     def TensorAdapter(self) -> "adapter.TensorAdapter":
+        """Return the adapter that turns this source's RecordBatches into tensors."""
         from tfxio_lite.conversion.adapter import TensorAdapter
 
         return TensorAdapter(self.TensorAdapterConfig())
 
     def Project(self, tensor_names: Iterable[str]) -> Self:
-        """Return a source of just these tensors. Other columns are not read."""
+        """Return a source of just these tensors. Other columns are not read.
+
+        Args:
+            tensor_names: the tensors to keep.
+
+        Raises:
+            UnknownNameError: there is no such tensor.
+        """
         # A subclass may return itself, or an object that it keeps.
         projected = copy.copy(self._ProjectImpl(tensor_names))
         projected._unprojected = self._unprojected or self
@@ -139,21 +148,40 @@ class TFXIO:
         return changed
 
     def RecordBatches(self, options: RecordBatchesOptions) -> Iterator[pa.RecordBatch]:
-        """Return an iterator of RecordBatches, all full but the last."""
+        """Return an iterator of RecordBatches, all full but the last.
+
+        Args:
+            options: a `RecordBatchesOptions`. By default it shuffles, and repeats without end.
+        """
         return pass_for(self._source, options).record_batches()
 
     def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
-        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
+        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew.
+
+        Args:
+            options: a `TensorFlowDatasetOptions`. By default it shuffles, and repeats without end.
+        """
         return tensorflow_dataset(self._source, options)
 
     def BeamSource(self, batch_size: int | None = None) -> "beam.PTransform":
-        """Return a `beam.PTransform` that reads RecordBatches of at most `batch_size` rows."""
+        """Return a `beam.PTransform` that reads RecordBatches.
+
+        Args:
+            batch_size: the most rows in one batch.
+        """
         from tfxio_lite.beam.source import ReadSource
 
         return ReadSource(self._source, batch_size, self._telemetry_descriptors)
 
     def take(self, indices: Iterable[int]) -> pa.RecordBatch:
-        """Return these rows, in this order. Of our Parquet shards, little else is fetched."""
+        """Return these rows, in this order. Of our Parquet shards, little else is fetched.
+
+        Args:
+            indices: row numbers, which may repeat.
+
+        Raises:
+            OutOfRangeError: one of them lies outside the source.
+        """
         return take(self._source, indices)
 
     # Looking.
@@ -183,6 +211,12 @@ class TFXIO:
         """Read the first `n` rows, or all if there are fewer, and return them as a source.
 
         A large text file or a filter is read only as far as it takes to find them.
+
+        Args:
+            n: how many rows.
+
+        Returns:
+            A source that holds those rows in memory.
 
         Raises:
             ArgumentError: `n` is negative, or is no integer.
@@ -412,6 +446,10 @@ class TFXIO:
         Raises:
             UnknownNameError: an old name does not exist.
             ArgumentError: two tensors or columns would have one name.
+
+        >>> import pyarrow as pa, tfxio_lite as tl
+        >>> list(tl.open_dataset(pa.table({"x": [1, 2]})).rename({"x": "label"}).specs)
+        ['label']
         """
         return self._view(renamed(self._source, names))
 
@@ -427,6 +465,10 @@ class TFXIO:
             UnknownNameError: there is no such tensor.
             ArgumentError: no exact cast leads to that dtype.
             DataError: later, where a value would be rounded, cut or changed. It names the row.
+
+        >>> import pyarrow as pa, tfxio_lite as tl
+        >>> tl.open_dataset(pa.table({"x": [1, 2]})).cast({"x": "int8"}).specs
+        {'x': DenseSpec([None], 'int8')}
         """
         return self._view(cast(self._source, dtypes))
 

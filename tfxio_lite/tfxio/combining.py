@@ -24,6 +24,12 @@ def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
 
     A loader yields a tuple with one batch for each input. They stay aligned under shuffling.
 
+    Args:
+        *sources: the sources, or one list of them.
+
+    Raises:
+        ArgumentError: there are none, or one of them is no source.
+
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> a, b = tl.open_dataset(pa.table({"x": [1, 2, 3]})), tl.open_dataset(pa.table({"x": [7, 8]}))
     >>> list(tl.Loader(zip_sources(a, b), 2, framework="numpy"))
@@ -34,6 +40,12 @@ def zip_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
 
 def concat_sources(*sources: TFXIO | Iterable[TFXIO]) -> TFXIO:
     """Return the rows of each source in turn. All must have the same tensors.
+
+    Args:
+        *sources: the sources, or one list of them.
+
+    Raises:
+        ArgumentError: there are none, or their tensors differ.
 
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> a = tl.open_dataset(pa.table({"x": [1, 2]}))
@@ -52,12 +64,8 @@ def mix_sources(
 ) -> TFXIO:
     """Return the sources' rows, interleaved at random in the proportion of `weights`.
 
-    >>> import pyarrow as pa, tfxio_lite as tl
-    >>> a, b = (tl.open_dataset(pa.table({"x": range(rows)})) for rows in (6, 4))
-    >>> [len(mix_sources([a, b], stop=s)) for s in ("first_exhausted", "all_exhausted", "repeat")]
-    [8, 10, 12]
-
     Args:
+        sources: a list of sources with the same tensors.
         weights: a number for each source. By default they are equal.
         seed: chooses how the rows are interleaved.
         stop: "first_exhausted" ends when one source runs out, and leaves out the others' later
@@ -68,6 +76,11 @@ def mix_sources(
     Raises:
         ArgumentError: the sources' tensors differ, the weights are not valid, or a source that
             is to be repeated is empty.
+
+    >>> import pyarrow as pa, tfxio_lite as tl
+    >>> a, b = (tl.open_dataset(pa.table({"x": range(rows)})) for rows in (6, 4))
+    >>> [len(mix_sources([a, b], stop=s)) for s in ("first_exhausted", "all_exhausted", "repeat")]
+    [8, 10, 12]
     """
     inputs, warns = _inputs("mix_sources", [sources]), stop is _DEFAULT_STOP
     chosen = "first_exhausted" if warns else stop

@@ -41,7 +41,11 @@ class _CsvTFXIO(SerializedTFXIO):
         )
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> "beam.PTransform":
-        """Return a `beam.PTransform` from records to RecordBatches."""
+        """Return a `beam.PTransform` from records to RecordBatches.
+
+        Args:
+            batch_size: the most rows in one batch.
+        """
         from tfxio_lite.beam.csv import DecodeLines
 
         is_known = self._format.has_files or self._serialized_schema is not None
@@ -76,13 +80,16 @@ class CsvTFXIO(_CsvTFXIO):
         column_names: every column of the files, in order.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
         validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.
+        delimiter: the character between cells.
         skip_blank_lines: otherwise an empty line is a row of nulls.
         multivalent_columns: the columns whose cells `secondary_delimiter` cuts into values.
+        secondary_delimiter: the character between the values in a cell of `multivalent_columns`.
         schema: a TFMD Schema of the columns to read. Without one, a pass over the files gives the
             types, and each column that has values is a varlen sparse tensor.
         raw_record_column_name: adds a last column that holds each row as it was written.
         skip_header_lines: how many lines to skip at the top of each file.
         encoding: that of files without a byte order mark, if not UTF-8. Values come as UTF-8.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
     """
 
     def __init__(
@@ -118,9 +125,18 @@ class CsvTFXIO(_CsvTFXIO):
 
 
 class BeamRecordCsvTFXIO(_CsvTFXIO):
-    """A PCollection of CSV records as bytes. `physical_format` is its name in telemetry.
+    """A PCollection of CSV records as bytes.
 
-    The other arguments are those of `CsvTFXIO`. Without a schema, only the Beam transforms work.
+    Args:
+        physical_format: the records' name in telemetry.
+        column_names: every column of the records, in order.
+        delimiter: the character between cells.
+        skip_blank_lines: whether to skip an empty line, which is otherwise a row of nulls.
+        multivalent_columns: the columns whose cells `secondary_delimiter` cuts into values.
+        secondary_delimiter: the character between the values in a cell of `multivalent_columns`.
+        schema: a TFMD Schema of the columns to read. Without one, only the Beam transforms work.
+        raw_record_column_name: adds a last column that holds each record as it was written.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
     """
 
     def __init__(

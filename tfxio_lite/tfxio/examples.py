@@ -131,6 +131,7 @@ class TFExampleRecord(_Examples):
             them, and each is a varlen sparse tensor.
         raw_record_column_name: adds the serialized record as the last column.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
 
     >>> import tempfile, tfxio_lite as tl
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -154,7 +155,15 @@ class TFExampleRecord(_Examples):
 
 
 class TFExampleBeamRecord(_Examples):
-    """A PCollection of serialized Examples. `physical_format` is its name in telemetry."""
+    """A PCollection of serialized Examples.
+
+    Args:
+        physical_format: the records' name in telemetry.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        schema: a TFMD Schema of the features to read. Without one, each batch has those of its
+            records.
+        raw_record_column_name: adds a last column that holds each record as it was written.
+    """
 
     def __init__(
         self,
@@ -169,9 +178,18 @@ class TFExampleBeamRecord(_Examples):
 
 
 class TFSequenceExampleRecord(_SequenceExamples):
-    """TFRecord files of `tf.train.SequenceExample`s. The arguments are `TFExampleRecord`'s.
+    """TFRecord files of `tf.train.SequenceExample`s, plain or compressed.
 
     Each feature list is a field of the struct column `##SEQUENCE##`, and a ragged tensor.
+
+    Args:
+        file_pattern: a file, folder, glob or URI, or a list of them.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.
+        schema: a TFMD Schema of the features to read. Without one, a pass over all records finds
+            them.
+        raw_record_column_name: adds a last column that holds each record as it was written.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
     """
 
     def __init__(
@@ -189,7 +207,15 @@ class TFSequenceExampleRecord(_SequenceExamples):
 
 
 class TFSequenceExampleBeamRecord(_SequenceExamples):
-    """A PCollection of serialized SequenceExamples. `physical_format` is its name in telemetry."""
+    """A PCollection of serialized SequenceExamples.
+
+    Args:
+        physical_format: the records' name in telemetry.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        schema: a TFMD Schema of the features to read. Without one, each batch has those of its
+            records.
+        raw_record_column_name: adds a last column that holds each record as it was written.
+    """
 
     def __init__(
         self,

@@ -31,6 +31,7 @@ class TFRecordToTensorTFXIO(_GraphRecords):
         saved_decoder_path: what `save_decoder` wrote. Beam's workers must be able to read it.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
         raw_record_column_name: adds each row's serialized record as the last column.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
     """
 
     def __init__(
@@ -51,7 +52,10 @@ class BeamRecordToTensorTFXIO(_GraphRecords):
     """A PCollection of bytes, as the tensors that a saved decoder makes of them.
 
     Args:
+        saved_decoder_path: what `save_decoder` wrote. Beam's workers must be able to read it.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
         physical_format: the records' name in telemetry.
+        raw_record_column_name: adds a last column that holds each record as it was written.
         experimental_use_singleton_decoder: taken for tfx-bsl's sake. A process always shares one.
     """
 

@@ -20,9 +20,15 @@ def statistics(
     """Return the statistics of each tensor, from one pass in bounded memory.
 
     Args:
+        source: a source, or anything that `open_dataset` takes.
         slice_sql: one or more queries, as `RecordBatchSQLSliceQuery` takes. The statistics of
             each slice then follow those of all the examples.
         progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
+
+    Raises:
+        ArgumentError: a query is not valid.
+        NotFoundError: there is no data at that path.
+        CorruptionError: a file is damaged.
 
     >>> import pyarrow as pa
     >>> (whole,) = statistics(pa.table({"x": [1, 2, 6, None]})).datasets
@@ -37,6 +43,14 @@ def statistics(
 
 def infer_schema(source: Openable, *, progress: bool | None = None) -> schema_pb2.Schema:
     """Return a TFMD Schema that the data keeps to: types, presence, shapes and small domains.
+
+    Args:
+        source: a source, or anything that `open_dataset` takes.
+        progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
+
+    Raises:
+        NotFoundError: there is no data at that path.
+        CorruptionError: a file is damaged.
 
     >>> import pyarrow as pa
     >>> list(infer_schema(pa.table({"colour": ["red", "blue"]})).feature[0].string_domain.value)
@@ -54,9 +68,18 @@ def validate(
 ) -> list[Anomaly]:
     """Return each way in which the data departs from a TFMD Schema. Valid data gives `[]`.
 
-    With `environment`, only the features that the schema expects there are checked. Data
-    without rows is an anomaly. A warning names any constraint that is not checked, such as a drift
-    comparator.
+    Data without rows is an anomaly. A warning names any constraint that is not checked, such as a
+    drift comparator.
+
+    Args:
+        source: a source, or anything that `open_dataset` takes.
+        schema: the TFMD Schema, such as `infer_schema` gives.
+        environment: check only the features that the schema expects there, such as "SERVING".
+        progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
+
+    Raises:
+        ArgumentError: `schema` is no TFMD Schema.
+        NotFoundError: there is no data at that path.
 
     >>> import pyarrow as pa
     >>> schema = infer_schema(pa.table({"colour": ["red", "blue"]}))

@@ -61,6 +61,7 @@ def open_dataset(
     A Hugging Face `Dataset` or `DatasetDict` opens too.
 
     Args:
+        path: what to open: any of those, or a source.
         columns: read only these tensors, columns or fields of a struct, such as "user.age".
         defaults: a value for the null rows of each named column, which makes it dense. For a
             struct's field inside lists, it fills the nulls there.
@@ -77,8 +78,18 @@ def open_dataset(
         cache_dir: a local folder that keeps what is fetched from a store, so that later epochs and
             runs fetch nothing. Processes may share it. Local files are not copied there.
         cache_bytes: the most that `cache_dir` holds. By default it is half of its disk's free room.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
         options: settings of the format, such as a CSV file's `delimiter`, `quoting` or
             `accounting`. docs/reference/sources.md lists them.
+
+    Returns:
+        A source: a `TFXIO` over the files as they are now. Rows are read when they are asked for.
+
+    Raises:
+        NotFoundError: there is no data at that path.
+        UnknownNameError: there is no such column, format or split.
+        ArgumentError: an argument does not suit this kind of data.
+        CorruptionError: now or later, if a file is damaged.
 
     >>> import pyarrow as pa
     >>> import tfxio_lite as tl

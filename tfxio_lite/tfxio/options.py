@@ -7,10 +7,12 @@ class RecordBatchesOptions(NamedTuple):
     """How `TFXIO.RecordBatches` reads.
 
     Attributes:
+        batch_size: the rows in one batch.
         drop_final_batch: leave out a short batch at the very end. Batches run on across epochs.
-        num_epochs: None repeats without end.
+        num_epochs: how often to read the rows. None repeats without end.
+        shuffle: whether each epoch has a new, random order.
         shuffle_buffer_size: the fewest rows that are mixed at once. Usually far more are.
-        shuffle_seed: None draws a new one.
+        shuffle_seed: fixes the shuffled order. None draws a new one.
     """
 
     batch_size: int
@@ -22,12 +24,18 @@ class RecordBatchesOptions(NamedTuple):
 
 
 class TensorFlowDatasetOptions(NamedTuple):
-    """How `TFXIO.TensorFlowDataset` reads. The first six are those of `RecordBatchesOptions`.
+    """How `TFXIO.TensorFlowDataset` reads.
 
     Attributes:
+        batch_size: the rows in one batch.
+        drop_final_batch: leave out a short batch at the very end. Batches run on across epochs.
+        num_epochs: how often to read the rows. None repeats without end.
+        shuffle: whether each epoch has a new, random order.
+        shuffle_buffer_size: the fewest rows that are mixed at once. Usually far more are.
+        shuffle_seed: fixes the shuffled order. None draws a new one.
         prefetch_buffer_size: batches to keep ready. -1 leaves it to tf.data.
-        reader_num_threads, parser_num_threads: one pool both reads and converts, and it has the
-            greater of these sizes. -1 goes by the number of cores.
+        reader_num_threads: how many threads read and convert. -1 goes by the number of cores.
+        parser_num_threads: the same. There is one pool, and it has the greater of the two sizes.
         sloppy_ordering: allows any order. The order stays exact, since that costs nothing here.
         label_key: yield `(features, label)`, with this tensor as the label.
     """

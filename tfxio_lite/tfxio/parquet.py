@@ -32,6 +32,7 @@ class ParquetTFXIO(TFXIO):
         schema: a TFMD Schema that declares the columns and tensors. Without one, the files do.
         validate: taken for tfx-bsl's sake. Files are always checked, when they are first needed.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
     """
 
     def __init__(

@@ -53,13 +53,24 @@ class RecordTFXIO(SerializedTFXIO):
         super().__init__(files, physical_format, telemetry_descriptors, raw_record_column_name)
 
     def RawRecordToRecordBatch(self, batch_size: int | None = None) -> "beam.PTransform":
-        """Return a `beam.PTransform` from serialized records to RecordBatches."""
+        """Return a `beam.PTransform` from serialized records to RecordBatches.
+
+        Args:
+            batch_size: the most rows in one batch.
+        """
         from tfxio_lite.beam.records import DecodeRecords
 
         return DecodeRecords(self._batch_decoder(), batch_size, self._telemetry)
 
     def RawRecordTensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
-        """Return a `tf.data.Dataset` of string vectors. It has no use for `label_key`."""
+        """Return a `tf.data.Dataset` of string vectors. It has no use for `label_key`.
+
+        Args:
+            options: a `TensorFlowDatasetOptions`.
+
+        Raises:
+            ArgumentError: `options` is of another class.
+        """
         if not hasattr(options, "label_key"):
             raise ArgumentError(f"Expected tl.TensorFlowDatasetOptions, not {options!r}.")
         raw = _RawRecords(self._files, self._physical_format, None, "record")
@@ -122,7 +133,9 @@ class RawTfRecordTFXIO(_RawRecords):
 
     Args:
         file_pattern: a file, folder, glob or URI, or a list of them.
+        raw_record_column_name: the name of the column, and of its tensor.
         telemetry_descriptors: turns on Beam metrics, and names their namespace.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
     """
 
     def __init__(
@@ -138,7 +151,13 @@ class RawTfRecordTFXIO(_RawRecords):
 
 
 class RawBeamRecordTFXIO(_RawRecords):
-    """A PCollection of bytes as one column. `physical_format` is its name in telemetry."""
+    """A PCollection of bytes as one column.
+
+    Args:
+        physical_format: the records' name in telemetry.
+        raw_record_column_name: the name of the column, and of its tensor.
+        telemetry_descriptors: turns on Beam metrics, and names their namespace.
+    """
 
     def __init__(
         self,

@@ -41,15 +41,24 @@ class SerializedTFXIO(TFXIO):
         return self._raw_record_column_name
 
     def SupportAttachingRawRecords(self) -> bool:
+        """Return True, since the source takes `raw_record_column_name`."""
         return True
 
     def RecordBatches(self, options: RecordBatchesOptions) -> Iterator[pa.RecordBatch]:
-        """Return an iterator of RecordBatches, all full but the last."""
+        """Return an iterator of RecordBatches, all full but the last.
+
+        Args:
+            options: a `RecordBatchesOptions`. By default it shuffles, and repeats without end.
+        """
         with self._local_reading_errors():
             return self._with_reading_errors(super().RecordBatches(options))
 
     def TensorFlowDataset(self, options: TensorFlowDatasetOptions) -> "tf.data.Dataset":
-        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew."""
+        """Return a `tf.data.Dataset` of batches. Each new iterator is shuffled anew.
+
+        Args:
+            options: a `TensorFlowDatasetOptions`. By default it shuffles, and repeats without end.
+        """
         with self._local_reading_errors():
             return super().TensorFlowDataset(options)
 
@@ -81,6 +90,9 @@ class SerializedTFXIO(TFXIO):
         """Return a `beam.PTransform` that gives RecordBatches.
 
         Apply it to the pipeline or, if this source has no files, to a PCollection of records.
+
+        Args:
+            batch_size: the most rows in one batch.
         """
         from tfxio_lite.beam.records import Chain, read_rows
 

@@ -32,11 +32,23 @@ def verify(
 ) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 
-    `path` is a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
-    or list of these. Returns the rows, count and bytes of the files that were checked. A gap
-    among numbered shards is an error, and so are the shards of two exports. With `version`, the
-    shards of that version of one dataset are checked. Of a prepared dataset, ours or TFDS's, all
-    splits are checked, or those that `split` names. `config` is as for `open_dataset`.
+    A gap among numbered shards is an error, and so are the shards of two exports.
+
+    Args:
+        path: a dataset's folder, one of its shards, a TFRecord file or a folder of them; or a glob
+            or list of these.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        version: check the shards of this version of one dataset.
+        split: which splits of a prepared dataset, ours or TFDS's. By default all are checked.
+        config: which config of a prepared dataset, where it has several.
+
+    Returns:
+        The `rows`, `shards` and `bytes` that were checked.
+
+    Raises:
+        CorruptionError: a file is damaged or missing.
+        NotFoundError: there is no data at that path.
+        ArgumentError: the data has no such thing as a split, a config or a version.
 
     >>> import tempfile, tfxio_lite as tl
     >>> with tempfile.TemporaryDirectory() as folder:

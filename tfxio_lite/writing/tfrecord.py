@@ -49,13 +49,22 @@ def write_tfrecord(
     """Write one tf.Example a row, or one SequenceExample if a struct is named `##SEQUENCE##`.
 
     Args:
+        path: the file, as a path or a URI.
         batches: a source, a table, or an iterable of RecordBatches or dicts of tensors.
         mode: "error" or "overwrite", for when the file is already there.
         compression: "none" or "gzip". By default, gzip if the name ends in `.gz`.
         schema: a TFMD Schema whose ragged representations name the features of nested lists.
             Without one, the lengths of `x`'s inner lists go in `x$row_lengths0`, and so on.
         round_floats: let a float64 take the nearest float32. Otherwise it must fit exactly.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
         progress: whether to show a bar. By default, only on a terminal or in a notebook.
+
+    Returns:
+        The `rows`, `shards` and `bytes` that were written.
+
+    Raises:
+        AlreadyExistsError: the file is there, and `mode` is "error".
+        DataError: an Example cannot hold one of the values exactly. Nothing is written.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -39,15 +39,11 @@ def write_examples(
     append_id: str | None = None,
     plain_columns: bool = False,
 ) -> Summary:
-    """Stream dicts of unbatched values into shards, and return their rows, count and bytes.
-
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     write_examples(folder, ({"id": n, "tokens": [7] * n} for n in range(5))).rows
-    5
+    """Stream dicts of unbatched values into shards: all of them, or none.
 
     Args:
         path: the dataset's folder, as a path or a URI.
+        examples: an iterable of dicts, one for each row, of Python values, arrays or tensors.
         type_specs: batched specs. Without them, an append takes the dataset's, and any other
             write infers them from the first 10,000 or so examples.
         mode: "error", "overwrite" or "append", for when a dataset is already there. An
@@ -69,6 +65,19 @@ def write_examples(
         append_id: a second append with this id adds nothing, returns no rows and warns.
         plain_columns: store scalars as scalars and text as strings, for other programs' sake. The
             tensors are the same, and later appends follow suit.
+
+    Returns:
+        The `rows`, `shards` and `bytes` that were written.
+
+    Raises:
+        AlreadyExistsError: a dataset is there, and `mode` is "error".
+        DataError: a value does not fit its spec. The error names the tensor and the row.
+        StorageError: a file could not be written.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_examples(folder, ({"id": n, "tokens": [7] * n} for n in range(5))).rows
+    5
     """
     require_examples(examples)
     converter = _declared(type_specs, generic_sparse_tensor_names)
@@ -126,10 +135,35 @@ def write_batches(
     append_id: str | None = None,
     plain_columns: bool = False,
 ) -> Summary:
-    """Stream batches into shards. The options and the result are those of `write_examples`.
+    """Stream batches into shards: all of them, or none.
 
-    `batches` yields dicts of batched tensors, RecordBatches or Tables. It may also be just one of
-    these, a source from `open_dataset`, or anything with `__arrow_c_stream__`, like a DataFrame.
+    Args:
+        path: the dataset's folder, as a path or a URI.
+        batches: an iterable of dicts of batched tensors, RecordBatches or Tables. It may also be
+            just one of these, a source, or anything with `__arrow_c_stream__`, like a DataFrame.
+        type_specs: a dict of batched specs, ours or TensorFlow's. Without it, the values decide.
+        mode: "error", "overwrite" or "append", for when a dataset is already there.
+        generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
+        rows_per_shard: the most rows in one file.
+        bytes_per_shard: about the largest size of one file: 128 MiB, if neither bound is given.
+        compression: "auto" compresses only the columns that shrink a lot; or "none", "snappy",
+            "zstd", "lz4", "gzip" or "brotli".
+        format: "parquet" or "arrow". By default an append keeps the dataset's, and any other write
+            gives Parquet.
+        filesystem: a pyarrow or fsspec filesystem, for paths that are not URIs.
+        progress: whether to show a bar. By default, one shows on a terminal or in a notebook.
+        merge_schema: an append may have new columns, and lack others.
+        defaults: with `merge_schema`, a value for the rows that lack each named tensor.
+        append_id: a second append with this id adds nothing.
+        plain_columns: store scalars as scalars and text as strings, for other programs' sake.
+
+    Returns:
+        The `rows`, `shards` and `bytes` that were written.
+
+    Raises:
+        AlreadyExistsError: a dataset is there, and `mode` is "error".
+        DataError: a value does not fit its spec. The error names the tensor and the row.
+        StorageError: a file could not be written.
 
     >>> import tempfile, numpy as np
     >>> with tempfile.TemporaryDirectory() as folder:

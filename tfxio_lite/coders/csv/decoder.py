@@ -56,6 +56,11 @@ def GetArrowSchema(
 ) -> pa.Schema:
     """Return the schema of the batches: the columns that a TFMD Schema names, in the file's order.
 
+    Args:
+        column_names: every column of the records, in order.
+        schema: a TFMD Schema of the columns to read.
+        raw_record_column_name: adds a last column that holds each record as it was written.
+
     >>> schema = schema_pb2.Schema(feature=[{"name": "b", "type": "FLOAT"}])
     >>> GetArrowSchema(["a", "b"], schema).field("b").type
     LargeListType(large_list<item: float>)

@@ -18,7 +18,14 @@ class _Decoder:
             self._rows = ExampleRows.declared(parse_schema(serialized_schema), sequence_column)
 
     def DecodeBatch(self, examples: Iterable[bytes]) -> pa.RecordBatch:
-        """Return one row for each serialized record."""
+        """Return one row for each serialized record.
+
+        Args:
+            examples: the records, as bytes.
+
+        Raises:
+            DataError: a record is malformed, or a feature holds another kind of list than expected.
+        """
         records = record_list(examples)
         if self._is_declared:
             return self._rows.decode(records).batch
@@ -26,7 +33,11 @@ class _Decoder:
         return batch
 
     def ArrowSchema(self) -> pa.Schema:
-        """Return the schema of every batch."""
+        """Return the schema of every batch.
+
+        Raises:
+            UnsupportedError: the decoder has no TFMD Schema, so each batch has its own columns.
+        """
         if not self._is_declared:
             raise UnsupportedError(
                 "Without a TFMD Schema, each batch has its own columns. Give the decoder a schema."
@@ -60,6 +71,9 @@ class SequenceExamplesToRecordBatchDecoder(_Decoder):
         sequence_feature_column_name: the name of that column, and of the schema's STRUCT feature
             that declares the feature lists.
         serialized_schema: a serialized TFMD Schema. Without one, each batch's records decide.
+
+    Raises:
+        ArgumentError: the column's name is no string.
     """
 
     def __init__(

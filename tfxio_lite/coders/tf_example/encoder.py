@@ -56,7 +56,15 @@ class RecordBatchToExamplesEncoder:
         self._round_floats = round_floats
 
     def encode(self, record_batch: pa.RecordBatch) -> list[bytes]:
-        """Return one serialized Example for each row."""
+        """Return one serialized Example for each row.
+
+        Args:
+            record_batch: a RecordBatch or a Table.
+
+        Raises:
+            ArgumentError: it is neither.
+            DataError: an Example cannot hold one of the values exactly.
+        """
         if not isinstance(record_batch, (pa.RecordBatch, pa.Table)):
             error = ArgumentError(f"Expected a RecordBatch, not {type(record_batch).__name__}.")
             raise also(AttributeError, error)

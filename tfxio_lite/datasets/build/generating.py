@@ -26,7 +26,12 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass
 class SplitGenerator:
-    """A split's name, and the arguments for which `_generate_examples` yields its examples."""
+    """A split's name, and the arguments for which `_generate_examples` yields its examples.
+
+    Args:
+        name: the split's name, such as "train".
+        gen_kwargs: the keyword arguments of `_generate_examples`.
+    """
 
     name: str
     gen_kwargs: dict[str, object] | None = dataclasses.field(default_factory=dict)

@@ -62,7 +62,13 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOF
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Resource:
-    """A URL or a path, with the kind of archive that it is where its name does not tell."""
+    """A URL or a path, with the kind of archive that it is where its name does not tell.
+
+    Args:
+        url: what to download.
+        extract_method: the kind of archive. By default it is detected.
+        path: a file that is already there.
+    """
 
     url: str | None = None
     extract_method: ExtractMethod | None = None

@@ -18,7 +18,13 @@ _LINE = re.compile(r"([^\t]+?)[\t ]([0-9]{1,18})[\t ]([0-9a-fA-F]{64})(?:[\t ](.
 
 
 class UrlInfo(NamedTuple):
-    """What a URL must give. `checksum` is the SHA-256, in hexadecimal."""
+    """What a URL must give.
+
+    Args:
+        size: the number of bytes.
+        checksum: the SHA-256, in hexadecimal.
+        filename: the file's name.
+    """
 
     size: int
     checksum: str

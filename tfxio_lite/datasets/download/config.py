@@ -25,10 +25,12 @@ class GenerateMode(enum.StrEnum):
 
     @property
     def force_download(self) -> bool:
+        """Whether files are fetched again, though the cache has them."""
         return self is GenerateMode.FORCE_REDOWNLOAD
 
     @property
     def overwrite_dataset(self) -> bool:
+        """Whether a prepared dataset is built again."""
         return self.force_download or self is GenerateMode.REUSE_CACHE_IF_EXISTS
 
 
@@ -45,12 +47,23 @@ class DownloadConfig:
     """How `download_and_prepare` works.
 
     Attributes:
+        extract_dir: where archives are unpacked. By default `extracted`, in the folder of
+            downloads.
+        manual_dir: where files that were fetched by hand lie. By default `manual`, in the same
+            folder.
+        download_mode: a `GenerateMode`, which says what may be reused.
+        compute_stats: a `ComputeStatsMode`, which says when statistics are computed.
+        max_examples_per_split: stop each split after this many examples, for a trial.
         register_checksums: record each download in the `checksums.tsv` beside the builder.
         force_checksums_validation: refuse a download that has no checksum there.
-        beam_runner, beam_options: for splits that are PTransforms. By default they run here.
+        beam_runner: the runner for splits that are PTransforms. By default they run here.
+        beam_options: that runner's `PipelineOptions`, or a list of flags.
         try_download_gcs: whether prepared shards may be copied from the mirror.
+        verify_ssl: whether to check servers' certificates.
+        override_max_simultaneous_downloads: how many files are fetched at once.
         num_shards: how many files each split gets, if it has that many examples.
-        min_shard_size, max_shard_size: bounds on the size at which shards otherwise end, 128 MiB.
+        min_shard_size: a lower bound on the bytes at which shards otherwise end, 128 MiB.
+        max_shard_size: an upper bound on the same.
         ignore_duplicates: keep one example of each key, in place of failing.
         nondeterministic_order: has no effect, since the order is always that of the keys.
     """
@@ -87,6 +100,11 @@ class DownloadConfig:
         whole_number("max_shard_size", self.max_shard_size)
 
     def replace(self, **changes: Any) -> "DownloadConfig":
+        """Return a copy with some settings changed.
+
+        Args:
+            **changes: new values, by the settings' names.
+        """
         return dataclasses.replace(self, **changes)
 
 

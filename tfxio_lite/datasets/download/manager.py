@@ -30,6 +30,24 @@ class DownloadManager:
 
     Processes may share `download_dir`. A download is checked against its entry in `url_infos`.
     Each folder may be a store's URI, and then gives paths there, which Beam's workers can read.
+
+    Args:
+        download_dir: the folder that keeps downloads.
+        extract_dir: where archives are unpacked. By default `extracted`, in `download_dir`.
+        manual_dir: where files that were fetched by hand lie.
+        manual_dir_instructions: how to fetch those, for the error that says that they are missing.
+        url_infos: the `UrlInfo` that each URL must give.
+        dataset_name: the dataset's name in errors.
+        force_download: fetch files again, though the cache has them.
+        force_extraction: unpack archives again.
+        force_checksums_validation: refuse a URL that is not in `url_infos`.
+        register_checksums: record each download's size and checksum.
+        register_checksums_path: the file to record them in.
+        verify_ssl: whether to check servers' certificates.
+        max_simultaneous_downloads: how many files are fetched at once.
+
+    Raises:
+        ArgumentError: `register_checksums` is given without its path.
     """
 
     download_kaggle_data = AbsentAttribute("the kaggle command, and then manual_dir")
@@ -72,6 +90,7 @@ class DownloadManager:
 
     @property
     def downloaded_size(self) -> int:
+        """The bytes of all files that were asked for, fetched or cached."""
         return sum(info.size for _, info in self._downloaded.values())
 
     @property
@@ -88,15 +107,51 @@ class DownloadManager:
         return folder
 
     def download(self, url_or_urls: _Items) -> Any:
+        """Fetch files, unless the cache has them.
+
+        Args:
+            url_or_urls: a URL or a `Resource`, or lists and dicts of them.
+
+        Returns:
+            The files' paths, nested in the same way.
+
+        Raises:
+            DownloadError: a file could not be fetched.
+            NonMatchingChecksumError: a file is not the one that is expected.
+        """
         paths = self._for_each(self._download, url_or_urls)
         self._register()
         return paths
 
     def extract(self, path_or_paths: _Items) -> Any:
-        """A file that is no archive is returned as it is."""
+        """Unpack archives. A file that is no archive is returned as it is.
+
+        Args:
+            path_or_paths: a path or a `Resource`, or lists and dicts of them.
+
+        Returns:
+            The paths of what was unpacked, nested in the same way.
+
+        Raises:
+            ExtractError: an archive could not be unpacked.
+        """
         return self._for_each(self._extract, path_or_paths)
 
     def download_and_extract(self, url_or_urls: _Items) -> Any:
+        """Fetch files, and unpack those that are archives.
+
+        Args:
+            url_or_urls: a URL or a `Resource`, or lists and dicts of them.
+
+        Returns:
+            The paths of what was unpacked, nested in the same way.
+
+        Raises:
+            DownloadError: a file could not be fetched.
+            NonMatchingChecksumError: a file is not the one that is expected.
+            ExtractError: an archive could not be unpacked.
+        """
+
         def both(item: _Item) -> AnyPath:
             resource = item if isinstance(item, Resource) else Resource()
             return self._extract(dataclasses.replace(resource, path=self._download(item)))
@@ -108,7 +163,10 @@ class DownloadManager:
     def iter_archive(self, resource: _Item | IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
         """Yield the name and open file of each member of an archive, without extracting it.
 
-        `resource` is a path, a binary file or a `Resource`. `download.iter_archive` says more.
+        `download.iter_archive` says more.
+
+        Args:
+            resource: a path, a binary file or a `Resource`.
         """
         given = resource if isinstance(resource, Resource) else Resource(path=resource)
         if hasattr(given.path, "read"):
@@ -116,7 +174,11 @@ class DownloadManager:
         return archives.iter_archive(*_archive(given))
 
     def download_checksums(self, checksums_url: str) -> None:
-        """Check later downloads against a `checksums.tsv` at this URL."""
+        """Check later downloads against a `checksums.tsv` at this URL.
+
+        Args:
+            checksums_url: the address of that file.
+        """
         text = self._download(checksums_url).read_text(encoding="utf-8", errors="replace")
         self._expected |= checksums.parse_checksums(text, addresses.shown(checksums_url))
 

@@ -65,6 +65,14 @@ class Audio(Tensor):
         return TensorInfo((), "string") if self.lazy_decode else self._info
 
     def encode_example(self, example_data: object) -> object:
+        """Return what is stored: the samples or, with `lazy_decode`, the file's bytes.
+
+        Args:
+            example_data: samples, a path, an open file or its bytes.
+
+        Raises:
+            DataError: the file cannot be decoded, or samples are given with `lazy_decode`.
+        """
         if isinstance(example_data, (np.ndarray, list, tuple)):
             if self.lazy_decode:
                 raise DataError("lazy_decode stores files. Yield a file, or remove lazy_decode.")
@@ -79,6 +87,11 @@ class Audio(Tensor):
         return self.lazy_decode or type(self).decode_example is not Audio.decode_example
 
     def decode_example(self, tfexample_data: "tf.Tensor") -> "tf.Tensor":
+        """Return the samples as a tensor. With `lazy_decode`, the file is decoded here.
+
+        Args:
+            tfexample_data: one example's stored tensor.
+        """
         if not self.lazy_decode:
             return tfexample_data
         import tensorflow as tf
@@ -87,6 +100,11 @@ class Audio(Tensor):
         return tf.ensure_shape(samples, self.shape)
 
     def decode_example_np(self, example_data: np.ndarray | bytes) -> np.ndarray:
+        """Return the samples as a NumPy array.
+
+        Args:
+            example_data: one example's stored samples, or its file's bytes.
+        """
         return self._samples(example_data) if isinstance(example_data, bytes) else example_data
 
     def _samples(self, data: bytes) -> np.ndarray:

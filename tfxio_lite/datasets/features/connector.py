@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 
 class Documentation(NamedTuple):
-    """What a feature means."""
+    """What a feature means.
+
+    Args:
+        desc: a description.
+        value_range: the values that it takes, in words.
+    """
 
     desc: str | None = None
     value_range: str | None = None
@@ -27,7 +32,10 @@ class Documentation(NamedTuple):
 class TensorInfo:
     """The shape and dtype of one tensor of one example.
 
-    Attributes:
+    Args:
+        shape: the sizes, with None where they vary.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        default_value: kept for TFDS's sake.
         sequence_rank: how many of the leading dimensions are sequences.
         optional: the first dimension is 0 where the value is absent, and otherwise 1.
         kind: "dense", "ragged" or "sparse", below the sequences.
@@ -51,10 +59,12 @@ class TensorInfo:
 
     @property
     def np_dtype(self) -> type:
+        """The dtype, as a NumPy scalar type."""
         return self._dtype.type
 
     @property
     def tf_dtype(self) -> "tf.DType":
+        """The dtype, as TensorFlow names it."""
         return backend("tf").tf_dtype(self._dtype)
 
     dtype = tf_dtype
@@ -90,6 +100,7 @@ class TensorInfo:
         return DenseSpec(shape, self._dtype)
 
     def to_tensor_spec(self) -> "tf.TypeSpec":
+        """Return the dense, ragged or sparse `tf.TypeSpec`."""
         import tensorflow as tf
 
         if self._reads_as_ragged:
@@ -132,7 +143,11 @@ def map_leaves(function: Callable[..., object], tree: object, *others: Any) -> A
 
 
 class FeatureConnector(abc.ABC):
-    """A feature. A subclass defines `get_tensor_info` and, as needed, the next three methods."""
+    """A feature. A subclass defines `get_tensor_info` and, as needed, the next three methods.
+
+    Args:
+        doc: what the feature means, as text or a `Documentation`.
+    """
 
     _doc = Documentation()
 
@@ -141,6 +156,7 @@ class FeatureConnector(abc.ABC):
 
     @property
     def doc(self) -> Documentation:
+        """What the feature means."""
         return self._doc
 
     @abc.abstractmethod
@@ -152,11 +168,25 @@ class FeatureConnector(abc.ABC):
         return self.get_tensor_info()
 
     def encode_example(self, example_data: Any) -> Any:
-        """Turn what a builder yields into what is stored. The writer then checks that exactly."""
+        """Turn what a builder yields into what is stored. The writer then checks that exactly.
+
+        Args:
+            example_data: this feature's value in one example.
+
+        Returns:
+            Values that fit `get_serialized_info`.
+        """
         return example_data
 
     def decode_example(self, tfexample_data: Any) -> Any:
-        """Turn one example's stored tensors into what a reader gets, with TensorFlow ops."""
+        """Turn one example's stored tensors into what a reader gets, with TensorFlow ops.
+
+        Args:
+            tfexample_data: one example's stored tensor, or a dict of them.
+
+        Returns:
+            Tensors that fit `get_tensor_info`.
+        """
         return tfexample_data
 
     def _needs_encoding(self) -> bool:
@@ -169,14 +199,17 @@ class FeatureConnector(abc.ABC):
 
     @property
     def shape(self) -> Any:
+        """The shape of one example's value, or a dict of them."""
         return map_leaves(lambda info: info.shape, self.get_tensor_info())
 
     @property
     def np_dtype(self) -> Any:
+        """The NumPy dtype that a reader gets, or a dict of them."""
         return map_leaves(lambda info: info.np_dtype, self.get_tensor_info())
 
     @property
     def tf_dtype(self) -> Any:
+        """The TensorFlow dtype that a reader gets, or a dict of them."""
         return map_leaves(lambda info: info.tf_dtype, self.get_tensor_info())
 
     @property
@@ -185,6 +218,7 @@ class FeatureConnector(abc.ABC):
         return self.tf_dtype
 
     def get_tensor_spec(self) -> "Nested[tf.TypeSpec]":
+        """Return the `tf.TypeSpec` of one example's value, or a dict of them."""
         return map_leaves(TensorInfo.to_tensor_spec, self.get_tensor_info())
 
     def _shown_details(self) -> str:

@@ -45,6 +45,13 @@ def to_feature(value: FeatureLike) -> FeatureConnector:
 class FeaturesDict(FeatureConnector):
     """Features by name. A plain dict inside it is one too.
 
+    Args:
+        feature_dict: for each name, a feature, a dtype or another dict.
+        doc: what the feature means, as text or a `Documentation`.
+
+    Raises:
+        ArgumentError: the dict is empty, a name is no string, or a value is no feature.
+
     >>> FeaturesDict({"id": "int64", "box": {"size": Tensor(shape=(2,), dtype="int32")}}).shape
     {'id': (), 'box': {'size': (2,)}}
     """
@@ -78,12 +85,15 @@ class FeaturesDict(FeatureConnector):
         return len(self._features)
 
     def keys(self) -> KeysView[str]:
+        """Return the features' names."""
         return self._features.keys()
 
     def values(self) -> ValuesView[FeatureConnector]:
+        """Return the features."""
         return self._features.values()
 
     def items(self) -> ItemsView[str, FeatureConnector]:
+        """Return the pairs of name and feature."""
         return self._features.items()
 
     def get_tensor_info(self) -> dict[str, Any]:
@@ -101,6 +111,14 @@ class FeaturesDict(FeatureConnector):
         return bool(self._encoded) or type(self).encode_example is not FeaturesDict.encode_example
 
     def encode_example(self, example_dict: object) -> dict[str, Any]:
+        """Return the example with each feature encoded.
+
+        Args:
+            example_dict: a value for each feature.
+
+        Raises:
+            DataError: a value is missing, or does not fit its feature.
+        """
         encoded = dict(example_dict) if type(example_dict) is dict else _as_dict(example_dict)
         for name, feature in self._encoded:
             try:
@@ -167,6 +185,11 @@ class Wrapper(FeatureConnector):
 class Sequence(Wrapper):
     """Any number of another feature. Over a dict, it takes a list of dicts or a dict of lists.
 
+    Args:
+        feature: the items' feature, a dtype or a dict of them.
+        length: the number of items, if it is fixed.
+        doc: what the feature means, as text or a `Documentation`.
+
     >>> pairs = Sequence(Sequence(Tensor(shape=(2,), dtype="int32"))).get_tensor_info()
     >>> pairs.shape, pairs.sequence_rank
     ((None, None, 2), 2)
@@ -181,6 +204,14 @@ class Sequence(Wrapper):
         return is_overridden or isinstance(self._items, dict) or self.feature._needs_encoding()
 
     def encode_example(self, example_dict: object) -> Any:
+        """Return the encoded items, as a list or a dict of lists.
+
+        Args:
+            example_dict: a list or an array of items, or a dict of lists.
+
+        Raises:
+            SpecMismatchError: the value is no sequence. A set and an iterator are none.
+        """
         if isinstance(example_dict, Mapping) and isinstance(self._items, dict):
             if type(self.feature) is FeaturesDict:
                 return self._encode_columns(example_dict)
@@ -210,6 +241,13 @@ class Optional(Wrapper):
 
     It is stored as null, and read with a leading dimension of 0 or 1. Batches of it are ragged.
 
+    Args:
+        feature: a feature, a dtype or a dict of them.
+        doc: what the feature means, as text or a `Documentation`.
+
+    Raises:
+        ArgumentError: it is already optional.
+
     >>> Optional("float32").shape
     (None,)
     """
@@ -221,19 +259,30 @@ class Optional(Wrapper):
         super().__init__(inner, None, doc)
 
     def encode_example(self, example_data: object) -> Any:
+        """Return None, or the encoded value as a sequence of one.
+
+        Args:
+            example_data: a value of the inner feature, or None.
+        """
         if example_data is None:
             return map_leaves(lambda _: None, self._items)
         return stacked(self._items, [self.feature.encode_example(example_data)])
 
 
 class Translation(FeaturesDict):
-    """One text in each of these languages."""
+    """One text in each of these languages.
+
+    Args:
+        languages: their codes, which become the features' names.
+        doc: what the feature means, as text or a `Documentation`.
+    """
 
     def __init__(self, languages: Iterable[str], *, doc: Doc = None) -> None:
         super().__init__({language: Text() for language in languages}, doc=doc)
 
     @property
     def languages(self) -> list[str]:
+        """The languages' codes, sorted."""
         return sorted(self)
 
 

@@ -63,6 +63,14 @@ class Image(FeatureConnector):
         return TensorInfo((), "string")
 
     def encode_example(self, example_data: object) -> bytes:
+        """Return the bytes of the image file that is stored.
+
+        Args:
+            example_data: an array, a Pillow image, a path, an open file or its bytes.
+
+        Raises:
+            DataError: it is no image, or does not fit the shape and dtype.
+        """
         codec = self._codec()
         if isinstance(example_data, np.ndarray):
             return codec.encode_array(example_data)
@@ -73,10 +81,19 @@ class Image(FeatureConnector):
         return codec.encode_file(file_bytes(example_data, "array, Pillow image"), example_data)
 
     def decode_example(self, tfexample_data: "tf.Tensor") -> "tf.Tensor":
+        """Return the pixels of one stored image, as a tensor.
+
+        Args:
+            tfexample_data: the file's bytes, as a `tf.string` scalar.
+        """
         return self._codec().decode(tfexample_data)
 
     def decode_example_np(self, example_data: bytes) -> np.ndarray:
-        """Return the pixels of one stored image, with Pillow where it keeps every bit."""
+        """Return the pixels of one stored image, with Pillow where it keeps every bit.
+
+        Args:
+            example_data: the file's bytes.
+        """
         pillow = import_optional("PIL.Image", "tfxio-lite[image]")
         with pillow.open(io.BytesIO(example_data)) as image:
             if self.np_dtype is np.float32:  # Its four bytes pose as RGBA.

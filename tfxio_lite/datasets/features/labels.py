@@ -15,6 +15,15 @@ _UNLABELLED = -1
 class ClassLabel(Tensor):
     """An int64 below `num_classes`, or -1 for none. A builder may yield the class's name.
 
+    Args:
+        num_classes: how many classes there are, if they have no names.
+        names: the classes' names, in the order of their numbers.
+        names_file: a file with one name on each line.
+        doc: what the feature means, as text or a `Documentation`.
+
+    Raises:
+        ArgumentError: more than one of the first three is given, or a name comes twice.
+
     >>> label = ClassLabel(names=["cat", "dog"])
     >>> label.str2int("dog"), label.int2str(0), label.num_classes
     (1, 'cat', 2)
@@ -44,6 +53,7 @@ class ClassLabel(Tensor):
 
     @property
     def num_classes(self) -> int | None:
+        """How many classes there are, or None until that is set."""
         return self._num_classes
 
     @num_classes.setter
@@ -55,6 +65,7 @@ class ClassLabel(Tensor):
 
     @property
     def names(self) -> list[str]:
+        """The classes' names, in the order of their numbers. They can be set once."""
         return self._names or [str(number) for number in range(self._num_classes or 0)]
 
     @names.setter
@@ -72,6 +83,14 @@ class ClassLabel(Tensor):
         self._names, self._numbers = names, numbers
 
     def str2int(self, str_value: str) -> int:
+        """Return a class's number.
+
+        Args:
+            str_value: the class's name, or its number as text if classes have no names.
+
+        Raises:
+            UnknownNameError: there is no such class.
+        """
         if str_value in self._numbers:
             return self._numbers[str_value]
         is_number = self._names is None and str(str_value).isdecimal()
@@ -80,11 +99,27 @@ class ClassLabel(Tensor):
         raise unknown_name("class", str_value, self.names)
 
     def int2str(self, int_value: int) -> str:
+        """Return a class's name, or its number as text if classes have no names.
+
+        Args:
+            int_value: the class's number.
+
+        Raises:
+            ArgumentError: there is no such class.
+        """
         if not 0 <= int_value < (self._num_classes or 0):
             raise ArgumentError(f"There is no class {int_value} among {self._num_classes}.")
         return self._names[int_value] if self._names else str(int(int_value))
 
     def encode_example(self, example_data: object) -> int:
+        """Return the class's number.
+
+        Args:
+            example_data: its name or number, or -1 for none.
+
+        Raises:
+            DataError: there is no such class, or the classes are not known yet.
+        """
         if self._num_classes is None:
             raise DataError("its classes are unknown. Set its `names` or `num_classes` first.")
         if isinstance(example_data, bytes):

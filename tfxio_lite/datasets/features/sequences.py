@@ -37,11 +37,17 @@ class Dataset(Sequence):
         return self.feature.get_tensor_info()
 
     def get_tensor_spec(self) -> "tf.data.DatasetSpec":
+        """Return the spec of the nested `tf.data.Dataset`."""
         import tensorflow as tf
 
         return tf.data.DatasetSpec(self.feature.get_tensor_spec())
 
     def encode_example(self, example_dict: object) -> object:
+        """Return the encoded items, as a list or a dict of lists.
+
+        Args:
+            example_dict: a list or an iterator of items, or a dict of lists.
+        """
         if not isinstance(example_dict, Iterator):
             return super().encode_example(example_dict)
         # A generator may refill one buffer for each item.
@@ -94,6 +100,12 @@ class Video(Sequence):
         self._ffmpeg_options = list(ffmpeg_extra_args or ())
 
     def encode_example(self, example_dict: object) -> object:
+        """Return the encoded frames.
+
+        Args:
+            example_dict: a list or an array of frames; or a video's path, open file or bytes, which
+                ffmpeg cuts into frames.
+        """
         if isinstance(example_dict, (str, os.PathLike, bytes)) or hasattr(example_dict, "read"):
             ending = self.feature.encoding_format
             example_dict = ffmpeg.frames(example_dict, self._ffmpeg_options, ending)
@@ -129,6 +141,15 @@ class TranslationVariableLanguages(Sequence):
         return len(self._languages) or None
 
     def encode_example(self, example_dict: object) -> object:
+        """Return the lists `language` and `translation`, sorted.
+
+        Args:
+            example_dict: for each language, a text or a list of them.
+
+        Raises:
+            SpecMismatchError: it is no dict.
+            DataError: a language is not among those declared.
+        """
         if not isinstance(example_dict, Mapping):
             raise SpecMismatchError(f"{example_dict!r:.60} is no dict of texts by language.")
         if self._languages and (unknown := example_dict.keys() - self._languages):

@@ -19,7 +19,17 @@ class Encoding(enum.Enum):
 
 
 class Tensor(FeatureConnector):
-    """A dense tensor. Any size may be None. With `optional`, it is read as `Optional` is.
+    """A dense tensor.
+
+    Args:
+        shape: one example's sizes. Any may be None.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        encoding: one of TFDS's encodings. It has no effect on what is stored.
+        doc: what the feature means, as text or a `Documentation`.
+        optional: whether the value may be None. It is then read as `Optional` is.
+
+    Raises:
+        UnknownNameError: there is no such encoding.
 
     >>> Tensor(shape=(None, 2), dtype="float64")
     Tensor(shape=(None, 2), dtype=float64)
@@ -48,14 +58,25 @@ class Tensor(FeatureConnector):
 
 
 class Scalar(Tensor):
-    """One number, truth value or string. A bare dtype means the same."""
+    """One number, truth value or string. A bare dtype means the same.
+
+    Args:
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        doc: what the feature means, as text or a `Documentation`.
+        optional: whether the value may be None. It is then read as `Optional` is.
+    """
 
     def __init__(self, dtype: DTypeLike, *, doc: Doc = None, optional: bool = False) -> None:
         super().__init__(shape=(), dtype=dtype, doc=doc, optional=optional)
 
 
 class Text(Tensor):
-    """A `str`, stored as UTF-8, or `bytes`."""
+    """A `str`, stored as UTF-8, or `bytes`.
+
+    Args:
+        doc: what the feature means, as text or a `Documentation`.
+        optional: whether the value may be None. It is then read as `Optional` is.
+    """
 
     def __init__(self, *, doc: Doc = None, optional: bool = False) -> None:
         super().__init__(shape=(), dtype="string", doc=doc, optional=optional)
@@ -63,6 +84,14 @@ class Text(Tensor):
 
 class Ragged(Tensor):
     """Nested lists whose lengths vary wherever `shape` has None. Batches are never padded.
+
+    Args:
+        shape: one example's sizes, with None where they vary.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        doc: what the feature means, as text or a `Documentation`.
+
+    Raises:
+        ArgumentError: the shape has no None.
 
     >>> Ragged(shape=(None, None), dtype="int32").shape
     (None, None)
@@ -77,7 +106,16 @@ class Ragged(Tensor):
 
 
 class Sparse(Tensor):
-    """A `tl.SparseArray` or `tf.SparseTensor` of this dense shape, with its indices."""
+    """A `tl.SparseArray` or `tf.SparseTensor` of this dense shape, with its indices.
+
+    Args:
+        shape: one example's dense shape.
+        dtype: the type of the elements, such as "int64" or a NumPy or TensorFlow dtype.
+        doc: what the feature means, as text or a `Documentation`.
+
+    Raises:
+        ArgumentError: the shape is empty, or has a None.
+    """
 
     _kind = "sparse"
 
@@ -91,7 +129,14 @@ class Sparse(Tensor):
 
 
 class BBox(NamedTuple):
-    """A box's edges, as fractions of the image's height and width."""
+    """A box's edges, as fractions of the image's height and width.
+
+    Args:
+        ymin: the top.
+        xmin: the left edge.
+        ymax: the bottom.
+        xmax: the right edge.
+    """
 
     ymin: float
     xmin: float
@@ -100,12 +145,24 @@ class BBox(NamedTuple):
 
 
 class BBoxFeature(Tensor):
-    """A `BBox`, read as four float32 numbers."""
+    """A `BBox`, read as four float32 numbers.
+
+    Args:
+        doc: what the feature means, as text or a `Documentation`.
+    """
 
     def __init__(self, *, doc: Doc = None) -> None:
         super().__init__(shape=(4,), dtype="float32", doc=doc)
 
     def encode_example(self, example_data: Any) -> list[float]:
+        """Return the four edges.
+
+        Args:
+            example_data: a `BBox`, or four numbers in its order.
+
+        Raises:
+            DataError: an edge lies outside 0 to 1, or a minimum is above its maximum.
+        """
         try:
             top, left, bottom, right = edges = [float(edge) for edge in example_data]
         except (TypeError, ValueError):

@@ -23,9 +23,17 @@ class DatasetInfo:
     """What a builder's `_info` returns. The splits and sizes are filled in by a build.
 
     Args:
+        builder: the one that is described.
+        description: what the dataset holds.
+        features: a `FeaturesDict`, or a plain dict of features and dtypes.
         supervised_keys: the features that `as_supervised` gives, as (input, target).
         disable_shuffling: store the examples in the order of their keys, not of the keys' hashes.
+        nondeterministic_order: taken for TFDS's sake. The order always follows from the keys.
+        homepage: the dataset's address.
+        citation: how to cite it.
         metadata: a `MetadataDict`, for whatever else is to be kept.
+        license: the terms of its use.
+        redistribution_info: TFDS's older form of the same, a dict with the key "license".
     """
 
     as_proto = AbsentAttribute("as_json")
@@ -73,10 +81,12 @@ class DatasetInfo:
 
     @property
     def full_name(self) -> str:
+        """The name, any config and the version, joined by slashes."""
         return "/".join(filter(None, [self.name, self.config_name, str(self.version)]))
 
     @property
     def dataset_size(self) -> Size:
+        """The bytes of all splits' files."""
         return Size(sum(split.num_bytes for split in self.splits.values()))
 
     @property
@@ -86,6 +96,7 @@ class DatasetInfo:
 
     @property
     def as_json(self) -> str:
+        """The text of `dataset_info.json`."""
         return self._stored().to_text()
 
     def _stored(self) -> StoredInfo:

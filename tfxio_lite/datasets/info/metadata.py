@@ -22,20 +22,38 @@ class Metadata(dict[Any, Any], metaclass=abc.ABCMeta):
 
     @abc.abstractmethod
     def save_metadata(self, data_dir: PathText) -> None:
-        """Write files into this folder."""
+        """Write the metadata as files.
+
+        Args:
+            data_dir: the folder to write them in.
+        """
 
     @abc.abstractmethod
     def load_metadata(self, data_dir: PathText) -> None:
-        """Read those files."""
+        """Read the files that `save_metadata` wrote.
+
+        Args:
+            data_dir: the folder that holds them.
+        """
 
 
 class MetadataDict(Metadata):
     """A dict of JSON values. A builder may fill it while it generates."""
 
     def save_metadata(self, data_dir: PathText) -> None:
+        """Write the items as JSON.
+
+        Args:
+            data_dir: a local folder.
+        """
         Path(data_dir, _JSON_NAME).write_text(to_json(self))
 
     def load_metadata(self, data_dir: PathText) -> None:
+        """Replace the items with the saved ones, if there are any.
+
+        Args:
+            data_dir: a local folder.
+        """
         if (path := Path(data_dir, _JSON_NAME)).exists():
             self.clear()
             self.update(msgspec.convert(json.loads(path.read_bytes()), JsonObject))

@@ -61,8 +61,11 @@ class SplitInfo:
     """One split.
 
     Attributes:
+        name: such as "train".
+        shard_lengths: the examples in each file.
         num_bytes: the size of its files.
         statistics: empty where they were skipped.
+        filenames: the files' names, in order.
         path: its folder, which `open_dataset` and pyarrow read.
         fingerprint: a digest of its content.
     """
@@ -79,18 +82,22 @@ class SplitInfo:
 
     @property
     def num_examples(self) -> int:
+        """How many examples it has."""
         return sum(self.shard_lengths)
 
     @property
     def num_shards(self) -> int:
+        """How many files it has."""
         return len(self.shard_lengths)
 
     @property
     def filepaths(self) -> list[str]:
+        """The files' paths, in order."""
         return [posixpath.join(self.path, name) for name in self.filenames]
 
     @property
     def file_instructions(self) -> list[FileInstruction]:
+        """Which rows of which file make up the split, in order."""
         return self._instructions_between(0, self.num_examples)
 
     def _instructions_between(self, start: int, stop: int) -> list[FileInstruction]:
@@ -102,6 +109,11 @@ class SplitInfo:
         ]
 
     def replace(self, **changes: Any) -> "SplitInfo":
+        """Return a copy with some fields changed.
+
+        Args:
+            **changes: new values, by the fields' names.
+        """
         return dataclasses.replace(self, **changes)
 
     def __repr__(self) -> str:
@@ -142,6 +154,9 @@ class SubSplitInfo:
 class SplitDict(dict[str, SplitInfo]):
     """Splits by name. Any split expression is a key too.
 
+    Args:
+        split_infos: a `SplitInfo` for each split.
+
     >>> splits = SplitDict([SplitInfo("train", [6, 4], 0, filenames=["a", "b"])])
     >>> splits["train[50%:]"].shard_lengths, splits.total_num_examples
     ([1, 4], 10)
@@ -155,6 +170,7 @@ class SplitDict(dict[str, SplitInfo]):
 
     @property
     def total_num_examples(self) -> int:
+        """The examples of all splits."""
         return sum(split.num_examples for split in self.values())
 
     def _rows(self, split: str | Selection) -> list[Rows]:

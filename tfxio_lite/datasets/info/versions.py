@@ -14,7 +14,15 @@ LATEST = "experimental_latest"
 
 @functools.total_ordering
 class Version:
-    """`major.minor.patch`. With `tfds_version_to_prepare`, only that older code can build it.
+    """A dataset's version.
+
+    Args:
+        version: `major.minor.patch`, or another `Version`.
+        experiments: taken for TFDS's sake.
+        tfds_version_to_prepare: says that only this older code can build the version.
+
+    Raises:
+        VersionError: the text has another form.
 
     >>> Version("1.2.3").match("1.*.*"), Version("1.10.0") > "1.9.0"
     (True, True)
@@ -34,15 +42,25 @@ class Version:
 
     @property
     def tuple(self) -> builtins.tuple[int, int, int]:
+        """The major, minor and patch numbers."""
         return self.major, self.minor, self.patch
 
     def match(self, other_version: "str | Version") -> bool:
-        """Return whether this fits a version in which any part may be `*`."""
+        """Return whether this fits a version in which any part may be `*`.
+
+        Args:
+            other_version: such as "1.*.*".
+        """
         wanted = _parts(other_version, wildcards=True)
         return all(part in ("*", str(own)) for part, own in zip(wanted, self.tuple, strict=True))
 
     @classmethod
     def is_valid(cls, version: object) -> bool:
+        """Return whether a `Version` can be made of this.
+
+        Args:
+            version: any object.
+        """
         try:
             _parts(version, wildcards=False)
         except VersionError:

@@ -39,14 +39,19 @@ class ReadConfig:
         try_autocache: cache a small dataset, unless its shards are reshuffled in each epoch.
         repeat_filenames: repeat without end.
         add_tfds_id: add `tfds_id`, which names each example's shard and its row there.
-        shuffle_seed, shuffle_reshuffle_each_iteration: for `shuffle_files`.
+        shuffle_seed: fixes the order that `shuffle_files` gives.
+        shuffle_reshuffle_each_iteration: whether `shuffle_files` gives each epoch a new order.
+        interleave_cycle_length: has no effect, since shards are never interleaved.
+        interleave_block_length: has no effect, since shards are never interleaved.
         input_context: a `tf.distribute.InputContext`. Each pipeline gets an even share of rows.
         experimental_interleave_sort_fn: reorders the `FileInstruction`s, which are read in turn.
         skip_prefetch: leave out the dataset's last step, which prefetches.
         num_parallel_calls_for_decode: how many examples are decoded at once. None tunes itself.
+        num_parallel_calls_for_interleave_files: has no effect, since shards are never interleaved.
         enable_ordering_guard: refuse to shuffle a dataset built with `disable_shuffling`.
-
-    The rest tune TFDS's reader of records, and have no effect: shards are never interleaved.
+        assert_cardinality: tunes TFDS's reader of records, and has no effect.
+        override_buffer_size: tunes TFDS's reader of records, and has no effect.
+        file_format: tunes TFDS's reader of records, and has no effect.
     """
 
     options: Any = _OptionsOnDemand()
@@ -70,4 +75,9 @@ class ReadConfig:
     file_format: object = None
 
     def replace(self, **changes: Any) -> "ReadConfig":
+        """Return a copy with some settings changed.
+
+        Args:
+            **changes: new values, by the settings' names.
+        """
         return dataclasses.replace(self, **changes)

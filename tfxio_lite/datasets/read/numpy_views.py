@@ -15,6 +15,15 @@ def as_numpy(dataset: object) -> Any:
 
     As in TFDS, ragged tensors stay as they are, and so do sparse ones. In a graph, they come as
     the values that `Session.run` gives.
+
+    Args:
+        dataset: a `tf.data.Dataset` or a tensor, or lists, tuples and dicts of them.
+
+    Returns:
+        The arrays and iterables, nested in the same way.
+
+    Raises:
+        ArgumentError: something in it is neither a tensor nor a dataset.
     """
     import tensorflow as tf
 

@@ -33,6 +33,10 @@ class Pad:
         keep: which items of a truncated row stay: the "first", or the "last", as of a history.
             Padding follows the items either way.
 
+    Raises:
+        ArgumentError: the settings contradict each other.
+        UnknownNameError: `overflow` or `keep` is none of the above.
+
     >>> Pad(multiple=8, max_length=512, overflow="truncate").width(13)
     16
     """
@@ -64,7 +68,11 @@ class Pad:
             raise ArgumentError('keep="last" says how to truncate. Pass overflow="truncate" too.')
 
     def width(self, longest: int) -> int:
-        """Return the padded length of a batch whose longest row has this length."""
+        """Return the padded length of a batch whose longest row has this length.
+
+        Args:
+            longest: the length of that row.
+        """
         if self.length is not None:
             return self.length + 0 * longest
         multiple = self.multiple or 1
