@@ -49,6 +49,8 @@ def test_exif_orientation(format, orientation):
     data = saved(noise(5, 8), format, exif=exif)
     pixels = ImageDecoder()(data)
     assert pixels.shape == ((8, 5, 3) if orientation in (5, 6, 7, 8) else (5, 8, 3))
+    if format == "tiff":  # The oldest Pillow would turn it twice.
+        data = saved(noise(5, 8), "png", exif=exif)
     assert_same(pixels, ImageOps.exif_transpose(opened(data)))
 
 

@@ -94,9 +94,15 @@ def _size_of(sources: "Sequence[Source]") -> dict[str, int | None]:
     sizes = [source.format.stored_bytes for source in sources]
     return {
         "rows": sum(source.num_rows for source in sources),
-        "files": len({each.path for source in sources for each in source.format.fragments}),
+        "files": _count_files(sources),
         "bytes": None if None in sizes else sum(filter(None, sizes)),
     }
+
+
+def _count_files(sources: "Sequence[Source]") -> int:
+    if all(source.format.physical_name == "file_per_row" for source in sources):
+        return sum(source.num_rows for source in sources)
+    return len({each.path for source in sources for each in source.format.fragments})
 
 
 def _shown(size: dict[str, int | None]) -> tuple[str, str, str]:

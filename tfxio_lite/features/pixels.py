@@ -115,10 +115,10 @@ class ImageDecoder:
         try:
             with open_image(data) as image:
                 self._require_few_pixels(image.height, image.width)
-                if image.format == "TIFF":  # Until then, older Pillows give its size unturned.
+                if image.format == "TIFF":  # Pillow turns this format itself, as it loads it.
                     image.load()
+                    return np.atleast_3d(self._stored_pixels(image, data))
                 pixels = np.atleast_3d(self._stored_pixels(image, data))
-                # Asked last: Pillow turns some formats as it loads them, and then drops the tag.
                 turn = _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
         except Error:
             raise

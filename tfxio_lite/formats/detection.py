@@ -1,5 +1,6 @@
 """Which format some files are in."""
 
+import mimetypes
 import re
 
 from tfxio_lite.errors import ArgumentError, DataError
@@ -70,6 +71,11 @@ def detect_format(patterns: PathsLike, filesystem: FileSystemLike | None = None)
         return name
     if not any(file.size for file in files):
         raise DataError("it is empty.", origin=str(location))
+    if (mimetypes.guess_type(location.name)[0] or "").startswith(("image/", "audio/")):
+        raise ArgumentError(
+            f"{location} is an image or a sound. Open the folder of such files, with no glob. To "
+            "choose among them, list some in a metadata.csv there, in the column file_name."
+        )
     raise ArgumentError(
         f"Cannot tell the format of {location}. Pass format= with one of: "
         f"{', '.join(_EXTENSIONS)}, or text for a row a line."

@@ -11,6 +11,10 @@ import pytest
 import tfxio_lite as tl
 from tests.media_samples import lay_out, noise, saved, wav
 from tfxio_lite import errors
+from tfxio_lite.cli.main import main
+from tfxio_lite.prepared.contract import Folder, Request
+from tfxio_lite.prepared.media.folder import MediaFolder
+from tfxio_lite.storage.filesystems import resolve
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -106,10 +110,21 @@ def test_what_may_have_been_meant_is_named(tmp_path, stray):
 
 def test_a_plot_beside_tables_is_no_dataset(tmp_path):
     lay_out(tmp_path, {"a.csv": "x,y\n1,2\n", "plots/1.png": None, "plots/2.png": None})
-    try:
-        assert list(tl.open_dataset(tmp_path).specs) == ["x", "y"]
-    except (errors.ArgumentError, UserWarning) as error:
-        assert "png" in str(error)
+    request = Request(open_files=None)
+    assert MediaFolder.recognise(Folder(resolve(tmp_path)), request) is None
+
+
+def test_a_glob_of_images_leads_to_the_folder(tmp_path):
+    lay_out(tmp_path, ["cat/1.png"])
+    with pytest.raises(errors.ArgumentError, match="Open the folder"):
+        tl.open_dataset(tmp_path / "*/*.png")
+
+
+def test_inspect_counts_the_files_of_each_split(tmp_path, capsys):
+    lay_out(tmp_path, ["train/a/1.png", "train/b/1.png", "test/a/1.png"])
+    assert main(["inspect", str(tmp_path), "--json"]) == 0
+    splits = json.loads(capsys.readouterr().out)["splits"]
+    assert {name: each["files"] for name, each in splits.items()} == {"train": 2, "test": 1}
 
 
 def test_a_broken_link_is_not_left_out(tmp_path):

@@ -35,7 +35,7 @@ class Files(NamedTuple):
 
 
 class MediaFormat(Format):
-    physical_name = "files"
+    logical_name, physical_name = "media", "file_per_row"
     is_counted = True
     takes_single_rows = True
 
