@@ -1,7 +1,7 @@
 """The output of TensorFlow Transform, as RecordBatches that describe their tensors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import apache_beam as beam
 import numpy as np
@@ -80,7 +80,7 @@ def _schema_of_instances(metadata: "DatasetMetadata") -> pa.Schema:
     return stamp(schema, from_representations(schema, representations).values())
 
 
-def _encoded(instances: Sequence[Mapping[str, object]], schema: pa.Schema) -> pa.RecordBatch:
+def _encoded(instances: Sequence[Any], schema: pa.Schema) -> pa.RecordBatch:
     columns = [pa.array([_flat(each[f.name]) for each in instances], f.type) for f in schema]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
