@@ -112,13 +112,13 @@ class WriteDataset(beam.PTransform):
         parts = given[0], getattr(given[1], "deferred_metadata", None)
         return given, [part for part in parts if part is not None]
 
-    def expand(self, given: "beam.PCollection | Transformed") -> beam.PCollection:
+    def expand(self, rows: "beam.PCollection | Transformed") -> beam.PCollection:
         """Return the PCollection of one summary, which follows the commit. Beam calls this.
 
         Args:
             given: a PCollection of rows, or the pair that TensorFlow Transform returns.
         """
-        rows = described_batches(given) if is_transformed(given) else given
+        rows = described_batches(rows) if is_transformed(rows) else rows
         rows = in_one_window(rows, "WriteDataset")
         # The id is chosen here, since Dask has no usable side inputs.
         plan = plan_write(
