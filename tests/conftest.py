@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 # Set before any library loads, and inherited by subprocesses: tests reach only loopback.
 os.environ.update(
@@ -30,6 +31,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever of our modules are loaded, which depends on the
+# tests that ran before in the process. It has no setting against that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")
