@@ -116,7 +116,7 @@ class WriteDataset(beam.PTransform):
         """Return the PCollection of one summary, which follows the commit. Beam calls this.
 
         Args:
-            given: a PCollection of rows, or the pair that TensorFlow Transform returns.
+            rows: a PCollection of rows, or the pair that TensorFlow Transform returns.
         """
         rows = described_batches(rows) if is_transformed(rows) else rows
         rows = in_one_window(rows, "WriteDataset")
