@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import tfxio_lite as tl
 from tests.datasets.twins import described
 from tfxio_lite import datasets as ours
 from tfxio_lite.errors import CorruptionError, DataError, NotFoundError, UnsupportedError
+from tfxio_lite.storage.filesystems import resolve
 
 FORMATS = ("tfrecord", "array_record", "parquet")
 SIZES = {"train": 11, "test": 3}
@@ -340,15 +342,18 @@ def test_verify_checks_the_formats_that_have_checksums(small, tmp_path):
     assert tl.verify(folder, split="test").rows == 3
 
 
-def test_on_a_store(small):
-    store = pytest.importorskip("fsspec.implementations.memory").MemoryFileSystem()
-    root = f"/{small.info.file_format.value}/written"
-    store.put(str(small.data_path.parent.parent), root, recursive=True)
-    try:
-        remote = tl.open_dataset(root, split="train", filesystem=store)
-        assert pa.table(remote) == pa.table(tl.open_dataset(small.data_dir, split="train"))
-    finally:
-        store.rm(root, recursive=True)
+def test_on_a_store(small, s3, tmp_path):
+    dataset = resolve(s3.uri("data/written"))
+    local = small.data_path.parent.parent
+    for path in Path(local).rglob("*"):
+        if path.is_file():
+            (dataset / str(path.relative_to(local))).write_bytes(path.read_bytes())
+    expected = pa.table(tl.open_dataset(small.data_dir, split="train"))
+    remote = tl.open_dataset(s3.uri("data/written"), split="train", cache_dir=tmp_path)
+    assert pa.table(remote) == expected
+    builder = ours.builder("written", data_dir=s3.uri("data"))
+    assert builder.info.features["label"].names == ["no", "yes"]
+    assert pa.table(builder.as_source("train")) == expected
 
 
 @pytest.mark.parametrize("small", ["array_record"], indirect=True)
