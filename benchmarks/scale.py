@@ -125,6 +125,7 @@ def main(argv: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--shards", type=int, default=100_000, help="default: %(default)s")
     count, store = parser.parse_args(argv).shards, PaperStore()
+    tl.Loader(tl.open_dataset(pa.table({"id": [0]})), 1, framework="numpy")  # Does the imports.
     print("| Step | CPU seconds | Peak GB | Pages listed | Other requests |\n" + "| --- " * 5 + "|")
     _commit(store, count, "error", "Commit")
     with _step("Open", store):

@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 MOST_REQUESTS = 32
 # A client that is shut down in mid-request can abort the process, so an exit waits this long.
 _EXIT_SECONDS = 5.0
+# A lock that a job holds during a fork, its client's or ours, stays locked in the child.
+_FORK_SECONDS = 1.0
 
 
 class Job(Generic[Result]):
@@ -52,6 +54,7 @@ class _Threads:
     def reset(self) -> None:
         self._queue: queue.SimpleQueue[weakref.ref[Job]] = queue.SimpleQueue()
         self._busy: list[threading.Lock] = []  # Each thread holds its own during a job.
+        self._paused: list[threading.Lock] = []
         self.is_exiting = False
 
     def submit(self, job: Job) -> None:
@@ -71,11 +74,21 @@ class _Threads:
                     job.result()
             job = None
 
+    def pause(self, seconds: float) -> None:
+        """Keep jobs from starting, and wait a while for those that are running."""
+        deadline = time.monotonic() + seconds
+        for busy in self._busy:
+            if busy.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                self._paused.append(busy)
+
+    def resume(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._paused.pop().release()
+
     def finish(self) -> None:
         self.is_exiting = True
-        deadline = time.monotonic() + _EXIT_SECONDS
-        for busy in self._busy:
-            busy.acquire(timeout=max(deadline - time.monotonic(), 0))
+        self.pause(_EXIT_SECONDS)
 
 
 def is_exiting() -> bool:
@@ -85,4 +98,8 @@ def is_exiting() -> bool:
 _threads = _Threads()
 atexit.register(_threads.finish)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.reset)
+    os.register_at_fork(
+        before=lambda: _threads.pause(_FORK_SECONDS),
+        after_in_parent=_threads.resume,
+        after_in_child=_threads.reset,
+    )
