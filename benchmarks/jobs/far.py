@@ -14,7 +14,8 @@ from benchmarks.far_store import FarStore
 from benchmarks.inputs import Inputs, size_on_disk
 
 LEAST_IN_FLIGHT = 8
-MOST_BYTES_FOR_ONE_ROW = 300_000
+# The target is for a row of 3 kB. Other rows also need their columns' dictionaries.
+MOST_BYTES_FOR_ONE_ROW = {"embeddings": 300_000}
 # The workload is copied up to about this size, so that an epoch is more than its first requests.
 _USUAL_BYTES = 1 << 30
 _MOST_COPIES = 32
@@ -54,7 +55,7 @@ def far_store(inputs: Inputs, batch_size: int, scale: float) -> Iterator[Result]
             "in_flight": sum(link.seconds) / seconds,
             "least_in_flight": LEAST_IN_FLIGHT,
             "one_row_bytes": one_row_bytes,
-            "most_one_row_bytes": MOST_BYTES_FOR_ONE_ROW,
+            "most_one_row_bytes": MOST_BYTES_FOR_ONE_ROW.get(inputs.workload),
         }
 
 

@@ -60,7 +60,7 @@ def test_it_is_pickled_as_its_folder_and_version(few_and_many, tmp_path):
         pickle.loads(pickled)
 
 
-def test_a_manifest_is_parsed_once_for_an_open_and_for_all_of_beams_bundles(tmp_path, monkeypatch):
+def test_a_manifest_is_parsed_once_for_an_open_and_for_all_bundles(tmp_path, monkeypatch):
     write_ids(tmp_path / "data", range(3))
     parsed, parse = [], manifest._parse
     monkeypatch.setattr(manifest, "_parse", lambda *given: parsed.append(1) or parse(*given))

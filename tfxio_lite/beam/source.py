@@ -1,6 +1,7 @@
 """Read any format with Beam. This is what `TFXIO.BeamSource` returns."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -95,15 +96,9 @@ class _ReadAhead(_Read):
 
     def _read_oldest(self) -> Iterator[pa.RecordBatch]:
         number = next(iter(self._tasks))
-        fetched, batches = self._ahead.take(number), super().process(self._tasks[number])
-        while True:
-            # The steps that follow run while this one yields, and must open their own files.
-            with self._ahead.reading():
-                batch = next(batches, None)
-            if batch is None:
-                break
-            yield batch
-        del fetched, self._tasks[number]
+        read = functools.partial(super().process, self._tasks[number])
+        yield from self._ahead.through(number, read)
+        del self._tasks[number]
 
 
 def _in_default_sizes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -15,10 +15,12 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tfxio_lite.storage.filesystems import Fetch, OpenFiles
 from tfxio_lite.storage.filesystems.fetching.jobs import Job
+
+Item = TypeVar("Item")
 
 # What one pass holds of bytes that no thread is decoding yet.
 AHEAD_BYTES = 128 << 20
@@ -44,12 +46,12 @@ class Want(NamedTuple):
 
 
 class _Entry:
-    def __init__(self, files: OpenFiles, plan: "Callable[[_Entry], None]") -> None:
+    def __init__(self, files: OpenFiles, plan: "Callable[[_Entry | None], None]") -> None:
         self.files = files
         self.fetches: Sequence[Fetch] = ()
         # It holds this entry weakly, so that dropping the entry cancels all its work at once.
         own = weakref.ref(self)
-        self.planning = Job(lambda: (entry := own()) and plan(entry))
+        self.planning = Job(lambda: plan(own()))
 
 
 class ReadAhead:
@@ -101,14 +103,27 @@ class ReadAhead:
 
     @contextlib.contextmanager
     def _reading(self, fragments: Sequence[int], epoch: int | None) -> Iterator[None]:
-        entries = [*filter(None, (self.take(fragment, epoch) for fragment in fragments))]
+        entries = [*filter(None, (self._take(fragment, epoch) for fragment in fragments))]
         with self._lock:
             files = self._files.get(min(self._files, default=0) if epoch is None else epoch)
         files = entries[0].files if entries else files
         with files.in_use() if files else _NOTHING:
             yield
 
-    def take(self, fragment: int, epoch: int | None = None) -> _Entry | None:
+    def through(self, fragment: int, read: Callable[[], Iterable[Item]]) -> Iterator[Item]:
+        """Yield what `read` does, as inside `reading`. What the consumer opens is its own."""
+        entry = self._take(fragment, None) if self.is_on else None
+        in_use = entry.files.in_use if entry else contextlib.nullcontext
+        with in_use():
+            items = iter(read())
+        while True:
+            with in_use():
+                found = list(itertools.islice(items, 1))
+            if not found:
+                return
+            yield found.pop()
+
+    def _take(self, fragment: int, epoch: int | None) -> _Entry | None:
         """Return what was fetched for a fragment's next read, which lasts as long as it is held."""
         with self._lock:
             coming = itertools.chain(self._entries, self._waiting)
@@ -149,8 +164,8 @@ class ReadAhead:
             fetch.start()
 
 
-def _plan(owner: "weakref.ref[ReadAhead]", want: Want, entry: _Entry) -> None:
-    if (ahead := owner()) is not None:
+def _plan(owner: "weakref.ref[ReadAhead]", want: Want, entry: _Entry | None) -> None:
+    if entry is not None and (ahead := owner()) is not None:
         with entry.files.in_use():
             entry.fetches = ahead._fetches_of(want)
         with ahead._lock:

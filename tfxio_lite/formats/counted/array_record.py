@@ -16,6 +16,7 @@ from tfxio_lite.formats.counted import riegeli
 from tfxio_lite.formats.counted.shard import Shard, picked
 from tfxio_lite.storage.documents.parsing import damaged
 from tfxio_lite.storage.filesystems import read_range
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 from tfxio_lite.tensors.values import splits_of
 
 _MAGIC = 0x71930E704FDAE05E
@@ -55,6 +56,14 @@ class ArrayRecordShard(Shard):
         places = starts[among_read] + rows - first_records[chunk_of_row]
         is_all = np.array_equal(places, np.arange(len(records)))
         return records if is_all else picked(records, places)
+
+    def requests(self, part: int, rows: np.ndarray | None) -> list[Range]:
+        wanted = self.rows_of(part)
+        ends = [wanted[0], wanted[-1]] if rows is None else wanted.start + rows[[0, -1]]
+        with self._open() as file, self.location.errors("read"), self._naming_damage():
+            offsets, first_records = self._index = self._index or self._read_index(file)
+        first, end = first_records.searchsorted(ends, "right")
+        return [(int(offsets[first - 1]), int(offsets[end]))]
 
     def _read_index(self, file: pa.NativeFile) -> _Index:
         last_block = self.size - riegeli.BLOCK_BYTES

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,9 +13,12 @@ from tfxio_lite.coders.record_decoder import RecordDecoder
 from tfxio_lite.errors import DataError
 from tfxio_lite.formats.counted.shard import Shard
 from tfxio_lite.sources.contract import Format, Fragment
+from tfxio_lite.storage.filesystems import Fetch, remote_file
 
 # So much of the first and the last shard goes into the fingerprint, which must take no pass.
 _SAMPLED_BYTES = 1 << 16
+# Of a shard that is one of Beam's tasks, this many parts are fetched ahead.
+_FIRST_PARTS = 32
 
 
 class CountedRecords(Format):
@@ -60,6 +64,19 @@ class CountedRecords(Format):
         shard, part = fragment.locator
         return self._decode(self._shards[shard].take(part, rows), fragment, rows, columns)
 
+    @property
+    def is_remote(self) -> bool:
+        return any(not shard.location.is_local for shard in self._shards[:1])
+
+    def fetches(
+        self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None
+    ) -> Sequence[Fetch]:
+        index, part = fragment.locator
+        shard = self._shards[index]
+        if shard.location.is_local:
+            return ()
+        return remote_file(shard.location).fetches(shard.requests(part, rows))
+
     # A task is a whole shard: a worker that starts inside a TFRecord file passes all before that.
 
     def tasks(self) -> Sequence[int]:
@@ -67,6 +84,10 @@ class CountedRecords(Format):
 
     def read_task(self, task: int, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return (self.read(fragment, columns) for fragment in self._fragments_of(task))
+
+    def task_fetches(self, task: int, columns: Sequence[str]) -> Sequence[Fetch]:
+        first = itertools.islice(self._fragments_of(task), _FIRST_PARTS)
+        return list(dict.fromkeys(each for part in first for each in self.fetches(part, columns)))
 
     def locate_in_task(self, task: int, row: int, column: str) -> tuple[str, int | None]:
         return str(self._shards[task].location), row

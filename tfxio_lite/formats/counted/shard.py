@@ -8,6 +8,7 @@ import pyarrow as pa
 from tfxio_lite.coders.joined_records import JoinedRecords
 from tfxio_lite.errors import CorruptionError, StorageError
 from tfxio_lite.storage.filesystems import Location
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 # About the size of a fragment. Shuffled orders depend on it.
 _PART_BYTES = 4 << 20
@@ -40,6 +41,10 @@ class Shard(abc.ABC):
     def take(self, part: int, rows: np.ndarray) -> JoinedRecords:
         """Return some records of a part, counted from its first. They are in rising order."""
         return picked(self.read(part), rows)
+
+    def requests(self, part: int, rows: np.ndarray | None) -> list[Range]:
+        """Return about what reading a part, or some of its rows, will ask a store for."""
+        return []
 
     def _open(self) -> pa.NativeFile:
         file = self.location.open_input()

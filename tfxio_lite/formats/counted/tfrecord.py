@@ -11,11 +11,14 @@ from tfxio_lite.formats.counted.shard import Shard
 from tfxio_lite.formats.tfrecord.framing import Frames, frame_bounds, starts_with_record
 from tfxio_lite.kernels.tfrecord import FRAME_BYTES, HEADER_BYTES
 from tfxio_lite.storage.filesystems import Location, read_range
+from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 # Records differ in size. Reading this much more than their mean usually spares a second request.
 _MARGIN = 1.1
 # Reading a record of this size costs more than going to the next header, on a disk and on a store.
 _WORTH_A_SEEK, _WORTH_A_REQUEST = 16 << 10, 4 << 20
+# Of the parts that must be passed to find one, this many are fetched ahead.
+_MOST_PASSED_PARTS = 32
 
 
 class TfRecordShard(Shard):
@@ -34,6 +37,14 @@ class TfRecordShard(Shard):
             if frames is None:
                 frames = self._frames(file, part, self._offsets[part + 1] - self._offsets[part])
         return frames.joined()
+
+    def requests(self, part: int, rows: np.ndarray | None) -> list[Range]:
+        if part < (unknown := len(self._offsets) - 1):
+            return [(self._offsets[part], self._offsets[part + 1])]
+        # Even shares of the file stand in for the parts, and each may reach into its neighbours'.
+        shares = range(max(unknown - 1, 0), min(part + 2, self.num_parts))[:_MOST_PASSED_PARTS]
+        step = -(-self.size // self.num_parts)
+        return [(share * step, min((share + 1) * step, self.size)) for share in shares]
 
     def _walk_to(self, file: pa.NativeFile, wanted: int) -> Frames | None:
         """Find where a part ends. Return its frames, unless another thread came by first."""

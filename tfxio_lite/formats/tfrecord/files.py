@@ -11,6 +11,7 @@ from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.formats.tfrecord import framing
 from tfxio_lite.formats.tfrecord.framing import Frames
+from tfxio_lite.sources.ahead import ReadAhead
 from tfxio_lite.storage.discovery import DataFile, discover
 from tfxio_lite.storage.filesystems import Fetch, resolve_all
 from tfxio_lite.typing import FileSystemLike, PathsLike
@@ -55,6 +56,10 @@ class RecordFiles:
         return discover(self.patterns, as_records=True, pick=files_in("tfrecord"))
 
     @property
+    def is_remote(self) -> bool:
+        return not all(pattern.is_local for pattern in self.patterns)
+
+    @property
     def stored_bytes(self) -> int:
         return sum(entry.size for entry in self.entries)
 
@@ -68,8 +73,9 @@ class RecordFiles:
     def scan(self) -> Iterator[Frames]:
         """Yield all frames. A whole pass also finds the extents, which saves another."""
         extents = []
-        for file in self.tasks():
-            for frames in self.frames_of(file):
+        ahead = ReadAhead(lambda want: self.fetches(want.fragment), self.is_remote)
+        for file in ahead.in_order(len(self.entries)):
+            for frames in ahead.through(file, functools.partial(self.frames_of, file)):
                 extents.append(Extent.of(file, frames))
                 yield frames
         if self._extents is None:

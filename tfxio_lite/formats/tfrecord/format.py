@@ -67,7 +67,7 @@ class RecordFormat(Format):
 
     @property
     def is_remote(self) -> bool:
-        return self.files is not None and not all(each.is_local for each in self.files.patterns)
+        return self.files is not None and self.files.is_remote
 
     def fetches(
         self, fragment: Fragment, columns: Sequence[str], rows: np.ndarray | None = None

@@ -16,16 +16,22 @@ import pytest
 
 import tfxio_lite as tl
 from benchmarks import workloads
+from tests.formats.counted import test_shards
 from tests.storage.filesystems.fetching import samples
 from tests.storage.filesystems.fetching.samples import IDS, Gate, epoch, gets, ids_of, is_for_rows
 from tfxio_lite.backends.torch_workers import Turn
+from tfxio_lite.coders.record_decoder import NoColumns, with_raw_records
 from tfxio_lite.errors import CorruptionError, DataError, NotFoundError, StorageError
+from tfxio_lite.formats.counted import shard as counted_shard
+from tfxio_lite.formats.counted.format import CountedRecords
+from tfxio_lite.formats.tfrecord.files import RecordFiles
 from tfxio_lite.loader import plan, stream
 from tfxio_lite.loader.order import Order
 from tfxio_lite.loader.passes import Pass
 from tfxio_lite.loader.plan import Plan
 from tfxio_lite.loader.turns import in_turn
 from tfxio_lite.sources import ahead
+from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.filesystems import remote_files, resolve
 from tfxio_lite.storage.filesystems.fetching import files
 from tfxio_lite.storage.filesystems.fetching.ranges import merged
@@ -92,6 +98,30 @@ def test_every_reader_fetches_ahead(far, reader):
     gate = Gate(far, 8, free=samples.shard_paths(far)[:1])
     assert READERS[reader](source) == READERS[reader](local)
     assert gate.was_filled
+
+
+def test_counting_records_fetches_the_next_files(far):
+    samples.write(far.folder / "data", "tfrecord")
+    records = RecordFiles("data", far)
+    gate = Gate(far)
+    # A file's first bytes say whether it is compressed.
+    far.link.carry = lambda request: request.size > 100 and gate(request)
+    assert sum(extent.num_records for extent in records.extents) == len(IDS)
+    assert gate.was_filled
+
+
+@pytest.mark.parametrize("write", [test_shards.tfrecord, test_shards.array_record])
+def test_counted_shards_are_fetched_ahead(far, monkeypatch, write):
+    monkeypatch.setattr(counted_shard, "_PART_BYTES", 20_000)
+    kind, size = write(far.folder / "shard"), (far.folder / "shard").stat().st_size
+    shard = kind(resolve("shard", far), size, len(test_shards.RECORDS), 0)
+    decoder = with_raw_records(NoColumns(), "raw")
+    source = Source.of(CountedRecords("shard", "records", [shard], decoder))
+    shard.read(0)  # An index must arrive before any rows can be asked for.
+    for _ in range(2):  # By then, it is known where each part starts.
+        gate = Gate(far, 10)
+        found = [raw for batch in source.scan() for (raw,) in batch["raw"].to_pylist()]
+        assert found == test_shards.RECORDS and gate.was_filled
 
 
 def test_a_copy_fetches_ahead(far, tmp_path):
