@@ -194,7 +194,9 @@ def _open_paths(paths: PathsLike, asked: _Arguments) -> TFXIO:
     elif (manifest := find_manifest(folder)) is not None:
         if asked.version is not None:
             return _open_version(folder, manifest, asked)
-        return _open_unsplit(paths, asked, manifest.format)
+        opened = _open_unsplit(paths, asked, manifest.format)
+        _ = opened._source  # A manifest that is still at hand is not parsed again.
+        return opened
     with listing.remembered():
         prepared = _recognised(folder, asked)
         if isinstance(prepared, PlainFolder) and asked.split is None:
