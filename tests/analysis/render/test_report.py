@@ -139,3 +139,12 @@ def test_in_a_browser(page, tmp_path):
         "overflows": False,
         "filtered": ["tokens"],
     }
+
+
+def test_a_struct_has_a_card_before_its_fields_even_beside_another_type():
+    structs = pa.table({"car": [{"seats": 4}, None] * 100})
+    datasets = [tl.statistics(each).datasets[0] for each in (structs, pa.table({"car": ["a"]}))]
+    for ordered in (datasets, datasets[::-1]):
+        page = report_html("Cars", ordered, {})
+        assert re.findall(r"<h3>(.*?)</h3>", page) == ["car", "car.seats"]
+        assert "50.0% missing" in page
