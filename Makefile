@@ -24,7 +24,7 @@ PRISM := $(CACHE)/prism-$(BEAM_VERSION)/prism
 # A network namespace with nothing but loopback, for servers that listen on every interface.
 ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' isolated
 
-.PHONY: help demo test test-promises test-slow test-versions test-runners test-clients lint format schemas bench install-all clean
+.PHONY: help demo test test-promises test-slow test-versions test-runners test-clients lint format docs schemas bench install-all clean
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{printf "make %-14s %s\n", $$1, $$2}'
@@ -68,6 +68,12 @@ format: $(call installed,lint) ## Sort imports and format the code.
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
+docs: $(call installed,test docs) ## Build the site in build/site. Fails on a broken link or an unexplained argument.
+	$(BIN)/python -m pytest --quiet tests/test_docstrings.py
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --write-all \
+		--conf-dir docs/site --doctree-dir build/doctrees docs build/site $(ARGS)
+	@echo "Open build/site/index.html"
+
 schemas: $(VENV)/.installed ## Generate the JSON Schemas of stored documents from their models.
 	$(BIN)/python schemas/generate.py
 
@@ -76,8 +82,8 @@ bench: $(call installed,peers) ## Measure speed beside tfx-bsl, TFRecord, TFDS a
 
 install-all: $(call installed,test lint frameworks peers) ## Add PyTorch, JAX and the peers, so that their tests run too.
 
-clean: ## Remove the environment and the benchmarks' files.
-	rm -rf .venv .benchmarks
+clean: ## Remove the environment, the site and the benchmarks' files.
+	rm -rf .venv .benchmarks build docs/api
 
 $(PRISM):
 	GOBIN=$(@D) go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM_VERSION)
