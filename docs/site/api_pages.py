@@ -19,7 +19,9 @@ def is_ours(item: object) -> bool:
 
 def packages(name: str, package: ModuleType) -> Iterator[tuple[str, ModuleType, dict[str, object]]]:
     """Yield this package and those that it exports, each with its other names."""
-    exported = {f"{name}.{key}": getattr(package, key) for key in sorted(package.__all__)}
+    # The top package keeps `beam` out of `__all__`, so that `import *` works without that extra.
+    keys = sorted([*package.__all__, *(["beam"] if package is tfxio_lite else [])])
+    exported = {f"{name}.{key}": getattr(package, key) for key in keys}
     inner = {key: item for key, item in exported.items() if inspect.ismodule(item)}
     yield name, package, {key: item for key, item in exported.items() if key not in inner}
     for key, item in inner.items():
