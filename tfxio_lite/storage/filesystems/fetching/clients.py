@@ -54,7 +54,11 @@ class Handle(NamedTuple):
 def open_handle(location: "Location") -> Handle:
     if location.quirks.is_slow_to_open:
         info = location.info()
-        return _native_handle(_kept_open(location, info.size, info.mtime_ns))
+        opened = functools.partial(_kept_open, location, info.size, info.mtime_ns)
+        if location.cache is None or not info.is_file or not info.mtime_ns:
+            return _native_handle(opened())
+        # Opening starts a download, so it waits until the cache lacks something.
+        return Handle(info.size, str(info.mtime_ns), lambda at, size: opened().read_at(size, at))
     if location.is_object_store:  # fsspec's file takes its size from a listing.
         location.forget_listings()
     file = _open(location)
@@ -64,6 +68,9 @@ def open_handle(location: "Location") -> Handle:
         seeking = _Seeking(location, file)
         if _is_inflated(location, file):
             raise _encoded(location, "it is stored with Content-Encoding: gzip")
+        if hasattr(file, "getvalue"):  # fsspec's memory gives all readers the same file.
+            content = memoryview(file.getvalue())
+            return Handle(len(content), "", lambda at, size: content[at : at + size])
         file.seek(0, os.SEEK_END)
         if location.quirks.serves_ranges and hasattr(file, "_fetch_range"):
             return Handle(file.tell(), _tag_in(file.details), seeking.fetch_range)
@@ -148,8 +155,6 @@ class _Seeking:
         except IndexError:
             file = _open(self._location)
         try:
-            if hasattr(file, "getbuffer"):  # fsspec's memory gives all readers the same file.
-                return bytes(file.getbuffer()[offset : offset + size])
             file.seek(offset)
             return getattr(file, "read_buffer", file.read)(size)
         finally:
