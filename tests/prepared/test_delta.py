@@ -5,9 +5,11 @@ import json
 import pickle
 import shutil
 import sys
+import uuid
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
@@ -144,7 +146,59 @@ def test_a_checkpoint_that_lacks_a_part_is_passed_over(table):
     assert ids(tl.open_dataset(table)) == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("feature", ["deletionVectors", "somethingNew"])
+def checkpoint_alone(table):
+    """Return the actions of a checkpoint of version 1, and leave nothing else in the log."""
+    deltalake.DeltaTable(table).delete("id = 2")
+    deltalake.DeltaTable(table).create_checkpoint()
+    actions = pq.read_table(table / "_delta_log" / f"{1:020}.checkpoint.parquet")
+    for file in (table / "_delta_log").iterdir():
+        file.unlink()
+    return actions
+
+
+def test_a_checkpoint_in_several_parts(table):
+    actions = checkpoint_alone(table)
+    for part in range(len(actions)):
+        name = f"{1:020}.checkpoint.{part + 1:010}.{len(actions):010}.parquet"
+        pq.write_table(actions.slice(part, 1), table / "_delta_log" / name)
+    commit(table, 2, {"commitInfo": {}})
+    assert ids(tl.open_dataset(table)) == [1, 3, 4]
+
+
+def test_a_v2_checkpoint_with_a_sidecar(table):
+    lines = (table / "_delta_log" / f"{0:020}.json").read_text().splitlines()
+    (metadata,) = (each for each in map(json.loads, lines) if "metaData" in each)
+    actions = checkpoint_alone(table)
+    sidecar = table / "_delta_log" / "_sidecars" / f"{uuid.UUID(int=1)}.parquet"
+    sidecar.parent.mkdir()
+    pq.write_table(actions.select(["add", "remove"]), sidecar)
+    features = {"readerFeatures": ["v2Checkpoint"], "writerFeatures": ["v2Checkpoint"]}
+    file = {"path": sidecar.name, "sizeInBytes": sidecar.stat().st_size, "modificationTime": 0}
+    protocol = {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}
+    commit(table, 1, {"checkpointMetadata": {"version": 1}}, protocol, metadata, {"sidecar": file})
+    log = table / "_delta_log"
+    (log / f"{1:020}.json").rename(log / f"{1:020}.checkpoint.{uuid.UUID(int=2)}.json")
+    commit(table, 2, {"commitInfo": {}})
+    assert ids(tl.open_dataset(table)) == [1, 3, 4]
+
+
+def test_deletion_vectors_are_refused_only_where_a_file_has_one(tmp_path):
+    turned_on = {"delta.enableDeletionVectors": "true"}
+    deltalake.write_deltalake(tmp_path, ROWS.select(["id"]), configuration=turned_on)
+    lines = (tmp_path / "_delta_log" / f"{0:020}.json").read_text().splitlines()
+    (file,) = (each["add"] for each in map(json.loads, lines) if "add" in each)
+    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "sizeInBytes": 34, "cardinality": 1}
+    removal = {"remove": {"path": file["path"], "dataChange": True}}
+    commit(tmp_path, 1, removal, {"add": {**file, "deletionVector": {**vector, "offset": 1}}})
+    assert ids(tl.open_dataset(tmp_path, version=0)) == [1, 2, 3, 4]
+    with pytest.raises(UnsupportedError, match="deletionVectors"):
+        tl.open_dataset(tmp_path)
+    deltalake.DeltaTable(tmp_path).create_checkpoint()
+    with pytest.raises(UnsupportedError, match="deletionVectors"):
+        tl.open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("feature", ["typeWidening", "somethingNew"])
 def test_a_feature_that_we_cannot_honour_is_named(table, feature):
     features = {"readerFeatures": [feature], "writerFeatures": [feature]}
     commit(table, 1, {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}})

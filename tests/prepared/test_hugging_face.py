@@ -310,3 +310,34 @@ dataset_info:
     assert pa.table(ours).to_pydict() == {**theirs.to_dict(), "code": ["1.50", "2"]}  # Theirs: 1.5.
     assert [ours.specs[name].dtype for name in ("size", "label")] == ["float32", "int64"]
     assert ours.class_names == {"label": ["neg", "pos"]}
+
+
+def test_columns_that_a_format_hides_stay_hidden(dataset):
+    assert set(tl.open_dataset(dataset.with_format("numpy", ["id", "grid"])).specs) == {
+        "id",
+        "grid",
+    }
+    assert "text" in tl.open_dataset(dataset.with_format("numpy", ["id"], True)).specs
+
+
+def test_naming_the_format_reads_no_cache_file(dataset, tmp_path):
+    dataset.select_columns("id").save_to_disk(tmp_path / "saved")
+    datasets.load_from_disk(tmp_path / "saved").map(lambda row: {"id": -1}).shuffle(seed=0)
+    assert len(list(tmp_path.glob("saved/cache-*"))) == 2
+    for path in (tmp_path, tmp_path / "saved"):
+        found = pa.table(tl.open_dataset(path, format="arrow"))
+        assert found.to_pydict() == {"id": list(range(ROWS))}
+
+
+@pytest.mark.parametrize("merge_schema", [False, True])
+def test_examples_are_written_with_their_class_names(dataset, tmp_path, merge_schema):
+    rows = dataset.select_columns(["label", "tags", "boxes"])
+    tl.write_examples(tmp_path, rows)
+    tl.write_examples(
+        tmp_path, rows.to_iterable_dataset(), mode="append", merge_schema=merge_schema
+    )
+    swapped = rows.cast_column("label", datasets.ClassLabel(names=["dog", "cat"]))
+    with pytest.raises(tl.Error, match="'label' has other class names"):
+        tl.write_examples(tmp_path, swapped, mode="append", merge_schema=merge_schema)
+    source = tl.open_dataset(tmp_path)
+    assert (len(source), source.class_names) == (2 * ROWS, CLASSES)

@@ -92,3 +92,27 @@ def test_a_value_that_belies_the_card_is_named(tmp_path, card, values, message):
     source = tl.open_dataset(repository(tmp_path, card, "a.parquet", values=values))
     with pytest.raises(DataError, match=f"a.parquet.*{message}"):
         source.take(range(len(values)))
+
+
+@pytest.mark.parametrize(("setting", "sign"), [("sep: '#'", "#"), (r"delimiter: '\t'", "\t")])
+def test_the_cards_delimiter_is_followed(tmp_path, setting, sign):
+    repository(tmp_path, f"configs: [{{data_files: a.csv, {setting}}}]")
+    (tmp_path / "a.csv").write_text(f"a,b{sign}c\nx,y{sign}z\n")
+    assert pa.table(tl.open_dataset(tmp_path)).to_pydict() == {"a,b": ["x,y"], "c": ["z"]}
+    assert tl.open_dataset(tmp_path, delimiter=",").schema.names == ["a", f"b{sign}c"]
+
+
+def test_no_file_that_the_card_names_is_left_out(tmp_path):
+    repository(tmp_path, "configs: [{data_files: [a.parquet, b.csv]}]", "a.parquet")
+    (tmp_path / "b.csv").write_text("id\n2\n")
+    with pytest.raises(UnsupportedError, match="parquet in 'a.parquet' and csv in 'b.csv'"):
+        tl.open_dataset(tmp_path)
+
+
+def test_text_becomes_the_times_that_the_card_declares(tmp_path):
+    features = "[{name: at, dtype: 'timestamp[s]'}, {name: day, dtype: date32}]"
+    repository(tmp_path, f"dataset_info: {{features: {features}}}")
+    (tmp_path / "a.jsonl").write_text('{"at": "1970-01-01 00:01:00", "day": "1970-01-03"}\n')
+    source = tl.open_dataset(tmp_path)
+    assert source.schema.types == [pa.timestamp("s"), pa.date32()]
+    assert source[0] == {"at": 60, "day": 2}

@@ -19,6 +19,7 @@ _NO_ROWS = re.compile(
     r".*\.(md|rst|cff|pdf|html|xml|ya?ml|toml|ini|cfg|pbtxt|py|sh|ipynb|png|jpe?g|gif|svg"
     r"|crc|md5|sha\d*|idx|index)"
 )
+_CACHE = re.compile(r"cache-[0-9a-f]{16}(_\d+_of_\d+)?\.arrow")
 # Tables of text are often given these names.
 _PLAIN_TEXT = re.compile(r".*\.(txt|text|log)")
 
@@ -41,8 +42,15 @@ def _without_sidecars(format: str, files: list[DataFile]) -> list[DataFile]:
         others = [file for file in others if _DESCRIPTION.fullmatch(_name(file.location))]
     elif not all(name.endswith(".json") for name in own):
         others += [file for file in loose if _USUAL_DESCRIPTION.fullmatch(_name(file.location))]
-    sidecars = {file.location.path for file in others}
+    sidecars = {file.location.path for file in (*others, *_caches(loose))}
     return [file for file in files if file.location.path not in sidecars] or files
+
+
+def _caches(files: list[DataFile]) -> list[DataFile]:
+    """Return what Hugging Face's `map` and `shuffle` left in the folders of saved datasets."""
+    saved = {file.location.parent.path for file in files if file.location.name == "state.json"}
+    named = (file for file in files if saved and _CACHE.fullmatch(file.location.name))
+    return [file for file in named if file.location.parent.path in saved]
 
 
 def _not_in_format(files: list[DataFile], format: str) -> list[DataFile]:

@@ -6,6 +6,7 @@ without a `_type` is a struct, and the rest are leaves.
 
 import json
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 import pyarrow as pa
@@ -13,6 +14,9 @@ import pyarrow as pa
 from tfxio_lite.arrow.types import STAMP_KEY, list_levels, with_element
 from tfxio_lite.metadata.meanings import Meaning, meaning_of, with_meaning
 from tfxio_lite.typing import Json
+
+if TYPE_CHECKING:
+    import datasets
 
 Features = Mapping[str, Json]
 
@@ -29,6 +33,12 @@ def features_in(schema: pa.Schema) -> Features:
     except (LookupError, TypeError, ValueError, RecursionError):
         return {}
     return features if isinstance(features, dict) else {}
+
+
+def features_of(dataset: "datasets.Dataset | datasets.IterableDataset") -> Features:
+    """Return the features of a dataset in this process. A streaming one may not know them."""
+    features = dataset.features
+    return json.loads(json.dumps(features.to_dict(), default=str)) if features else {}
 
 
 def with_noted_meanings(schema: pa.Schema) -> pa.Schema:

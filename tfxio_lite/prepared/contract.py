@@ -67,9 +67,14 @@ class Folder:
 
 
 class FileOpener(Protocol):
-    """Opens files or folders as `open_dataset` does, with the caller's `schema` and options."""
+    """Opens files or folders as `open_dataset` does, with the caller's `schema` and options.
 
-    def __call__(self, files: Sequence[Location], format: str | None = None) -> Source: ...
+    `stated` are the options that the dataset itself states. The caller's come before them.
+    """
+
+    def __call__(
+        self, files: Sequence[Location], format: str | None = None, **stated: object
+    ) -> Source: ...
 
 
 @dataclasses.dataclass(frozen=True)

@@ -155,8 +155,11 @@ class _Arguments:
         return _OPENERS[format](paths, self.schema, self.filesystem, **self.options)
 
     def request(self) -> Request:
-        def open_files(files: Sequence[Location], format: str | None = None) -> Source:
-            return self.open_files(list(files), format)._source
+        def open_files(
+            files: Sequence[Location], format: str | None = None, **stated: object
+        ) -> Source:
+            asked = dataclasses.replace(self, options={**stated, **self.options})
+            return asked.open_files(list(files), format)._source
 
         return Request(open_files, self.config, self.version, self.options, self.split is not None)
 

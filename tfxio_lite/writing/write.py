@@ -15,7 +15,13 @@ from tfxio_lite.writing.appending import (
     naming_merge_schema,
 )
 from tfxio_lite.writing.dataset_writer import DatasetWriter
-from tfxio_lite.writing.inputs.batches import BatchesLike, batch_items, record_batches
+from tfxio_lite.writing.inputs.batches import (
+    BatchesLike,
+    batch_items,
+    record_batches,
+    yields_hugging_face_rows,
+)
+from tfxio_lite.writing.inputs.class_labels import with_class_names
 from tfxio_lite.writing.inputs.examples import ExampleBatcher, example_batches, require_examples
 from tfxio_lite.writing.inputs.forms import Forms
 from tfxio_lite.writing.options import WriteOptions
@@ -111,6 +117,8 @@ def write_examples(
         batches = example_batches(
             examples, (Forms.of(stored) if stored else Forms(converter)).schema
         )
+    if yields_hugging_face_rows(examples):
+        batches = with_class_names(batches, examples)
     with writer:
         for batch in naming_merge_schema(batches, writer.plan):
             writer.write(batch, is_lent=False)

@@ -30,8 +30,9 @@ _COMMIT = re.compile(r"(\d{20})\.json")
 # One file, one of several numbered parts, or one with a UUID.
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10})|\.[\w-]+)?\.(?:parquet|json)")
 _NEWEST_READER = 3
-# Column mapping changes nothing until it is given a mode.
-_HONOURED = frozenset({"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "columnMapping"})
+_HONOURED = frozenset({"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"})
+# These change nothing while they are only turned on, as Databricks does for every new table.
+_REFUSED_IN_USE = frozenset({"columnMapping", "deletionVectors"})
 _REMOTE_THREADS = 16
 
 
@@ -123,13 +124,19 @@ def _whole_checkpoints(names: Iterable[str]) -> dict[int, list[str]]:
 
 def _described(delta: "deltalake.DeltaTable", table: Location) -> TableVersion:
     protocol, metadata = delta.protocol(), delta.metadata()
-    unknown = sorted(set(protocol.reader_features or ()) - _HONOURED)
+    unknown = sorted(set(protocol.reader_features or ()) - _HONOURED - _REFUSED_IN_USE)
     if metadata.configuration.get("delta.columnMapping.mode", "none") != "none":
         unknown.append("columnMapping")
     if protocol.min_reader_version > _NEWEST_READER:
         unknown.append(f"reader version {protocol.min_reader_version}")
     actions = pa.table(delta.get_add_actions()) if not unknown else None
     files = [] if actions is None else _live_files(actions)
+    if files and "deletionVectors" in (protocol.reader_features or ()) and _has_vectors(delta):
+        raise UnsupportedError(
+            f"The Delta table {table} has rows that deletionVectors mark as deleted, which "
+            "tfxio_lite cannot honour. Rewrite those files with REORG TABLE ... APPLY (PURGE), or "
+            "read it with an engine that can, and give open_dataset the Arrow table."
+        )
     if any(re.match(r"[\w+.-]+:/|/|(.*/)?\.\./", file.path) for file in files):
         unknown.append("files outside its folder, as a shallow clone has")
     if unknown:
@@ -139,6 +146,12 @@ def _described(delta: "deltalake.DeltaTable", table: Location) -> TableVersion:
         )
     schema = pa.schema(delta.schema().to_arrow())
     return TableVersion(delta.version(), schema, list(metadata.partition_columns), files)
+
+
+def _has_vectors(delta: "deltalake.DeltaTable") -> bool:
+    """If deltalake does not say which files have a deletion vector, any may have one."""
+    actions, column = pa.table(delta.get_add_actions(flatten=True)), "deletion_vector.storageType"
+    return column not in actions.column_names or actions[column].null_count < actions.num_rows
 
 
 def _live_files(actions: pa.Table) -> list[LiveFile]:

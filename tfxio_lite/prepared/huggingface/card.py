@@ -16,9 +16,7 @@ from tfxio_lite.typing import Json
 
 NAME, DEFAULT_CONFIG = "README.md", "default"
 _FRONT_MATTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
-# A CSV file's delimiter is told from the file.
-_KNOWN_SETTINGS = {"config_name", "data_files", "data_dir", "default", "features"}
-_IDLE_SETTINGS = {"description", "version", "sep", "delimiter"}
+_IDLE_SETTINGS = {"description", "version"}
 
 
 class _SplitFiles(msgspec.Struct):
@@ -31,6 +29,9 @@ class _Config(msgspec.Struct):
     data_files: str | list[str | _SplitFiles] | dict[str, str | list[str]] | None = None
     data_dir: str | None = None
     default: bool = False
+    features: object = None
+    sep: str | None = None
+    delimiter: str | None = None
 
 
 class _SplitSize(msgspec.Struct):
@@ -56,7 +57,8 @@ class Config(NamedTuple):
         folder: where its files are, from the repository's own folder.
         patterns: the globs of each split. Without any, the files' names tell the splits.
         rows: how many each split is said to have.
-        settings: those for their readers, which ours do not follow.
+        delimiter: of its CSV files, if the card states one.
+        settings: the others for their readers, which ours do not follow.
     """
 
     name: str
@@ -65,6 +67,7 @@ class Config(NamedTuple):
     patterns: Mapping[str, list[str]]
     features: Features
     rows: Mapping[str, int | None]
+    delimiter: str | None
     settings: tuple[str, ...]
 
     def require_plain(self, card: Location) -> None:
@@ -118,7 +121,7 @@ def _configs(card: _Card) -> list[Config]:
         config = msgspec.convert(entry, _Config)
         name = str(config.config_name)
         info = info_of.get(name, _Info())
-        features = _feature(entry.get("features") or info.features, counter)
+        features = _feature(config.features or info.features, counter)
         configs.append(
             Config(
                 name,
@@ -127,10 +130,17 @@ def _configs(card: _Card) -> list[Config]:
                 _patterns(config),
                 features if isinstance(features, dict) else {},
                 {str(split.name): split.num_examples for split in info.splits},
-                tuple(sorted(entry.keys() - _KNOWN_SETTINGS - _IDLE_SETTINGS)),
+                _delimiter(config),
+                tuple(sorted(entry.keys() - _Config.__struct_fields__ - _IDLE_SETTINGS)),
             )
         )
     return configs
+
+
+def _delimiter(config: _Config) -> str | None:
+    """Outside double quotes, YAML keeps the backslash of a tab. pandas takes that for a tab too."""
+    delimiter = config.delimiter or config.sep
+    return "\t" if delimiter == r"\t" else delimiter
 
 
 def _patterns(config: _Config) -> dict[str, list[str]]:

@@ -1,7 +1,6 @@
 """A `Dataset` or `DatasetDict` in this process. Its rows are not copied until they are read."""
 
 import functools
-import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.batches import as_batch, make_batch
 from tfxio_lite.arrow.tables import is_a
 from tfxio_lite.errors import ArgumentError
+from tfxio_lite.metadata.hugging_face import features_of
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
 from tfxio_lite.prepared.huggingface.saved import split_name
 from tfxio_lite.prepared.huggingface.typed import typed_source
@@ -53,8 +53,12 @@ class LoadedDataset(Prepared):
                 "This Hugging Face dataset has a transform, which would not be applied. Open "
                 "dataset.with_format(None), and give the function to source.map or to the loader."
             )
-        features = json.loads(json.dumps(dataset.features.to_dict(), default=str))
-        return typed_source(_SelectedRows(dataset), features)
+        source = typed_source(_SelectedRows(dataset), features_of(dataset))
+        # `with_format(columns=...)` hides the others.
+        shown = dataset.format["columns"]
+        if dataset.format["output_all_columns"] or set(shown) >= set(source.columns):
+            return source
+        return source.choose(shown)
 
 
 class _SelectedRows(Format):

@@ -130,10 +130,18 @@ class Repository(Prepared):
         if not config.patterns:
             return dict.fromkeys(self._named_splits[split], "*")
         globs: dict[str, str] = {}
+        kinds: dict[str | None, str] = {}
         for glob in config.patterns[split]:
             if not (paths := patterns.matching(self._files, posixpath.join(config.folder, glob))):
                 raise self._no_files(split, repr(glob))
+            kinds[_commonest_kind([self._files[path] for path in paths])] = glob
             globs |= dict.fromkeys(paths, posixpath.basename(glob))
+        if len(kinds) > 1 and "media" not in kinds:
+            named = " and ".join(f"{kind} in {glob!r}" for kind, glob in kinds.items())
+            raise UnsupportedError(
+                f"{self._folder / card.NAME} gives the split {split!r} files of several formats: "
+                f"{named}. Open each by its glob, and join them with concat_sources."
+            )
         return globs
 
     def _no_files(self, split: str, place: str) -> NotFoundError:
@@ -155,7 +163,10 @@ class Repository(Prepared):
             return _COLUMNAR[kind].listed(files, f"{self._folder} ({split})")
         # Detection says what an archive is, and how to unpack it.
         locations = [file.location for file in files]
-        format = self._request.open_files(locations, "text" if kind == "text" else None).format
+        delimiter = self._config.delimiter
+        stated = {"delimiter": delimiter} if delimiter and kind == "csv" else {}
+        named = "text" if kind == "text" else None
+        format = self._request.open_files(locations, named, **stated).format
         if isinstance(format, CsvFormat):
             return format.with_text(text_columns(self._config.features))
         return format

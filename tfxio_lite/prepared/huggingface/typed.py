@@ -22,10 +22,12 @@ from tfxio_lite.typing import Json
 from tfxio_lite.views.base import View
 
 _ARRAYS = ("Array2D", "Array3D", "Array4D", "Array5D")
+_TIMESTAMPS = [f"timestamp[{unit}]" for unit in ("s", "ms", "us", "ns")]
 _PLAIN_TYPES = {
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{name: name for name in ("bool", "float16", "float32", "float64", "string")},
     **{"float": "float32", "double": "float64", "large_string": "string"},
+    **{name: name for name in ("date32", "date64", *_TIMESTAMPS)},
 }
 
 

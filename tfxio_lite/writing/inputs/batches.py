@@ -63,11 +63,11 @@ def batch_items(batches: Any) -> tuple[Iterator[object], int | None]:
             "batches must yield dicts of tensors, RecordBatches or Tables, but is a "
             f"{type(batches).__name__}.{remedy}"
         )
-    chain = _DatasetRows if _is_hugging_face(batches) else itertools.chain
+    chain = _DatasetRows if yields_hugging_face_rows(batches) else itertools.chain
     return chain.from_iterable(map(_parts, batches)), None
 
 
-def _is_hugging_face(data: object) -> bool:
+def yields_hugging_face_rows(data: object) -> bool:
     """Go by the class's module, because many projects have a `datasets` package of their own."""
     return is_a(data, "datasets.arrow_dataset", "Dataset") or is_a(
         data, "datasets.iterable_dataset", "IterableDataset"
