@@ -1,7 +1,7 @@
 """The output of TensorFlow Transform, as RecordBatches that describe their tensors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import apache_beam as beam
 import numpy as np
@@ -27,7 +27,7 @@ def is_transformed(value: object) -> bool:
     return is_pair and isinstance(value[0], beam.PCollection) and hasattr(value[1], "schema")  # type: ignore[index]
 
 
-def is_output_batch(element: object) -> bool:
+def is_output_batch(element: object) -> TypeGuard[_Output]:
     return isinstance(element, tuple) and [*map(type, element)] == [pa.RecordBatch, dict]
 
 
