@@ -36,6 +36,8 @@ def public_items(name, item):
             is_method = inspect.isfunction(member) and is_ours(member)
             if not key.startswith("_") and (is_method or isinstance(member, PROPERTIES)):
                 yield f"{name}.{key}", member, inherited_docstring(item, key)
+            elif not key.startswith("_") and inspect.isclass(member):
+                yield from public_items(f"{name}.{key}", member)
     elif inspect.isroutine(item) and is_ours(item):
         yield name, item, item.__doc__
 
@@ -48,7 +50,7 @@ def inherited_docstring(kind, key):
 def has_constructor(kind):
     is_protocol = getattr(kind, "_is_protocol", False)
     is_built = is_ours(kind.__init__) or "__new__" in vars(kind) or hasattr(kind, "_fields")
-    return is_built and not is_protocol and not issubclass(kind, enum.Enum | BaseException)
+    return is_built and not is_protocol and not issubclass(kind, enum.Enum)
 
 
 def errors_raised_by(function):
@@ -71,9 +73,8 @@ def omissions(item, docstring, needs_example=False):
         return []
     text = inspect.cleandoc(docstring) + "\n"
     sections = dict(SECTION.findall(text))
-    signature = inspect.signature(
-        inspect.unwrap(item.__init__) if is_class and is_ours(item.__init__) else item
-    )
+    function = item.__init__ if is_class and is_ours(item.__init__) else item
+    signature = inspect.signature(function)
     arguments = [name for name in signature.parameters if name not in ("self", "cls")]
     explained = ENTRY.findall(sections.get("Args", "") + sections.get("Attributes", ""))
     found = [f"the argument {name}" for name in arguments if name not in explained]

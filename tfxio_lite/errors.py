@@ -50,6 +50,12 @@ class DataError(Error, ValueError):
     """Data cannot be converted exactly.
 
     `tensor` and `row` are filled in as the error travels up to the code that knows them.
+
+    Args:
+        problem: what is wrong, and the remedy.
+        tensor: the tensor's name.
+        row: the row's number.
+        origin: where the rows came from, such as a file.
     """
 
     def __init__(

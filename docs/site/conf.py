@@ -16,7 +16,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "api_p
 
 myst_heading_anchors = 4
 default_role = "literal"  # Docstrings quote code as Markdown does.
-smartquotes = False  # They would curl the quotes of values such as "error".
+smartquotes_action = "D"  # Dashes only, since the quotes of a value such as "error" must not curl.
 autodoc_typehints = "none"  # Aliases would be spelled out, and take lines.
 autodoc_preserve_defaults = True
 napoleon_use_ivar = True

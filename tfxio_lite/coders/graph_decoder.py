@@ -47,7 +47,7 @@ class TFGraphRecordDecoder(abc.ABC):
 
     @property
     def record_index_tensor_name(self) -> str | None:
-        """Where a record may give any number of rows: the output that says which record each is of.
+        """The output that names each row's record, if a record may give any number of rows.
 
         That output is a ragged or sparse tensor of integers, with one value a row.
         """

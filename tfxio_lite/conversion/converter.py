@@ -45,6 +45,10 @@ class TensorsToRecordBatchConverter:
         """How tensors are laid out.
 
         Attributes:
+            sparse_tensor_value_column_name_template: names the column of a generic sparse tensor's
+                values.
+            sparse_tensor_index_column_name_template: names the column of its indices in each
+                dimension.
             generic_sparse_tensor_names: rank-2 sparse tensors whose indices are to be stored.
             record_shapes: add a `name$shape` column where a dense or generic sparse spec leaves a
                 size open.

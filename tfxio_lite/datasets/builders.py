@@ -73,6 +73,20 @@ class DatasetBuilder(abc.ABC):
         filesystem: the pyarrow or fsspec filesystem of `data_dir` and `mirror`.
         file_format: has no effect, since shards are always Parquet.
 
+    Attributes:
+        name: the dataset's name, which by default is the class's in snake case.
+        VERSION: the version that this code builds.
+        SUPPORTED_VERSIONS: the other versions that it can read.
+        BLOCKED_VERSIONS: those that are neither built nor read.
+        RELEASE_NOTES: what changed in each version.
+        BUILDER_CONFIGS: the dataset's variants.
+        DEFAULT_BUILDER_CONFIG_NAME: the one to use if none is named. By default it is the first.
+        MANUAL_DOWNLOAD_INSTRUCTIONS: how to fetch the files that belong in `manual_dir`.
+        MAX_SIMULTANEOUS_DOWNLOADS: how many files are fetched at once.
+        builder_configs: the variants, by name.
+        default_builder_config: the variant that is used if none is named.
+        code_path: the file that defines the builder.
+
     Raises:
         ArgumentError: the class's name cannot name a dataset.
         VersionError: the builder has no such version.
@@ -159,7 +173,7 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def canonical_version(self) -> Version:
-        """The version that this code builds: the config's, or else `VERSION`."""
+        """The version that this code builds, which is the config's, or else `VERSION`."""
         declared = (self._builder_config and self._builder_config.version) or self.VERSION
         if not declared:
             raise VersionError(
@@ -186,7 +200,7 @@ class DatasetBuilder(abc.ABC):
 
     @property
     def release_notes(self) -> dict[str, str]:
-        """What changed in each version: the config's notes, or else `RELEASE_NOTES`."""
+        """What changed in each version, from the config or else from `RELEASE_NOTES`."""
         own = self._builder_config and self._builder_config.release_notes
         return own or self.RELEASE_NOTES
 

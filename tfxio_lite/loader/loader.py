@@ -51,10 +51,12 @@ class Loader(torch_workers.IterableForTorch):
 
     Args:
         source: what `open_dataset` returned, or a view of it.
-        batch_size: this worker's. A global batch is that times the number of workers.
+        batch_size: the rows in one of this worker's batches. A global batch is that times the
+            number of workers.
         shuffle: whether each epoch has a new, random order.
         seed: chooses the orders, and what a transform draws. Give all workers the same.
-        num_epochs: None repeats without end. No batch holds rows of two epochs.
+        num_epochs: how often one pass reads the rows. None repeats without end. No batch holds rows
+            of two epochs.
         shard: this worker's index, and the number of workers.
         drop_remainder: leave out each epoch's last, short global batch.
         framework: "tf", "numpy", "torch", "jax" or "arrow".

@@ -55,6 +55,12 @@ class Vocabulary:
         tokenized_sequences: a list of tokens for each sentence.
         min_freq: how often a token must occur to get an id.
 
+    Attributes:
+        pad_id: the id of padding.
+        unk_id: that of every token that is not in the vocabulary.
+        bos_id: that of the marker before a sentence.
+        eos_id: that of the marker after it.
+
     Raises:
         ArgumentError: a sequence is one string, or is nested.
 

@@ -57,7 +57,7 @@ class TFXIO:
     """A source of RecordBatches and of the tensors in them.
 
     It is a snapshot, taken when its files are first needed. It can be pickled, and shared by
-    threads.
+    threads. It has a length, and gives examples by `source[7]` or in a loop. A slice is a view.
 
     >>> import pyarrow as pa, tfxio_lite as tl
     >>> source = tl.open_dataset(pa.table({"x": [10, 11, 12], "y": [[1], [], [2, 3]]}))

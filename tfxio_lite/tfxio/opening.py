@@ -83,7 +83,7 @@ def open_dataset(
             `accounting`. docs/reference/sources.md lists them.
 
     Returns:
-        A source: a `TFXIO` over the files as they are now. Rows are read when they are asked for.
+        A source, which is a `TFXIO`, of the files as they are now. Rows are read when asked for.
 
     Raises:
         NotFoundError: there is no data at that path.

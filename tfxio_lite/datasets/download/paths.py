@@ -317,7 +317,11 @@ class _EitherPath(type):
 
 
 class Path(metaclass=_EitherPath):
-    """`Path(*parts)` is a `pathlib.Path`, or for a store's URI an object that acts as one."""
+    """`Path(*parts)` is a `pathlib.Path`, or for a store's URI an object that acts as one.
+
+    Args:
+        *parts: a path or a URI, and then the names below it.
+    """
 
 
 def tfds_path(*relative_path: PathText) -> pathlib.Path:
