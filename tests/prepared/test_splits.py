@@ -33,6 +33,10 @@ def ids(path, **options):
         ("clicks_Train-0.parquet", "clicks_val-0.parquet", "validation"),
         ("train/a.parquet", "dev/a.parquet", "validation"),
         ("x/Split-train/test.parquet", "x/Split-eval/a.parquet", "test"),
+        ("ab_test/train.parquet", "ab_test/test.parquet", "test"),
+        ("trainset.parquet", "testData(1).parquet", "test"),
+        ("train_labelled.parquet", "test_unlabelled.parquet", "test"),
+        ("train.parquet", "public_test_rows.parquet", "test"),
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"format": "parquet"}])
@@ -52,6 +56,7 @@ def test_a_folder_with_held_out_rows_warns(tmp_path, train, held_out, name, opti
     [
         ("train-0.parquet", "train-1.parquet"),
         ("trains.parquet", "contest.parquet"),
+        ("night_train_delays.parquet", "ab_test_results.parquet"),
         ("env=train/a.parquet", "env=test/a.parquet"),
         ("split=train/a.parquet", "split=test/a.parquet"),
     ],
@@ -68,6 +73,19 @@ def test_a_split_keeps_its_partitions_and_its_manifest(tmp_path):
         tl.write_batches(tmp_path / "own" / name, {"id": numbers}, rows_per_shard=2)
     assert ids(tmp_path / "own", split="train[1shard]+eval") == [3, 8]
     assert tl.verify(tmp_path / "own", split="train+test").rows == 4
+
+
+@pytest.mark.parametrize("start", ["train-", "train/", "day=1/train-"])
+def test_a_missing_shard_of_a_split_warns_once(tmp_path, start):
+    names = [f"{start}00000-of-00003", f"{start}00002-of-00003", "test-00000-of-00001"]
+    folder_of(tmp_path, {f"{name}.parquet": [1] for name in names})
+    with pytest.warns(UserWarning, match="00001-of-00003") as caught:
+        assert ids(tmp_path, split="train") == [1, 1]
+    assert len({str(each.message) for each in caught}) == 1
+    assert ids(tmp_path, split="test") == [1]
+    if start != "train/":  # A folder of Parquet files has no manifest to be checked by.
+        with pytest.raises(CorruptionError, match="00001-of-00003"):
+            tl.verify(tmp_path, split="train")
 
 
 def test_a_split_takes_the_formats_options(tmp_path):

@@ -81,6 +81,7 @@ def verify(
 def _verify_splits(prepared: Prepared, split: str) -> Summary:
     def check(name: str) -> Summary:
         if isinstance(prepared, PlainFolder):
+            _require_whole(prepared.gaps_in(name))
             return verify(list(prepared.paths_of(name)))
         if (summary := prepared.verify_split(name)) is None:
             raise CorruptionError(f"The files of {name!r} have no checksums to check.")
