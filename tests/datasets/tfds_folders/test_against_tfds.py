@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -311,6 +312,34 @@ def test_images_decode(small):
     pytest.importorskip("PIL")
     for row in tl.open_dataset(small.data_dir, split="test", decode=True):
         np.testing.assert_array_equal(row["image"], small_row(int(row["id"]))["image"])
+
+
+def test_lazy_audio_video_and_bfloat16(theirs, tmp_path):
+    for needed in ("PIL", "pydub", "soundfile"):
+        pytest.importorskip(needed)
+    import tensorflow as tf
+
+    stereo, sound = np.int16([[1 << 14, -(1 << 13)]] * 3), tmp_path / "a.wav"
+    with wave.open(str(sound), "wb") as file:
+        file.setparams((2, 2, 8000, 0, "NONE", ""))
+        file.writeframes(stereo.tobytes())
+
+    def features(f):
+        return {
+            "sound": f.Audio(file_format="wav", shape=(None, 2), lazy_decode=True),
+            "video": f.Video(shape=(None, 2, 2, 3)),
+            "brain": f.Tensor(shape=(1,), dtype=tf.bfloat16, encoding="bytes"),
+        }
+
+    video, brain = example(1)["video"], np.array([1.5], tf.bfloat16.as_numpy_dtype)
+    row = {"sound": str(sound), "video": video, "brain": brain}
+    written = prepare(theirs, tmp_path, "tfrecord", features, lambda _: row)
+    got = tl.open_dataset(written.data_dir, split="test", decode=True)[0]
+    assert got["sound"].tolist() == [[0.5, -0.25]] * 3
+    assert got["video"].to_list() == video.tolist()
+    assert (got["brain"].dtype, got["brain"].tolist()) == (brain.dtype, [1.5])
+    lazy = ours.builder_from_directory(written.data_dir).as_data_source("test")[0]
+    assert lazy["sound"].tolist() == stereo.tolist()
 
 
 def test_counting_reads_no_record_and_damage_is_named(small, tmp_path):

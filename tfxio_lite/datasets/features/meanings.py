@@ -28,5 +28,6 @@ def meanings_of(
         channels, dtype = feature.shape[-1] or 0, shown_dtype(feature.np_dtype)
         meaning = Meaning(scalar=is_optional, media="image", channels=channels, dtype=dtype)
     elif isinstance(feature, Audio) and feature.lazy_decode:
-        meaning = Meaning(scalar=is_optional, media="audio")
+        channels = (feature.shape[1] or 0) if len(feature.shape) == 2 else 0
+        meaning = Meaning(scalar=is_optional, media="audio", channels=channels)
     return {} if meaning == Meaning() else {name_of(path): meaning}
