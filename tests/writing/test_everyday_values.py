@@ -145,6 +145,15 @@ def test_a_generator_may_refill_its_list_of_dicts(tmp_path):
     assert tensors_of(tmp_path) == {"x.n": [[0], [1], [2]]}
 
 
+def test_a_uuid_is_not_appended_to_text_as_its_bytes(tmp_path):
+    tl.write_batches(tmp_path, pa.table({"x": ["a"]}))
+    key = uuid.UUID(int=1)  # Its bytes happen to be valid UTF-8.
+    with pytest.raises(tl.Error, match=r"example 0, tensor 'x'.*str\(value\)"):
+        tl.write_examples(tmp_path, [{"x": key}], mode="append")
+    tl.write_examples(tmp_path, [{"x": str(key)}], mode="append")
+    assert pa.table(tl.open_dataset(tmp_path))["x"].to_pylist() == ["a", str(key)]
+
+
 def test_declared_specs_take_them_too(tmp_path):
     row = {"at": NOON, "day": NOON.date(), "id": uuid.UUID(int=0), "price": D("1.10")}
     dtypes = {"at": "int64", "day": "int32", "id": "string", "price": "string"}

@@ -79,7 +79,10 @@ def _fitted(cells: Cells, target: pa.DataType | None) -> pa.Array:
     wanted = plain_type(target)
     if pa.types.is_integer(wanted) or pa.types.is_floating(wanted) or wanted == pa.bool_():
         return _numbers(cells, wanted)
-    given = access.plain_array(scalars_of(cells))
+    typed = scalars_of(cells)
+    if typed.type == pa.uuid() and wanted in (pa.string(), pa.large_string(), pa.string_view()):
+        raise SpecMismatchError("a UUID's 16 bytes are not text. Give `str(value)`.")
+    given = access.plain_array(typed)
     if not given.null_count < len(given):
         return pa.nulls(len(given), target)
     if not _can_hold(wanted, given.type):
@@ -87,8 +90,9 @@ def _fitted(cells: Cells, target: pa.DataType | None) -> pa.Array:
     try:
         fitted = given.cast(without_views(wanted) if wanted == target else wanted)
     except pa.ArrowInvalid as error:
+        remedy = "Convert it" if is_binary_like(wanted) else "Round it"
         raise SpecMismatchError(
-            f"the column's type {target} cannot hold it exactly ({error}). Round it."
+            f"the column's type {target} cannot hold it exactly ({error}). {remedy}."
         ) from None
     is_extension = isinstance(target, pa.BaseExtensionType)
     return pa.ExtensionArray.from_storage(target, fitted) if is_extension else fitted
