@@ -48,6 +48,8 @@ def inherited_docstring(kind, key):
 
 
 def has_constructor(kind):
+    if issubclass(kind, BaseException):
+        return "__init__" in vars(kind)  # Users catch these, so only the base explains them.
     is_protocol = getattr(kind, "_is_protocol", False)
     is_built = is_ours(kind.__init__) or "__new__" in vars(kind) or hasattr(kind, "_fields")
     return is_built and not is_protocol and not issubclass(kind, enum.Enum)
@@ -102,13 +104,13 @@ def test_every_public_name_is_explained():
         for found in public_items(f"tl{package}", importlib.import_module(f"tfxio_lite{package}"))
     ]
     assert {name for name, _, _ in items} >= MAIN_NAMES
-    offenders = [
+    offenders = {
         f"{name} lacks {', '.join(lacking)}"
         for name, item, docstring in items
         if (lacking := omissions(item, docstring, is_main(name, item)))
-    ]
+    }
     if offenders:
-        pytest.fail("\n".join(offenders), pytrace=False)
+        pytest.fail("\n".join(sorted(offenders)), pytrace=False)
 
 
 def divide(total, parts=2, *rest) -> float:
