@@ -9,6 +9,7 @@ from tests.writing.datasets import random_vectors, read_ids, read_table, shards_
 from tfxio_lite.errors import CorruptionError, DataError
 from tfxio_lite.formats import arrow_ipc
 from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
+from tfxio_lite.storage.filesystems.fetching.files import RemoteFile
 
 TABLE = pa.table({"n": range(50), "text": ["a", None] * 25, "list": [[1.5], []] * 25})
 each_kind = pytest.mark.parametrize("kind", [pa.ipc.new_file, pa.ipc.new_stream])
@@ -79,6 +80,27 @@ def test_a_stores_stream_is_walked_only_once(tmp_path, monkeypatch):
     source = tl.open_dataset(f"{tmp_path}/a.arrow", filesystem=store)
     monkeypatch.delattr("tfxio_lite.formats.arrow_ipc._ForeignArrow._walk")
     assert pa.table(pickle.loads(pickle.dumps(source))).to_pylist() == TABLE.to_pylist()
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_a_stores_stream_opens_by_its_headers(tmp_path, monkeypatch, compression):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    monkeypatch.setattr(arrow_ipc, "SKIPPED_BODY_BYTES", 60_000)
+    table = TABLE.append_column("file", [[bytes([n]) * 10_000 for n in range(50)]])
+    path = save(tmp_path / "a.arrow", pa.ipc.new_stream, table, compression=compression)
+    store.pipe(str(path), data := path.read_bytes())
+    sizes, fetch = [], RemoteFile.fetch
+    monkeypatch.setattr(RemoteFile, "fetch", lambda f, a, b: sizes.append(b - a) or fetch(f, a, b))
+    source = tl.open_dataset(str(path), format="arrow", filesystem=store)
+    assert len(source) == 50 and 0 < sum(sizes) < 100_000
+    assert pa.table(source).to_pylist() == table.to_pylist()
+    local = tl.open_dataset(path)
+    assert source.specs == local.specs
+    assert tl.Loader(source, 5).state_dict() == tl.Loader(local, 5).state_dict()
+    for kept in (len(data) // 2, len(data) - 6, len(table.schema.serialize()) + 20):
+        store.pipe(str(path), data[:kept])
+        with pytest.raises(CorruptionError, match="a.arrow"):
+            tl.open_dataset(str(path), format="arrow", filesystem=store)
 
 
 def test_our_shards_open_alone(tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import struct
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,11 +19,16 @@ from tfxio_lite.storage.columns import disk_schema
 from tfxio_lite.storage.discovery import DataFile
 from tfxio_lite.storage.documents import seal
 from tfxio_lite.storage.documents.parsing import RowGroup, damaged
+from tfxio_lite.storage.filesystems import RemoteInput
 from tfxio_lite.storage.filesystems.fetching.ranges import Range
 
 _MESSAGE_START = b"\xff\xff\xff\xff"
 # Neighbouring record batches are read together up to this size: some writers make them tiny.
 FRAGMENT_BYTES = 4 << 20
+# Below this, to fetch a batch from a store takes less time than a request for the next header.
+SKIPPED_BODY_BYTES = 1 << 20
+# The places of fields in Arrow's flatbuffers: two of a Message, and one of a RecordBatch.
+_HEADER, _BODY_LENGTH, _COMPRESSION = 2, 3, 3
 
 
 class ArrowIpcFormat(ColumnarFormat):
@@ -33,7 +39,7 @@ class ArrowIpcFormat(ColumnarFormat):
 
     @functools.cached_property
     def _walked(self) -> dict[tuple[str, int], FileReader]:
-        """Walking a store's file fetches all of it, so what that found is kept, and pickled."""
+        """Walking a store's file takes many requests, so what that found is kept, and pickled."""
         return {}
 
     def _open(self, file: DataFile) -> pa.NativeFile:
@@ -125,7 +131,9 @@ class _ForeignArrow:
             yield from map(reader.get_batch, range(reader.num_record_batches))
             return
         self._offsets.append(opened.tell())
-        for batch in reader:
+        needs_values = any(holds(each, _may_hide_nulls) for each in self._schema.types)
+        skips = isinstance(opened, RemoteInput) and not needs_values
+        for batch in _hollow_batches(opened, self._schema) if skips else reader:
             self._offsets.append(opened.tell())
             yield batch
 
@@ -164,6 +172,61 @@ class _ForeignArrow:
                 opened.seek(self._offsets[number])
                 message = opened.read_buffer(self._offsets[number + 1] - self._offsets[number])
                 yield pa.ipc.read_record_batch(message, self._schema)
+
+
+def _hollow_batches(opened: pa.NativeFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Yield a stream's batches, with zeros in place of a large one's values.
+
+    The counts of rows, nulls and bytes all stand in a batch's header, so they are the true ones.
+    """
+    head = b""
+    while head := _next_head(opened, len(head)):
+        try:
+            size, is_compressed = _body_of(head[8:])
+        except struct.error:
+            raise pa.ArrowInvalid("a batch's header is malformed") from None
+        if not 0 <= size <= opened.size() - opened.tell():
+            raise pa.ArrowInvalid("it is cut short")
+        if is_compressed or size < SKIPPED_BODY_BYTES:
+            message = pa.py_buffer(head + opened.read(size))
+        else:
+            hollow = np.zeros(len(head) + size, np.uint8)
+            hollow[: len(head)] = np.frombuffer(head, np.uint8)
+            message = pa.py_buffer(hollow)
+            opened.seek(opened.tell() + size)
+        yield pa.ipc.read_record_batch(message, schema)
+
+
+def _next_head(opened: pa.NativeFile, likely_size: int) -> bytes:
+    """Read a marker, a length and a header of that length, in one request if the guess holds."""
+    start = opened.tell()
+    head = opened.read(max(likely_size, 8))
+    if not head or head.startswith(_MESSAGE_START + bytes(4)):  # The stream ends.
+        return b""
+    size = 8 + int.from_bytes(head[4:8], "little")
+    if not head.startswith(_MESSAGE_START) or start + size > opened.size():
+        raise pa.ArrowInvalid("it is cut short, or a batch's header is malformed")
+    head += opened.read(max(size - len(head), 0))
+    opened.seek(start + size)
+    return head[:size]
+
+
+def _body_of(message: bytes) -> tuple[int, bool]:
+    """Return the size of a record batch's values, and whether they are compressed."""
+
+    def number(code: str, at: int) -> int:
+        return struct.unpack_from(f"<{code}", message, at)[0]
+
+    def place_of(field: int, table: int) -> int:
+        """A table points back to a list of two sizes and its fields' places. 0 is absent."""
+        places, entry = table - number("i", table), 4 + 2 * field
+        place = number("H", places + entry) if entry < number("H", places) else 0
+        return place and table + place
+
+    root = number("I", 0)
+    length, header = place_of(_BODY_LENGTH, root), place_of(_HEADER, root)
+    batch = header + number("I", header)
+    return length and number("q", length), place_of(_COMPRESSION, batch) != 0
 
 
 def _may_hide_nulls(data_type: pa.DataType) -> bool:
