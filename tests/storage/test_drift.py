@@ -222,3 +222,14 @@ def test_labels_that_were_renumbered_are_joined():
     renumbered = other.map(lambda rows: {"label": 1 - rows["label"]})
     assert batch(tl.concat_sources(one, renumbered))["label"].tolist() == [0, 1]
     assert tl.open_dataset(pa.table(renumbered)).class_names == {}
+
+
+def test_whole_floats_join_integers_of_several_widths(tmp_path):
+    tables = {"n": pa.array([1], "int32")}, {"n": [2**60 + 1]}, {"n": [3.0, None]}
+    assert columns(tl.open_dataset(save(tmp_path, *tables))) == {"n": [1, 2**60 + 1, 3, None]}
+
+
+def test_a_conflict_inside_a_struct_names_its_field(tmp_path):
+    tables = ({"user": [[{"age": 1, "at": {"zip": code}}]]} for code in (1, "a"))
+    with pytest.raises(DataError, match="b.parquet: the field 'at.zip' of column 'user' is string"):
+        tl.open_dataset(save(tmp_path, *tables))

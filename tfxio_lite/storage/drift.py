@@ -24,7 +24,7 @@ from tfxio_lite.tensors.dtypes import dtype_of_storage
 
 # pandas stores the row numbers of a frame once it has been filtered or sorted.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-_REWRITE = "Leave it out with columns=, open these files apart, or rewrite them with one schema"
+_REWRITE = "Leave the column out with columns=, open the files apart, or give them one schema"
 
 
 class Conflict(NamedTuple):
@@ -118,7 +118,9 @@ def _arrays(variant: _Variant, read: ColumnReader) -> Iterator[pa.Array]:
 
 def _with_integers(variants: list[_Variant], read: ColumnReader) -> list[_Variant]:
     """pandas turns a column of int64 into floats in each file in which it has a null."""
-    if {each.field.type for each in variants} != {pa.int64(), pa.float64()}:
+    types = {each.field.type for each in variants}
+    others = types - {pa.float64()}
+    if not {pa.int64(), pa.float64()} <= types or not all(map(pa.types.is_signed_integer, others)):
         return variants
     try:
         for variant in (each for each in variants if each.field.type == pa.float64()):
@@ -164,7 +166,7 @@ def _conflict(variants: Sequence[_Variant]) -> Conflict | None:
             other = next(
                 (v for v in earlier if wider_type(v.field.type, field.type) is None), first
             )
-            problem = f"column {field.name!r} is {field.type}, not {other.field.type}"
+            problem = _type_difference(field.name, field.type, other.field.type)
             return Conflict(other.files[0], files[0], problem)
         common = wider
     if difference := first_class_difference([each.field for each in variants]):
@@ -172,6 +174,23 @@ def _conflict(variants: Sequence[_Variant]) -> Conflict | None:
         remedy = f"{RENUMBER}, and join them with concat_sources"
         return Conflict(variants[one].files[0], variants[another].files[0], problem, remedy)
     return None
+
+
+def _type_difference(column: str, found: pa.DataType, expected: pa.DataType) -> str:
+    """A struct may have hundreds of fields, so the one that differs is named."""
+    steps = []
+    while True:
+        left, right = list_levels(found)[1], list_levels(expected)[1]
+        if not (pa.types.is_struct(left) and pa.types.is_struct(right)):
+            break
+        known = {field.name: field.type for field in right}
+        clashes = (f for f in left if wider_type(f.type, known.get(f.name, f.type)) is None)
+        if (field := next(clashes, None)) is None:
+            break
+        steps.append(field.name)
+        found, expected = field.type, known[field.name]
+    within = f"the field {'.'.join(steps)!r} of " if steps else ""
+    return f"{within}column {column!r} is {found}, not {expected}"
 
 
 def _common_field(fields: Sequence[pa.Field]) -> pa.Field:
