@@ -6,6 +6,7 @@ import pathlib
 import pickle
 import zipfile
 
+import numpy as np
 import pyarrow.fs as pafs
 import pytest
 
@@ -54,6 +55,32 @@ def test_paths_on_a_store_act_as_local_ones(manager, server, tmp_path):
     for missing in ((remote / "x").iterdir, (remote / "x").open, (remote / "x").stat):
         with pytest.raises(NotFoundError):
             missing()
+
+
+def test_files_on_a_store_are_walked_and_moved(manager, server):
+    root = manager().download_and_extract(server.serve("a.zip", zip_of(FILES)))
+    assert {str(path.relative_to(root)): rest for path, *rest in root.walk()} == {
+        ".": [["deep"], ["a.txt"]],
+        "deep": [["er"], ["b c.txt"]],
+        "deep/er": [[], ["c.csv"]],
+    }
+    file, other = root / "a.txt", (root / "a.txt").with_stem("b")
+    file.touch()
+    other.touch()
+    with pytest.raises(FileExistsError):
+        file.rename(other)
+    assert file.replace(other).replace(os.fspath(other)).read_bytes() == FILES["a.txt"]
+    assert [path.name for path in root.listdir()] == ["b.txt", "deep"]
+    assert other.is_relative_to(root) and not root.is_relative_to(other)
+
+
+def test_a_builder_yields_paths_on_a_store_as_images(manager, server):
+    pytest.importorskip("PIL")
+    image = tfds.features.Image()
+    png = image.encode_example(np.zeros((1, 2, 3), np.uint8))
+    path = manager().download_and_extract(server.serve("a.zip", zip_of({"a b.png": png})))
+    for given in (path / "a b.png", os.path.join(path, "a b.png")):
+        assert image.encode_example(given) == png
 
 
 def test_a_second_build_fetches_and_extracts_nothing(manager, server, s3):

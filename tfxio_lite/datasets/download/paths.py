@@ -106,11 +106,21 @@ class RemotePath(os.PathLike[str]):
     def with_name(self, name: str) -> "RemotePath":
         return self._at(self._pure.with_name(name))
 
+    def with_stem(self, stem: str) -> "RemotePath":
+        return self._at(self._pure.with_stem(stem))
+
     def with_suffix(self, suffix: str) -> "RemotePath":
         return self._at(self._pure.with_suffix(suffix))
 
     def relative_to(self, folder: PathText) -> pathlib.PurePosixPath:
         return self._pure.relative_to(resolve(folder).path)
+
+    def is_relative_to(self, folder: PathText) -> bool:
+        other = resolve(folder)
+        return not other.is_local and self._pure.is_relative_to(other.path)
+
+    def is_absolute(self) -> bool:
+        return True
 
     def match(self, pattern: str) -> bool:
         return self._pure.match(pattern)
@@ -141,6 +151,16 @@ class RemotePath(os.PathLike[str]):
         if not children and not self.stat().is_directory:
             raise NotADirectoryError(f"{self._location} is a file, not a folder.")
         return (self._at(child.path) for child in children)
+
+    def listdir(self) -> list["RemotePath"]:
+        return list(self.iterdir())
+
+    def walk(self) -> Iterator[tuple["RemotePath", list[str], list[str]]]:
+        children = self._location.children()
+        folders = [child.base_name for child in children if not child.is_file]
+        yield self, folders, [child.base_name for child in children if child.is_file]
+        for name in folders:  # The caller may have taken some out.
+            yield from RemotePath(self._location / name).walk()
 
     def glob(self, pattern: str) -> Iterator["RemotePath"]:
         steps = pathlib.PurePosixPath(pattern).parts
@@ -189,6 +209,28 @@ class RemotePath(os.PathLike[str]):
         if not exist_ok and self.exists():
             raise AlreadyExistsError(f"{self._location} already exists. Pass exist_ok=True.")
         self._location.make_folder()
+
+    def touch(self, mode: int = 0o666, exist_ok: bool = True) -> None:
+        if not self.exists():
+            self.write_bytes(b"")
+        elif not exist_ok:
+            raise AlreadyExistsError(f"{self._location} already exists. Pass exist_ok=True.")
+
+    def rename(self, target: PathText) -> "AnyPath":
+        return self._move(target, overwrite=False)
+
+    def replace(self, target: PathText) -> "AnyPath":
+        return self._move(target, overwrite=True)
+
+    def _move(self, target: PathText, overwrite: bool) -> "AnyPath":
+        """The file goes only once its copy is whole."""
+        if self.stat().is_directory:
+            raise ArgumentError(f"A store cannot rename the folder {self}. Move each of its files.")
+        if as_path(target) == self:
+            return self
+        moved = self.copy(target, overwrite)
+        self.unlink()
+        return moved
 
     def unlink(self, missing_ok: bool = False) -> None:
         if not missing_ok:
