@@ -119,7 +119,7 @@ class ImageDecoder:
                     image.load()
                     return np.atleast_3d(self._stored_pixels(image, data))
                 pixels = np.atleast_3d(self._stored_pixels(image, data))
-                turn = _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
+                turn = self._turn(image)
         except Error:
             raise
         except too_large as error:
@@ -133,6 +133,9 @@ class ImageDecoder:
             return pixels
         swaps, down, across = turn
         return (pixels.swapaxes(0, 1) if swaps else pixels)[::down, ::across]
+
+    def _turn(self, image: "PillowImage") -> tuple[bool, int, int] | None:
+        return _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
 
     def _plain_jpeg(self, data: bytes) -> np.ndarray | None:
         """Decode the usual file without Pillow, which holds the GIL while it reads a header."""
@@ -201,6 +204,13 @@ class ImageDecoder:
         if self.element == np.uint16:
             return pixels * np.uint16(0x0101)
         return (pixels >> 8).astype(np.uint8)
+
+
+class UnturnedDecoder(ImageDecoder):
+    """For builders' images, which keep the orientation that they are stored in, as in TFDS."""
+
+    def _turn(self, image: "PillowImage") -> None:
+        return None
 
 
 class PackedFloatDecoder(ImageDecoder):

@@ -1,5 +1,6 @@
 """The calls that TFDS's users learn first: data sources, frames, pictures and ImageFolder."""
 
+import io
 import pickle
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from tests.datasets.twins import built, described
 from tfxio_lite import datasets as ours
-from tfxio_lite.errors import ArgumentError, NotFoundError
+from tfxio_lite.errors import ArgumentError, DataError, NotFoundError
 
 Pillow = pytest.importorskip("PIL.Image")
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 4, 5, 3), dtype=np.uint8)
@@ -241,6 +242,34 @@ def test_an_image_folder_is_read_in_place(folder):
     assert plain != shuffled and sorted(plain) == sorted(shuffled)
     with pytest.raises(NotFoundError, match="split/label"):
         ours.ImageFolder(folder / "train")
+
+
+def test_a_data_source_refuses_an_image_that_is_not_as_declared(folder):
+    with pytest.raises(DataError, match=r"shape \(4, 5, 3\), not \(2, 2, 3\)"):
+        ours.ImageFolder(folder, shape=(2, 2, 3)).as_data_source("test")[0]
+    with pytest.raises(DataError, match="cannot be decoded"):
+        ours.features.Image().decode_example_np(b"junk")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_png_of_any_depth_gives_arrays_what_it_gives_tensors(dtype):
+    import tensorflow as tf
+
+    def png(image, **options):
+        image.save(file := io.BytesIO(), "PNG", **options)
+        return file.getvalue()
+
+    image, wide, turned = Pillow.fromarray(PIXELS[0]), PIXELS[0] * np.uint16(200), Pillow.Exif()
+    turned[0x0112] = 6
+    files = [png(image, exif=turned), png(image.convert("1"))]
+    files += [png(image.convert("P"), transparency=3)]
+    files += [tf.io.encode_png(each).numpy() for each in (wide, wide[..., :1])]
+    for file in files:
+        for channels in (None, 3):
+            feature = ours.features.Image(shape=(4, 5, channels), dtype=dtype)
+            pixels = feature.decode_example_np(file)
+            assert pixels.flags.writeable
+            assert described(pixels) == described(feature.decode_example(file))
 
 
 def test_an_image_folder_equals_that_of_tfds(folder, theirs):

@@ -1,6 +1,5 @@
 """Images: PNG or JPEG bytes on disk, pixels for the model."""
 
-import io
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,15 +7,13 @@ import numpy as np
 from tfxio_lite.datasets.features.connector import FeatureConnector, TensorInfo
 from tfxio_lite.datasets.features.files import file_bytes
 from tfxio_lite.datasets.features.tensors import Doc
-from tfxio_lite.errors import DataError, import_optional
+from tfxio_lite.errors import DataError
 from tfxio_lite.features.image import ImageCodec, is_pillow_image
+from tfxio_lite.features.pixels import PackedFloatDecoder, UnturnedDecoder
 from tfxio_lite.typing import DTypeLike, ShapeLike
 
 if TYPE_CHECKING:
     import tensorflow as tf
-
-# Pillow's mode for each number of channels.
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 class Image(FeatureConnector):
@@ -89,19 +86,20 @@ class Image(FeatureConnector):
         return self._codec().decode(tfexample_data)
 
     def decode_example_np(self, example_data: bytes) -> np.ndarray:
-        """Return the pixels of one stored image, with Pillow where it keeps every bit.
+        """Return the pixels of one stored image, as an array.
 
         Args:
             example_data: the file's bytes.
+
+        Raises:
+            DataError: the file is damaged, or its image has another size than is declared.
         """
-        pillow = import_optional("PIL.Image", "tfxio-lite[image]")
-        with pillow.open(io.BytesIO(example_data)) as image:
-            if self.np_dtype is np.float32:  # Its four bytes pose as RGBA.
-                return np.array(image).view(np.float32)
-            is_wide = image.mode.startswith("I")
-            if self.np_dtype is np.uint16 and is_wide and self.shape[-1] in (1, None):
-                return np.array(image, np.uint16)[..., None]
-            if self.np_dtype is np.uint16 or is_wide:
-                return self.decode_example(example_data).numpy()
-            usual = image.mode if image.mode in _MODES.values() else "RGB"
-            return np.atleast_3d(np.array(image.convert(_MODES.get(self.shape[-1], usual))))
+        kind = PackedFloatDecoder if self.np_dtype is np.float32 else UnturnedDecoder
+        pixels = kind(channels=self.shape[-1], dtype=np.dtype(self.np_dtype).name)(example_data)
+        sizes = zip(self.shape, pixels.shape, strict=True)
+        if any(declared not in (None, found) for declared, found in sizes):
+            raise DataError(
+                f"an image has the shape {pixels.shape}, not {self.shape}. Declare None for a size "
+                "that varies."
+            )
+        return np.require(pixels, requirements=["C", "W"])
