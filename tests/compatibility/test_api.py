@@ -15,6 +15,7 @@ import pytest
 import tfxio_lite as tl
 from tests.compatibility.api_lines import breaks, subject_of
 from tfxio_lite.cli.main import COMMANDS, module_of
+from tfxio_lite.datasets.absent import AbsentAttribute
 
 PINNED = Path(__file__).with_name("api.txt")
 PACKAGES = ["", ".arrow", ".beam", ".coders", ".datasets", ".errors", ".metadata", ".text"]
@@ -63,7 +64,8 @@ def describe_class(name, kind):
     fields = {*getattr(kind, "__dataclass_fields__", ()), *getattr(kind, "_fields", ())}
     members = {key for base in filter(is_ours, kind.__mro__) for key in vars(base)} - fields
     for member in members:
-        if not member.startswith("_"):
+        is_absent = isinstance(inspect.getattr_static(kind, member), AbsentAttribute)
+        if not member.startswith("_") and not is_absent:
             yield from describe(f"{name}.{member}", getattr(kind, member))
 
 
