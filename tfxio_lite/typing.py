@@ -9,7 +9,7 @@ first argument of a function that users map over elements, such as `to_arrow`, i
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 _Leaf = TypeVar("_Leaf")
 
@@ -119,8 +119,6 @@ class SpecLike(Protocol):
     def dtype(self) -> DTypeLike: ...
 
 
-# A framework whose tensors can be made. "arrow" gives the batch itself.
-Framework: TypeAlias = Literal["tf", "numpy", "torch", "jax", "arrow"]
 # A Python value of no dimensions.
 Scalar: TypeAlias = bool | int | float | complex | str | bytes
 # A tensor, or Python values that make one.

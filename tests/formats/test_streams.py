@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tfxio_lite import errors
-from tfxio_lite.formats import inflating
+from tfxio_lite.formats.compressed import inflating
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.storage.filesystems import resolve
 

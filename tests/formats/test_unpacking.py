@@ -12,7 +12,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.errors import CorruptionError
-from tfxio_lite.formats import unpacking
+from tfxio_lite.formats.compressed import unpacking
 from tfxio_lite.formats.streams import ByteStream
 from tfxio_lite.storage.filesystems import resolve
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 import pyarrow as pa
 
 from tfxio_lite.errors import StorageError
-from tfxio_lite.formats.inflating import inflated_chunks, stored_range
-from tfxio_lite.formats.unpacking import PackedFile, unpacked_chunks
+from tfxio_lite.formats.compressed.inflating import inflated_chunks, stored_range
+from tfxio_lite.formats.compressed.unpacking import PackedFile, unpacked_chunks
 from tfxio_lite.storage.filesystems import Fetch, Location, remote_file
 
 CHUNK_BYTES = 4 << 20

@@ -67,11 +67,16 @@ def item_of(feature: Json) -> Json:
     )
 
 
-def marked(field: pa.Field, feature: Json) -> pa.Field:
-    """Return the field with a feature's meaning, as far as its type can have that meaning."""
+def element_of(feature: Json) -> Json:
+    """Return the feature below all levels of lists."""
     while (item := item_of(feature)) is not None:
         feature = item
-    if not isinstance(feature, dict):
+    return feature
+
+
+def marked(field: pa.Field, feature: Json) -> pa.Field:
+    """Return the field with a feature's meaning, as far as its type can have that meaning."""
+    if not isinstance(feature := element_of(feature), dict):
         return field
     kind, element = kind_of(feature), list_levels(field.type)[1]
     is_struct = isinstance(element, pa.StructType)

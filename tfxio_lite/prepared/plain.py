@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from tfxio_lite.formats.sidecars import files_in
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
-from tfxio_lite.prepared.split_names import STANDARD_NAMES, split_words
+from tfxio_lite.prepared.split_names import STANDARD_NAMES, USUAL_ORDER, split_words
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.discovery import DataFile, summary_of
 from tfxio_lite.storage.filesystems import Location
@@ -18,7 +18,6 @@ from tfxio_lite.storage.numbered_shards import numbering_problems
 
 _PARTITION = re.compile(r"([^/=]+)=[^/]*/")
 _SPLIT_KEY = "split="
-_ORDER = ("train", "validation", "test")
 # As in trainset, testData and train(1).
 _JOINED = re.compile(r"(?i)(?=(?:set|data)(?![a-z]))|[()\[\]]")
 
@@ -117,7 +116,7 @@ class PlainFolder(Prepared):
 
 
 def _rank(word: str) -> tuple[int, str]:
-    return _ORDER.index(STANDARD_NAMES[word]), word
+    return USUAL_ORDER.index(STANDARD_NAMES[word]), word
 
 
 def _spaced(name: str) -> str:

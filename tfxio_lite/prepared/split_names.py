@@ -8,6 +8,7 @@ STANDARD_NAMES = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
+USUAL_ORDER = ("train", "validation", "test")
 
 
 def split_words(name: str) -> list[str]:

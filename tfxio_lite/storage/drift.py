@@ -19,7 +19,7 @@ from tfxio_lite.metadata.hugging_face import with_noted_meanings
 from tfxio_lite.metadata.stamps import stamp, stamped_layouts
 from tfxio_lite.storage.agreement import schema_difference
 from tfxio_lite.storage.columns import storable_type
-from tfxio_lite.storage.widening import wider_type
+from tfxio_lite.storage.wider_types import wider_type
 from tfxio_lite.tensors.dtypes import dtype_of_storage
 
 # pandas stores the row numbers of a frame once it has been filtered or sorted.

@@ -12,7 +12,8 @@ from pathlib import Path
 from tfxio_lite.datasets.download import addresses, checksums, pages, stopping
 from tfxio_lite.datasets.download.archives import ExtractMethod, method_for
 from tfxio_lite.datasets.download.checksums import UrlInfo
-from tfxio_lite.datasets.download.paths import AnyPath, upload
+from tfxio_lite.datasets.download.paths import AnyPath
+from tfxio_lite.datasets.download.remote_files import upload
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.locks import exclusive
 from tfxio_lite.storage.filesystems.replacing import publish, replace_file

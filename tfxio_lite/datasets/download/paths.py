@@ -1,30 +1,22 @@
 """Paths for a builder's code: `pathlib`'s on this machine, and ones that act alike on a store."""
 
-import fnmatch
 import functools
 import importlib.util
-import io
 import os
 import pathlib
 import posixpath
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import pyarrow.fs as pafs
 
-from tfxio_lite.datasets.download import stopping
+from tfxio_lite.datasets.download.remote_files import open_remote, upload
 from tfxio_lite.errors import AlreadyExistsError, ArgumentError, NotFoundError
-from tfxio_lite.storage.filesystems import Location, read_range, resolve
-from tfxio_lite.storage.filesystems.replacing import atomic_file
+from tfxio_lite.storage.filesystems import Location, resolve
+from tfxio_lite.storage.filesystems.listing import fits_glob
 from tfxio_lite.typing import PathLike, PathText
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
-# Each refill of a reader's buffer is a request, and parsers ask for a few bytes at a time.
-_BUFFER_BYTES = 4 << 20
 # One with no login or options, and nothing in its path to normalise.
 _PLAIN_URI = re.compile(r"(gs|s3)://[\w.-]+(/[\w-][\w.-]*)*")
 _TFDS_BUCKET = "tfds-data"
@@ -167,7 +159,7 @@ class RemotePath(os.PathLike[str]):
         depth = len(self._pure.parts)
         for child in self._location.children(recursive=len(steps) > 1 or steps == ("**",)):
             path = self._at(child.path)
-            if _matches(path.parts[depth:], steps):
+            if fits_glob(path.parts[depth:], steps):
                 yield path
 
     def rglob(self, pattern: str) -> Iterator["RemotePath"]:
@@ -181,14 +173,7 @@ class RemotePath(os.PathLike[str]):
         newline: str | None = None,
     ) -> IO[Any]:
         """Open the file for reading, or for writing, which takes effect when it is closed."""
-        file: io.BufferedReader | io.BufferedWriter
-        if mode in ("r", "rt", "rb"):
-            file = io.BufferedReader(_Reader(self._location), _BUFFER_BYTES)
-        elif mode in ("w", "wt", "wb"):
-            file = io.BufferedWriter(_Writer(self._location))
-        else:
-            raise ArgumentError(f"A file on a store opens with 'r', 'rb', 'w' or 'wb': {mode!r}.")
-        return file if "b" in mode else io.TextIOWrapper(file, encoding or "utf-8", errors, newline)
+        return open_remote(self._location, mode, encoding, errors, newline)
 
     def read_bytes(self) -> bytes:
         return self._location.read_bytes()
@@ -250,82 +235,6 @@ class RemotePath(os.PathLike[str]):
 
 
 AnyPath: TypeAlias = pathlib.Path | RemotePath
-
-
-def _matches(names: Sequence[str], steps: Sequence[str]) -> bool:
-    if not steps:
-        return not names
-    if steps[0] == "**":
-        return any(_matches(names[skip:], steps[1:]) for skip in range(len(names) + 1))
-    return (
-        bool(names) and fnmatch.fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
-    )
-
-
-class _Reader(io.RawIOBase):
-    mode = "rb"
-
-    def __init__(self, location: Location) -> None:
-        self._location, self.name = location, str(location)
-        self._file = location.open_input()
-        self._size, self._position = self._file.size(), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._size)[whence]) < 0:
-            raise OSError(f"Cannot seek before the start of {self.name}.")
-        self._position = position
-        return position
-
-    def _next(self, size: int) -> bytes:
-        with self._location.errors("read"):
-            data = read_range(self._file, self._position, size).to_pybytes()
-        self._position += len(data)
-        return data
-
-    def readall(self) -> bytes:
-        return self._next(self._size)
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        if "_file" in vars(self):  # It is also called if opening failed.
-            self._file.close()
-        super().close()
-
-
-class _Writer(io.RawIOBase):
-    """Collects the content on this machine, so that the store never shows a part of it."""
-
-    def __init__(self, location: Location) -> None:
-        self._location, self._draft = location, tempfile.TemporaryFile()  # noqa: SIM115
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: "ReadableBuffer") -> int:
-        return self._draft.write(data)
-
-    def close(self) -> None:
-        if not self.closed:
-            super().close()
-            with self._draft:
-                self._draft.seek(0)
-                upload(self._draft, self._location)
-
-
-def upload(file: IO[bytes], target: Location) -> None:
-    """Give the target an open file's content, whole or not at all."""
-    with atomic_file(target) as sink, target.errors("write"):
-        stopping.copy(file, sink)
 
 
 def as_path(path: PathLike) -> AnyPath:

@@ -1,7 +1,5 @@
 """The frame that `as_dataframe` returns. Importing this module loads pandas."""
 
-import base64
-import io
 from typing import ClassVar
 
 import numpy as np
@@ -9,8 +7,8 @@ import pandas as pd
 
 from tfxio_lite.datasets.features import ClassLabel, FeatureConnector, Image
 from tfxio_lite.datasets.looking.pictures import as_picture, label_text
-from tfxio_lite.errors import import_optional
 from tfxio_lite.sources.display.tables import escape, shortened
+from tfxio_lite.sources.display.thumbnails import small_png
 
 _THUMBNAIL_PIXELS = 128
 _SHOWN_ITEMS = 8
@@ -54,8 +52,4 @@ def _items(values: np.ndarray, feature: FeatureConnector) -> str:
 
 
 def _thumbnail(pixels: np.ndarray, feature: Image) -> str:
-    pillow = import_optional("PIL.Image", "tfxio-lite[image]")
-    picture, file = pillow.fromarray(as_picture(pixels, feature)), io.BytesIO()
-    picture.thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
-    picture.save(file, "png")
-    return f'<img src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}" alt="">'
+    return f'<img src="{small_png(as_picture(pixels, feature), _THUMBNAIL_PIXELS)}" alt="">'

@@ -69,7 +69,7 @@ class _Items(Sequence[object]):
     """The items of a sequence, each decoded when it is asked for."""
 
     def __init__(
-        self, feature: FeatureConnector, stored: Any, decoders: Nested[Decoder] | None
+        self, feature: FeatureConnector, stored: object, decoders: Nested[Decoder] | None
     ) -> None:
         self._feature, self._decoders = feature, decoders
         self._columns = map_leaves(_rows, stored)
@@ -126,7 +126,7 @@ def _as_python(value: object) -> object:
     )
 
 
-def _decoded_sequence(feature: Wrapper, stored: Any, decoders: Nested[Decoder] | None) -> object:
+def _decoded_sequence(feature: Wrapper, stored: object, decoders: Nested[Decoder] | None) -> object:
     if isinstance(feature, Dataset):
         return _Items(feature.feature, stored, decoders)
     if isinstance(feature, Optional):

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tfxio_lite.datasets.decode import Wanted
 from tfxio_lite.datasets.features.connector import TensorInfos
 from tfxio_lite.datasets.features.containers import FeaturesDict, Wrapper
 from tfxio_lite.errors import unknown_name
 
 
-def chosen_tensors(stored: TensorInfos, wanted: Any) -> Any:
+def chosen_tensors(stored: TensorInfos, wanted: Wanted | bool) -> Any:
     """Return the part of a tree of TensorInfos that `PartialDecoding` asks for."""
     while isinstance(wanted, Wrapper):
         wanted = wanted.feature

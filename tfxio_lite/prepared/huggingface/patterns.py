@@ -1,6 +1,5 @@
 """Which files of a repository each split has, by its card's globs or by the files' names."""
 
-import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow.fs as pafs
 
 from tfxio_lite.prepared.contract import Folder
-from tfxio_lite.prepared.split_names import STANDARD_NAMES
+from tfxio_lite.prepared.split_names import STANDARD_NAMES, USUAL_ORDER
 from tfxio_lite.storage.discovery import DataFile
+from tfxio_lite.storage.filesystems.listing import fits_glob
 
-_USUAL_ORDER = ("train", "validation", "test")
 _SHARD = re.compile(r"data/([^/]+?)-\d{5}-of-\d{5}[^/]*\.[^/]*")
 _SEPARATORS = re.compile(r"[-._ 0-9/]")
 _NOT_DATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json")
@@ -36,20 +35,7 @@ def _walk(folder: Folder) -> Iterator[DataFile]:
 
 def matching(paths: Iterable[str], glob: str) -> list[str]:
     steps = posixpath.normpath(glob).split("/")
-    return [path for path in paths if _matches(path.split("/"), steps)]
-
-
-def _matches(names: Sequence[str], steps: Sequence[str]) -> bool:
-    reached = {0}  # How many names the steps so far can stand for.
-    for step in steps:
-        if step == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            rest = (count for count in reached if count < len(names))
-            reached = {count + 1 for count in rest if fnmatch.fnmatchcase(names[count], step)}
-        if not reached:
-            return False
-    return len(names) in reached
+    return [path for path in paths if fits_glob(path.split("/"), steps)]
 
 
 def shard_splits(paths: Iterable[str]) -> dict[str, list[str]]:
@@ -57,7 +43,7 @@ def shard_splits(paths: Iterable[str]) -> dict[str, list[str]]:
     splits: dict[str, list[str]] = {}
     for shard in filter(None, map(_SHARD.fullmatch, paths)):
         splits.setdefault(shard[1], []).append(shard[0])
-    usual = [name for name in _USUAL_ORDER if name in splits]
+    usual = [name for name in USUAL_ORDER if name in splits]
     return {name: splits[name] for name in [*usual, *sorted(splits)]}
 
 
@@ -72,6 +58,6 @@ def splits_by_name(paths: Sequence[str]) -> dict[str, list[str]]:
 def _by_words(words: dict[str, list[str]]) -> dict[str, list[str]]:
     splits = {
         split: [path for path, own in words.items() if split in map(STANDARD_NAMES.get, own)]
-        for split in _USUAL_ORDER
+        for split in USUAL_ORDER
     }
     return {split: paths for split, paths in splits.items() if paths}

@@ -16,6 +16,7 @@ from tfxio_lite.formats.parquet.format import ParquetFormat
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
 from tfxio_lite.prepared.huggingface import card, patterns
 from tfxio_lite.prepared.huggingface.typed import text_columns, typed_source
+from tfxio_lite.prepared.media.listing import METADATA_NAMES
 from tfxio_lite.sources.contract import Format
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.discovery import DataFile, summary_of
@@ -26,7 +27,6 @@ _POINTER_BYTES = 200
 _TEXT = re.compile(r".*\.txt(\.(gz|zst|bz2))?")
 _MEDIA = re.compile(r".*\.(jpe?g|png|webp|bmp|gif|tiff?|wav|flac|mp3|ogg|opus)")
 _PACKED = re.compile(r".*\.(zip|tar|tgz|tar\.\w+|xz|lz4)")
-_MEDIA_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 # Where two kinds have as many files, the earlier one is the data.
 _KINDS = ("parquet", "arrow", "jsonl", "csv", "tfrecord", "text", "media", "packed")
 
@@ -181,6 +181,6 @@ def _kind_of(file: DataFile) -> str | None:
 
 def _commonest_kind(files: Sequence[DataFile]) -> str | None:
     """A repository's data is of one kind. The rest are pictures for its card, and the like."""
-    described = [file for file in files if file.location.name not in _MEDIA_METADATA]
+    described = [file for file in files if file.location.name not in METADATA_NAMES]
     counts = collections.Counter(map(_kind_of, described or files))
     return max(_KINDS, key=counts.__getitem__) if counts else None

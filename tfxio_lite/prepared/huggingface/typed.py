@@ -13,7 +13,14 @@ from tfxio_lite.conversion.codecs.elements import rows_from
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata import hugging_face
 from tfxio_lite.metadata.class_names import class_names_in
-from tfxio_lite.metadata.hugging_face import Features, features_in, item_of, kind_of, marked
+from tfxio_lite.metadata.hugging_face import (
+    Features,
+    element_of,
+    features_in,
+    item_of,
+    kind_of,
+    marked,
+)
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.sources.contract import Format
 from tfxio_lite.sources.source import Source
@@ -77,9 +84,7 @@ def _typed(field: pa.Field, feature: Json) -> pa.Field:
 
 
 def _retyped(field: pa.Field, feature: Json) -> pa.Field:
-    while (item := item_of(feature)) is not None:
-        feature = item
-    if not isinstance(feature, dict):
+    if not isinstance(feature := element_of(feature), dict):
         return field
     kind, element = kind_of(feature), list_levels(field.type)[1]
     if kind in _ARRAYS:

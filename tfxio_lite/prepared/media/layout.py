@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
-from tfxio_lite.prepared.split_names import STANDARD_NAMES, split_words
+from tfxio_lite.prepared.split_names import STANDARD_NAMES, USUAL_ORDER, split_words
 
 # A folder that is alone and has such a name only wraps the files, and is no class.
 _WRAPPERS = frozenset(
@@ -49,7 +49,7 @@ def split_folders(paths: Collection[str]) -> dict[str, str]:
     if not (is_mostly_splits or (plain and not others and len(plain) == len(named))):
         return {"train": ""}
     uses = collections.Counter(named.values())
-    order = [*dict.fromkeys(STANDARD_NAMES.values()), None]
+    order = [*USUAL_ORDER, None]
     ranked = sorted([*named, *others], key=lambda name: (order.index(named.get(name)), name))
     return {named[n] if uses[named.get(n, "")] == 1 else n: f"{root}{n}/" for n in ranked}
 

@@ -68,8 +68,14 @@ def _tag(pixels: np.ndarray) -> str:
         finite = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
         black, white = min(finite.min(), 0), max(finite.max(), 1)
         pixels = ((finite - black) * 255 / (white - black)).astype(np.uint8)
-    image = pillow().fromarray(pixels[..., 0] if channels == 1 else pixels)
-    image.thumbnail((_SIDE, _SIDE))
+    uri = small_png(pixels[..., 0] if channels == 1 else pixels, _SIDE)
+    shape = f"{height} x {width} x {channels}"
+    return f'<img src="{uri}" alt="{shape}" title="{shape}">'
+
+
+def small_png(pixels: np.ndarray, side: int) -> str:
+    """Return a `data:` URI of 8-bit pixels, shrunk to fit a square."""
+    image = pillow().fromarray(pixels)
+    image.thumbnail((side, side))
     image.save(file := io.BytesIO(), "png")
-    data, shape = base64.b64encode(file.getvalue()).decode(), f"{height} x {width} x {channels}"
-    return f'<img src="data:image/png;base64,{data}" alt="{shape}" title="{shape}">'
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

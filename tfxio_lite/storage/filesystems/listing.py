@@ -6,7 +6,7 @@ import fnmatch
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,6 +129,20 @@ def visible_entries(
             _require_readable(folder, info)
             _refuse_loop(folder, info)
             yield info
+
+
+def fits_glob(names: Sequence[str], steps: Sequence[str]) -> bool:
+    """Match the names along a path that is listed already. Hidden ones count as any other."""
+    reached = {0}  # How many names the steps so far can stand for.
+    for step in steps:
+        if step == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            rest = (count for count in reached if count < len(names))
+            reached = {count + 1 for count in rest if fnmatch.fnmatchcase(names[count], step)}
+        if not reached:
+            return False
+    return len(names) in reached
 
 
 def _split_glob(pattern: Location) -> tuple[Location, Steps]:

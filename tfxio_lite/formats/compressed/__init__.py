@@ -1,0 +1,1 @@
+"""Compressed files, read from any offset."""
