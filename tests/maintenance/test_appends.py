@@ -52,6 +52,16 @@ def test_an_append_id_holds_through_all_maintenance(tmp_path):
     assert read_ids(tmp_path) == [5, 6]
 
 
+def test_an_append_that_was_undone_can_be_repeated(tmp_path):
+    for day, name in enumerate(["monday", "tuesday"]):
+        write_ids(tmp_path, [day], "append", append_id=name)
+    tl.write_batches(tmp_path, tl.open_dataset(tmp_path, version=1), mode="overwrite")
+    write_ids(tmp_path, [1], "append", append_id="tuesday")
+    with pytest.warns(UserWarning, match="already holds"):
+        write_ids(tmp_path, [0], "append", append_id="monday")
+    assert read_ids(tmp_path) == [0, 1]
+
+
 def test_of_two_appends_with_one_id_the_first_to_commit_counts(tmp_path):
     def overtaken():
         yield from examples([1])
@@ -115,8 +125,11 @@ def test_new_and_missing_columns_read_as_null(tmp_path, write, form):
     (first,) = shards_of(tmp_path)
     write(tmp_path, [{"id": 1, "old": 1.5, "new": "a"}], **MERGE)
     write(tmp_path, [{"id": 2, "old": 2.5, "new": "b"}], mode="append")
-    with pytest.warns(UserWarning, match="'old', which readers will no longer get as dense"):
+    with pytest.warns(
+        UserWarning, match="'old', which readers will no longer get as dense"
+    ) as told:
         write(tmp_path, [{"id": 3, "new": "c"}], **MERGE)
+    assert len(told) == 1
     assert shards_of(tmp_path)[0] == first
     expected = [[0, 0.5, None], [1, 1.5, "a"], [2, 2.5, "b"], [3, None, "c"]]
     expected = [dict(zip(("id", "old", "new"), row, strict=True)) for row in expected]
@@ -198,6 +211,30 @@ def test_a_merge_changes_no_type_and_guesses_no_shape(tmp_path):
     with pytest.raises(SpecMismatchError, match="'image'.*Store it as ragged"):
         tl.write_examples(tmp_path, [], image, **MERGE)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("writer", "old", "new", "problem"),
+    [
+        ("examples", {"n": {"a": 1}}, {"n": 1}, "lies inside"),
+        ("examples", {"n": 1}, {"n": {"a": 1}}, "lies inside"),
+        ("table", {"n": {"a": 1}}, {"n": 1}, "lies inside"),
+        ("table", {}, {"x": None}, "'x'.*only nulls"),
+        ("table", {}, {"x": []}, "'x'.*only nulls"),
+    ],
+)
+def test_a_column_that_would_spoil_the_dataset_is_refused(tmp_path, writer, old, new, problem):
+    tl.write_examples(tmp_path, [{"id": 0} | old])
+    before = contents(tmp_path)
+    with pytest.raises(tl.Error, match=problem):
+        WRITERS[writer](tmp_path, [{"id": 1} | new], **MERGE)
+    assert contents(tmp_path) == before
+
+
+def test_a_new_column_takes_no_name_from_a_structs_field(tmp_path):
+    tl.write_batches(tmp_path, pa.table({"n": [{"a": 1}]}))
+    with pytest.raises(SpecMismatchError, match=r"'n\.a'.*Rename"):
+        tl.write_batches(tmp_path, pa.table({"n": [{"a": 1}], "n.a": [2]}), **MERGE)
 
 
 def test_other_programs_read_a_merged_dataset_after_a_delete_and_get_all_after_compact(tmp_path):

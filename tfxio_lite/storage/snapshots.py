@@ -14,16 +14,19 @@ class Snapshot(NamedTuple):
 
     Attributes:
         last_write: the id of the dataset's newest write then, whichever version was opened.
+        later_appends: the ids of the appends that came after the opened version.
     """
 
     folder: Location
     shards: frozenset[str]
     last_write: str
+    later_appends: frozenset[str]
 
     @classmethod
     def of(cls, folder: Location, manifest: Manifest) -> "Snapshot":
         names = frozenset(shard.name for shard in manifest.shards)
-        return cls(folder, names, manifest.history[-1].write_id)
+        later = (each.append_id for each in manifest.history if each.number > manifest.version)
+        return cls(folder, names, manifest.history[-1].write_id, frozenset(filter(None, later)))
 
 
 def snapshots_behind(rows: object) -> tuple[Snapshot, ...]:
@@ -38,7 +41,7 @@ def snapshots_behind(rows: object) -> tuple[Snapshot, ...]:
 
 def require_current(inputs: Sequence[Snapshot], folder: Location, manifest: Manifest) -> None:
     """Refuse to replace a dataset with rows made from it, if it has changed since."""
-    own = snapshots_of(inputs, folder, manifest)
+    own = _snapshots_of(inputs, folder, manifest)
     if not own or any(each.last_write == manifest.history[-1].write_id for each in own):
         return
     seen = {name for snapshot in own for name in snapshot.shards}
@@ -51,7 +54,19 @@ def require_current(inputs: Sequence[Snapshot], folder: Location, manifest: Mani
         )
 
 
-def snapshots_of(
+def appends_within(
+    inputs: Sequence[Snapshot], folder: Location, manifest: Manifest
+) -> tuple[str, ...]:
+    """Return the ids of the dataset's appends that went into the inputs. Others can be repeated."""
+    own = _snapshots_of(inputs, folder, manifest)
+    return tuple(
+        append_id
+        for append_id in manifest.append_ids
+        if any(append_id not in snapshot.later_appends for snapshot in own)
+    )
+
+
+def _snapshots_of(
     inputs: Sequence[Snapshot], folder: Location, manifest: Manifest
 ) -> list[Snapshot]:
     """Return those of the snapshots that were taken of this dataset."""

@@ -14,6 +14,7 @@ from tfxio_lite.conversion.examples.spec_inference import batch_specs
 from tfxio_lite.conversion.examples.weights import weight_of
 from tfxio_lite.conversion.notebook import inferred_converter
 from tfxio_lite.errors import DataError, Error, SpecMismatchError, UnknownNameError
+from tfxio_lite.metadata.layout import by_name
 from tfxio_lite.metadata.meanings import Meaning, meanings_in, with_meanings
 from tfxio_lite.metadata.stamps import Stamped, stamp, stamped_layouts
 from tfxio_lite.storage.agreement import MERGE_ADVICE, SETTLED_ADVICE
@@ -145,6 +146,7 @@ class MergingBatcher:
         new = [nest(self._known.new_leaves(each).items()) for each in leaves]
         if any(new):
             inferred = next(example_batches(new)).schema
+            by_name([*self._known.layouts.values(), *stamped_layouts(inferred)])  # None may clash.
             fields, self._meanings = [*fields, *inferred], meanings_in(inferred)
         self._batcher = self._batcher_for(pa.schema(fields))
         return [batch for example in held for batch in self.add(example)]

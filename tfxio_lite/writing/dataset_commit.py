@@ -20,7 +20,7 @@ from tfxio_lite.storage.documents.manifest import (
 )
 from tfxio_lite.storage.evolution.merging import lacking, warn_of_widening
 from tfxio_lite.storage.filesystems import Location
-from tfxio_lite.storage.snapshots import Snapshot, snapshots_of
+from tfxio_lite.storage.snapshots import Snapshot, appends_within
 from tfxio_lite.storage.staging import Staging
 from tfxio_lite.storage.versions import save_listing, with_new_version
 from tfxio_lite.writing.commit import require_staged
@@ -85,8 +85,7 @@ class DatasetCommit(ManifestCommit):
     ) -> None:
         new = dataclasses.replace(new, shards=self._placed(new, old.shards if old else (), 0))
         if old is not None:
-            # Rows that are made from the dataset's own still hold those of its appends.
-            ids = old.append_ids if snapshots_of(inputs, self.folder, old) else ()
+            ids = appends_within(inputs, self.folder, old)
             new = dataclasses.replace(new, append_ids=ids, format_version=old.format_version)
         self._publish_version(old, new, "write" if old is None else "overwrite", append_id)
 
@@ -101,10 +100,10 @@ class DatasetCommit(ManifestCommit):
         # A version without rows would have no shard, by which the first release's appends count.
         if not new.shards and options.append_id is None:
             return
-        warn_of_first_nulls(old, new.shards)
         changes_schema = merges and new.shards and not old.schema.equals(new.schema, True)
-        if changes_schema:
-            warn_of_widening(old.schema, new.schema)
+        kept = pa.schema(list(new.schema)[: len(old.schema)]) if changes_schema else old.schema
+        warn_of_widening(old.schema, kept)
+        warn_of_first_nulls(dataclasses.replace(old, schema=kept), new.shards)
         shards = self._placed(new, (), old.next_number)
         before = self._with_schema(old, new.schema) if changes_schema else old
         after = dataclasses.replace(before, shards=(*before.shards, *shards))

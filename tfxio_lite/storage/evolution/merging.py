@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 import msgspec
 import pyarrow as pa
 
+from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.errors import ArgumentError, SpecMismatchError
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layout, Layouts, by_name
@@ -31,6 +32,7 @@ def merged(stored: Stamped, given: Stamped, defaults: Mapping[str, Scalar]) -> S
         if layout.values[0] in added and layouts.setdefault(layout.name, layout) is not layout:
             problem = f"it is {layout.spec}, not {layouts[layout.name].spec}. Convert it."
             raise SpecMismatchError(problem, layout.name)
+    _require_addable(stored.schema, added.values())
     with_gaps = {*added, *(fields.keys() - set(given.schema.names)), *_gaining_gaps(given, layouts)}
     fields |= added
     layouts |= _with_defaults(pa.schema(fields.values()), layouts, defaults, added)
@@ -47,6 +49,20 @@ def with_defaults(stored: Stamped, defaults: Mapping[str, Scalar]) -> Stamped:
     layouts = by_name(stored.layouts)
     layouts |= _with_defaults(stored.schema, layouts, defaults, stored.schema.names)
     return Stamped.read(stamp(stored.schema, layouts.values()))
+
+
+def _require_addable(stored: pa.Schema, added: Collection[pa.Field]) -> None:
+    """A column stays for good, so refuse one that would spoil the dataset."""
+    for field in added:
+        if pa.types.is_null(list_levels(field.type)[1]):
+            problem = "it has only nulls, so its type is unknown. Cast it, or leave it out."
+            raise SpecMismatchError(problem, field.name)
+    if not added:
+        return
+    after = infer_layouts(pa.schema([*stored, *added]), lambda _: False)
+    for name, layout in infer_layouts(stored, lambda _: False).items():
+        if name not in after or after[name].values != layout.values:
+            raise SpecMismatchError("a new column would take this name. Rename that one.", name)
 
 
 def _gaining_gaps(given: Stamped, layouts: Layouts) -> list[str]:
