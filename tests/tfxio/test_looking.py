@@ -226,7 +226,7 @@ def test_a_subclass_keeps_its_own_attributes_and_items():
 
 def test_what_takes_a_source_does_not_iterate_it(source, tmp_path, monkeypatch):
     for name in ("each_example", "examples_at"):
-        monkeypatch.setattr(f"tfxio_lite.tfxio.looking.{name}", None)
+        monkeypatch.setattr(f"tfxio_lite.tfxio.display.looking.{name}", None)
     for combine in (tl.zip_sources, tl.concat_sources, tl.mix_sources):
         assert len(combine(source)) == len(combine([source])) == 6
     assert tl.write_batches(tmp_path / "a", [source, source]).rows == 12

@@ -15,7 +15,7 @@ from tfxio_lite.loader.order import checked_seed
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take
 from tfxio_lite.tensors.nesting import nest
-from tfxio_lite.tfxio import looking
+from tfxio_lite.tfxio.display import looking
 from tfxio_lite.tfxio.local_reading import pass_for, tensorflow_dataset
 from tfxio_lite.tfxio.options import RecordBatchesOptions, TensorFlowDatasetOptions
 from tfxio_lite.typing import DTypeLike, PathLike, Scalar, Specs
@@ -478,12 +478,12 @@ class TFXIO:
         return self._source.num_rows
 
     def __repr__(self) -> str:
-        from tfxio_lite.tfxio.showing import as_text
+        from tfxio_lite.tfxio.display.showing import as_text
 
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        from tfxio_lite.tfxio.showing import as_html
+        from tfxio_lite.tfxio.display.showing import as_html
 
         return as_html(self)
 

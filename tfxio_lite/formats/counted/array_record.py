@@ -45,8 +45,7 @@ class ArrayRecordShard(Shard):
         if not len(rows):
             return JoinedRecords(b"", np.zeros(0, np.int64))
         rows = rows + self.rows_of(part).start
-        with self._open() as file, self.location.errors("read"), self._naming_damage():
-            offsets, first_records = self._index = self._index or self._read_index(file)
+        with self._indexed() as (file, (offsets, first_records)):
             chunk_of_row = first_records.searchsorted(rows, "right") - 1
             chunks, among_read = np.unique(chunk_of_row, return_inverse=True)
             records = _read_chunks(file, offsets[chunks], int(offsets[chunks[-1] + 1]))
@@ -60,10 +59,15 @@ class ArrayRecordShard(Shard):
     def requests(self, part: int, rows: np.ndarray | None) -> list[Range]:
         wanted = self.rows_of(part)
         ends = [wanted[0], wanted[-1]] if rows is None else wanted.start + rows[[0, -1]]
+        with self._indexed() as (_, (offsets, first_records)):
+            first, end = first_records.searchsorted(ends, "right")
+            return [(int(offsets[first - 1]), int(offsets[end]))]
+
+    @contextlib.contextmanager
+    def _indexed(self) -> Iterator[tuple[pa.NativeFile, _Index]]:
         with self._open() as file, self.location.errors("read"), self._naming_damage():
-            offsets, first_records = self._index = self._index or self._read_index(file)
-        first, end = first_records.searchsorted(ends, "right")
-        return [(int(offsets[first - 1]), int(offsets[end]))]
+            self._index = self._index or self._read_index(file)
+            yield file, self._index
 
     def _read_index(self, file: pa.NativeFile) -> _Index:
         last_block = self.size - riegeli.BLOCK_BYTES

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import pyarrow as pa
 
@@ -45,6 +45,11 @@ def example_batches(
     yield from batcher.flush()
 
 
+class _Limits(TypedDict, total=False):
+    full_rows: int | None
+    full_bytes: float
+
+
 class ExampleBatcher:
     """Holds copies of examples until they fill a batch.
 
@@ -58,7 +63,7 @@ class ExampleBatcher:
         self,
         schema: pa.Schema | None,
         describe: Callable[[int, object], str],
-        **limits: Any,
+        **limits: Unpack[_Limits],
     ) -> None:
         self._describe, self._limits = describe, limits
         self._buffer = None if schema is None else self._new_buffer(schema)
