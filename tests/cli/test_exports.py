@@ -16,6 +16,7 @@ import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.cli.main import main
+from tfxio_lite.metadata.meanings import Meaning, with_meanings
 from tfxio_lite.writing.exports import file as exports
 
 HAS_SQL = all(map(importlib.util.find_spec, ("duckdb", "sqlglot")))
@@ -205,3 +206,47 @@ def test_the_table_of_head_has_scalars_where_the_data_has(cli):
         ["null", "null", "[]", "8"],
     ]
     assert cli("head data --table --columns x -n 2").out.split() == ["x", "2.0", "null"]
+
+
+def test_numbers_that_json_lacks_are_counted_and_read_back(cli):
+    table = pa.table({"x": [np.nan, 1.0, None], "in": [{"y": [-np.inf, 2.0]}, None, {"y": []}]})
+    tl.write_batches("odd", table)
+    assert "2 of the values in 'x', 'in'" in cli("convert odd a.jsonl").err
+    assert repr(pa.table(tl.open_dataset("a.jsonl")).to_pylist()) == repr(table.to_pylist())
+    assert not cli("convert odd a.csv").err
+
+
+@needs_sql
+@pytest.mark.parametrize("form", ["", "--json", "--format csv", "--format jsonl"])
+def test_an_interval_is_a_length_of_time(cli, form):
+    span = "TIMESTAMP '2026-01-03 00:01:30.5' - TIMESTAMP '2026-01-01'"
+    assert "2 days 0:01:30.5" in cli(f'query data "SELECT {span} AS span" {form}').out
+
+
+def test_slices_of_a_label_that_is_not_among_the_columns(cli):
+    write_labels()
+    found = json.loads(cli("stats pets --columns n --slice-by label --json").out)["datasets"]
+    sizes = [(each["name"], int(each["num_examples"])) for each in found[1:]]
+    assert sizes == [("label=cat (0)", 1), ("label=dog (1)", 2)]
+
+
+@needs_sql
+def test_where_says_how_to_write_a_class_and_a_text(cli):
+    write_labels()
+    assert "for 'dog' write 1" in cli("head pets --where \"label = 'dog'\"", 1).err
+    assert "single quotes" in cli("head data --where 'word = \"b\"'", 1).err
+
+
+def write_labels():
+    table = pa.table({"n": [5, 6, 7], "label": [1, 0, 1]})
+    schema = with_meanings(table.schema, {"label": Meaning(class_names=("cat", "dog"))})
+    tl.write_batches("pets", pa.table(table.columns, schema=schema))
+
+
+def test_a_report_replaces_a_report_but_no_data(cli):
+    cli("convert data a.csv")
+    before = Path("a.csv").read_bytes()
+    assert "--html report.html" in cli("stats --html a.csv data", 1).err
+    assert Path("a.csv").read_bytes() == before
+    assert "no folder" in cli("stats data --html missing/report.html", 1).err
+    cli("stats data --html report"), cli("stats data --html report")

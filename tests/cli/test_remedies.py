@@ -112,6 +112,31 @@ def test_numpy_files_pickles_and_rows():
     assert values(tl.open_dataset(pa.Table.from_pylist([{"x": 4}]))) == [4]
 
 
+def test_an_array_without_a_name():
+    with refused("{'x': array}"):
+        tl.open_dataset(np.arange(2))
+    assert values(tl.open_dataset({"x": np.arange(2)})) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "function", [lambda row: {"x": len(row["s"])}, lambda row: {"x": row["s"].count("a")}]
+)
+def test_a_function_of_one_row_that_is_given_a_batch(function):
+    source = source_of(s=["aa", "a"])
+    with refused("per_example=True"):
+        values(source.map(function))
+    assert values(source.map(function, per_example=True)) == [2, 1]
+
+
+def test_a_dataset_with_the_name_of_a_file(recwarn):
+    tl.write_examples("meant.csv", [{"x": 1}], format="parquet")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="folder of shards.*tfxio-lite convert"):
+        tl.write_batches("a.csv", source_of(x=[1]))
+    with pytest.warns(UserWarning, match="folder of shards.*write_tfrecord"):
+        tl.write_examples("a.tfrecord", [{"x": 1}])
+
+
 def test_a_key_that_is_null():
     source, halves = source_of(x=[1, None]), {"a": 0.5, "b": 0.5}
     with refused("Filter such rows out", "`defaults=`"):

@@ -1,4 +1,4 @@
-"""`tfxio-lite head`: the first rows, as tensors."""
+"""`tfxio-lite head`: the first rows, as tensors or as a table."""
 
 import argparse
 from collections.abc import Iterable, Mapping

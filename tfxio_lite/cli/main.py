@@ -29,10 +29,10 @@ from tfxio_lite.sources.display.tables import printable
 
 COMMANDS = {
     "build": "Build a versioned dataset from a builder's file or name.",
-    "convert": "Convert CSV, JSON Lines, TFRecord, Parquet or Arrow to shards, or to TFRecord.",
+    "convert": "Write any input as shards, or as one CSV, JSON Lines or TFRecord file.",
     "demo": "Write a sample dataset, read it back and check it; needs no download.",
     "inspect": "Show a dataset's rows, size and tensors.",
-    "head": "Print the first rows, as tensors.",
+    "head": "Print the first rows, as tensors or as a table.",
     "stats": "Compute statistics, as a table, JSON or an HTML report.",
     "schema": "Infer a TFMD Schema from the data.",
     "validate": "List where the data departs from a TFMD Schema.",

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 from tfxio_lite.cli import output
 from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
+from tfxio_lite.errors import AlreadyExistsError, NotFoundError
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 if TYPE_CHECKING:
     from tensorflow_metadata.proto.v0 import statistics_pb2
 
+    from tfxio_lite.storage.filesystems import Location
     from tfxio_lite.tfxio.base import TFXIO
 
 
@@ -44,6 +46,12 @@ def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.analysis.statistics.passes import source_statistics
     from tfxio_lite.sources.source import source_of
 
+    if arguments.html is not None:
+        _require_place_for_report(arguments.html)
+    if arguments.columns is not None:
+        chosen = arguments.columns.split(",")
+        others = [x for x in arguments.slice_by or () if not {x, x.partition(".")[0]} & {*chosen}]
+        arguments.columns = ",".join([*chosen, *dict.fromkeys(others)])
     paths = [path for path in (arguments.path, arguments.other) if path is not None]
     sources = [open_input(path, arguments) for path in paths]
     wholes: list[statistics_pb2.DatasetFeatureStatistics] = []
@@ -70,6 +78,25 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print("\n\n".join(map(_table, wholes + slices)))
     return 0
+
+
+def _require_place_for_report(path: str) -> None:
+    """Whoever takes --html for a switch, as in `stats --html a.csv b.csv`, must not lose a.csv."""
+    from tfxio_lite.storage.filesystems import resolve
+
+    file = resolve(path)
+    if file.is_local and not file.parent.is_folder():
+        raise NotFoundError(f"There is no folder {file.parent} for the report. Make it first.")
+    is_page = file.name.lower().endswith((".html", ".htm"))
+    if file.is_folder() or (not is_page and file.is_file() and _holds_other_than_html(file)):
+        raise AlreadyExistsError(
+            f"{file} exists, and is no report. Name the file to write, as in --html report.html."
+        )
+
+
+def _holds_other_than_html(file: "Location") -> bool:
+    start, size = b"<!DOCTYPE html", file.info().size
+    return bool(size) and bytes(file.read_range(0, min(size, len(start)))) != start
 
 
 def _short_names(paths: list[str]) -> list[str]:

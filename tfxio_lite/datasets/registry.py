@@ -66,10 +66,12 @@ def not_found(name: str, prepared: list[str], places: str) -> DatasetNotFoundErr
         if each.name == name and inspect.isabstract(each):
             missing = ", ".join(sorted(each.__abstractmethods__))
             return DatasetNotFoundError(f"Dataset {name} is an abstract class. Define {missing}.")
-    choices = unknown_name("dataset", name, sorted({*list_builders(), *prepared}))
+    known = sorted({*list_builders(), *prepared})
+    choices = f" {unknown_name('dataset', name, known)}" if known else ""
     return DatasetNotFoundError(
         f"Dataset {name} not found: no imported builder has this name{places}. There is no "
-        f"catalogue, so import the module that defines it. {choices}"
+        f"catalogue, so import the module that defines it, or pass the data_dir in which TFDS "
+        f"prepared it.{choices}"
     )
 
 

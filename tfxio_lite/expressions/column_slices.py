@@ -9,6 +9,7 @@ from tfxio_lite.conversion.values.columns import value_columns
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.expressions.engine import as_text
 from tfxio_lite.expressions.slicing import Memberships
+from tfxio_lite.metadata.class_names import class_names_in
 from tfxio_lite.metadata.layout import Layouts
 
 
@@ -22,6 +23,8 @@ class ColumnSlices:
         if column not in values:
             raise unknown_name("column to slice by", name, [*values, *in_structs])
         self._name, self._value = name, values[column]
+        names = class_names_in(self._value.field).get((self._value.field.name, *self._fields), ())
+        self._classes = {str(label): f"{each} ({label})" for label, each in enumerate(names)}
         is_sparse = self._value.layout is not None and self._value.layout.kind == "sparse"
         if not self._fields and (is_sparse or list_levels(self._value.field.type)[1].num_fields):
             raise ArgumentError(
@@ -35,7 +38,8 @@ class ColumnSlices:
             rows, items = _unnested(rows, access.struct_field(items, field))
         codes = as_text(items).fill_null("NULL").dictionary_encode()
         slices = access.to_numpy(codes.indices, np.dtype(np.int32)).astype(np.int64)
-        return Memberships(rows, slices, [((self._name, x),) for x in codes.dictionary.to_pylist()])
+        texts = (self._classes.get(text, text) for text in codes.dictionary.to_pylist())
+        return Memberships(rows, slices, [((self._name, text),) for text in texts])
 
 
 def _unnested(rows: np.ndarray, items: pa.Array) -> tuple[np.ndarray, pa.Array]:

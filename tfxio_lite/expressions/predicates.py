@@ -95,7 +95,8 @@ class Predicate:
         try:
             found = self._condition.evaluate(nulls).type
         except DataError as error:
-            raise ArgumentError(f"The predicate is not valid: {error.problem}") from None
+            problem = f"{error.problem}{_class_hint(values, error.problem)}"
+            raise ArgumentError(f"The predicate is not valid: {problem}") from None
         if found not in (pa.bool_(), pa.null()):
             raise ArgumentError(f"A predicate gives true or false, not {found}. Add a comparison.")
 
@@ -125,6 +126,15 @@ class Predicate:
             with contextlib.suppress(_MissingField, ArgumentError):
                 self._try(no_rows, others)
                 self._values = others
+
+
+def _class_hint(values: Sequence[ValueColumn], problem: str) -> str:
+    """A label is shown by its class's name, so people compare it with that."""
+    for value in values:
+        for label, name in enumerate(value.meaning.class_names or ()):
+            if f"'{name}'" in problem or f'"{name}"' in problem:
+                return f". {value.name!r} holds the numbers of classes: for {name!r} write {label}."
+    return ""
 
 
 def _narrow_floats(values: Mapping[str, ValueColumn]) -> dict[str, np.dtype]:

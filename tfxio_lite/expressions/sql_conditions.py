@@ -62,7 +62,8 @@ class SqlCondition:
             if name is None:
                 if self._has_lambdas and written.lower() not in _UNSTABLE_NAMES:
                     continue  # It may be a lambda's parameter.
-                raise unknown_name("column", written, names)
+                error = unknown_name("column", written, names)
+                raise type(error)(f"{error} If it is text, write it in single quotes.")
             if (other := used.setdefault(name.lower(), name)) != name:
                 raise engine.QueryError(f"SQL cannot tell {name!r} from {other!r}. Rename one.")
         return list(used.values())

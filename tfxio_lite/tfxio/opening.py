@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from tfxio_lite.arrow.tables import as_table, is_hugging_face, is_table
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.formats.detection import detect_format
@@ -256,6 +258,8 @@ def _refuse_rows(paths: object) -> None:
             "Expected paths or a table, not a list of dicts. Open `pyarrow.Table.from_pylist(rows)`"
             ", or store the rows with write_examples."
         )
+    if isinstance(paths, np.ndarray) and paths.dtype.kind in "biufc":
+        raise ArgumentError("An array needs a name. Open a dict of them, such as {'x': array}.")
 
 
 def _require_kinds(columns: object, defaults: object, schema: object) -> None:

@@ -1,12 +1,15 @@
 """Write examples or batches as a dataset: all of them, or none."""
 
 import functools
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 
 from tfxio_lite.conversion.converter import TensorsToRecordBatchConverter
 from tfxio_lite.conversion.notebook import declared_converter
 from tfxio_lite.errors import ArgumentError
+from tfxio_lite.formats.detection import format_by_name
 from tfxio_lite.storage.documents.manifest import Summary
+from tfxio_lite.storage.filesystems import resolve
 from tfxio_lite.storage.snapshots import snapshots_behind
 from tfxio_lite.typing import Example, FileSystemLike, PathLike, Scalar, Specs
 from tfxio_lite.writing.appending import (
@@ -106,6 +109,7 @@ def write_examples(
         total_rows=len(examples) if isinstance(examples, (list, tuple)) else None,
         inputs=snapshots_behind(examples),
     )
+    _warn_of_file_name(path, filesystem, format)
     if writer.plan.is_repeat:
         return writer.summary
     merges = converter is None and writer.plan.merges
@@ -199,6 +203,7 @@ def write_batches(
         total_rows=total_rows,
         inputs=snapshots_behind(batches),
     )
+    _warn_of_file_name(path, filesystem, format)
     if writer.plan.is_repeat:
         return writer.summary
     forms = Forms(converter)
@@ -208,6 +213,19 @@ def write_batches(
         for batch in naming_merge_schema(record_batches(items, forms), writer.plan):
             writer.write(batch)
     return writer.summary
+
+
+def _warn_of_file_name(
+    path: PathLike, filesystem: FileSystemLike | None, format: str | None
+) -> None:
+    folder = resolve(path, filesystem)
+    if format is None and (named := format_by_name(folder)) in ("csv", "jsonl", "tfrecord"):
+        tool = "write_tfrecord" if named == "tfrecord" else "the command 'tfxio-lite convert'"
+        warnings.warn(
+            f"{folder} will be a folder of shards, whatever its name. For one file of that kind, "
+            f'use {tool}. If a folder is meant, pass format="parquet".',
+            stacklevel=3,
+        )
 
 
 def _declared(

@@ -88,7 +88,7 @@ def test_times_are_dates_and_unknown_labels_stay_numbers(tmp_path, capsys):
     pq.write_table(pa.table(table.columns, schema=schema), path := tmp_path / "x.parquet")
     assert main(["head", str(path)]) == 0
     for shown in capsys.readouterr().out, tl.open_dataset(path)._repr_html_():
-        for part in "2024-01-06 07:08:09", "[2024-11-06]", "7,200 s", "-1", "cat (0)":
+        for part in "2024-01-06 07:08:09", "[2024-11-06]", "2:00:00", "-1", "cat (0)":
             assert part in shown
         assert "dog" not in shown
     page = report(path, tmp_path)

@@ -183,3 +183,18 @@ def test_only_our_errors_come_out(tmp_path, lines):
         return
     assert len(source) == sum(bool(line.strip()) for line in lines)
     source.take(range(len(source))).validate(full=True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_numbers_that_are_not_finite_may_be_strings(tmp_path, order, repeats):
+    def column(*values):
+        rows = [{"x": [value]} for value in values[::order] for _ in range(repeats)]
+        lists = read(tmp_path, "\n".join(map(json.dumps, rows)))["x"].to_pylist()
+        return repr([value for (value,) in lists[::repeats][::order]])
+
+    assert column("NaN", None, "-Infinity", 1, "Infinity") == "[nan, None, -inf, 1.0, inf]"
+    assert column("NaN", "Infinity") == "['NaN', 'Infinity']"
+    for values in ("NaN", "other", 1), ("other", "NaN", 1), ("NaN", True):
+        with pytest.raises(errors.DataError, match="text_columns"):
+            column(*values)

@@ -20,6 +20,8 @@ _LONG_INTEGER = r"[:,\[\s]-?\d{16,}[\s,\]}]"
 # Only a large exponent or a great many digits take a number out of float64's range.
 _EXTREME = r"\d[eE][-+]?0*([2-9]\d\d|[1-9]\d{3,})[\s,\]}]|\d{100}"
 _NESTED = ("a list", "an object")
+# Strict JSON has no such numbers, so protobuf, Spark and our own exports write them as strings.
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
 class Number(str):
@@ -122,6 +124,7 @@ class Shape:
         self._item: Shape | None = None
         self._is_whole, self._overflows = True, False
         self._least = self._greatest = 0
+        self._has_words = False  # Whether it has held some of `_NOT_FINITE`, and no other text.
 
     def field(self, key: str) -> "Shape":
         if key not in self.fields:
@@ -153,6 +156,11 @@ class Shape:
             return
         if self._depth + (kind in _NESTED) > limits.MAX_NESTING:
             raise _too_deep()
+        if kind == "text":
+            self._has_words = value in _NOT_FINITE and (self._has_words or self.kind != "text")
+        if self._has_words and {self.kind, kind} == {"text", "a number"}:
+            self.kind = kind = "a number"
+            self._is_whole = False
         if self.kind not in (None, kind):
             raise DataError(
                 f"{'.'.join(self.path)!r} holds {kind} here, but {self.kind} before. Correct it, "
@@ -190,7 +198,9 @@ class Shape:
             return all(shape.add_parsed(child, lines) for shape, child in children)
         if self.kind == "a list":
             return self.item.add_parsed(array.flatten(), lines)
-        if self.kind == "a number" and self._is_whole:
+        if self.kind == "text" and self._has_words:
+            self._has_words = set(_NOT_FINITE).issuperset(array.drop_null().unique().to_pylist())
+        elif self.kind == "a number" and self._is_whole:
             self._add_range(*(bound.as_py() for bound in pc.min_max(array).values()))
         elif self.kind == "a number":
             least, greatest = (bound.as_py() for bound in pc.min_max(pc.abs(array)).values())
@@ -217,6 +227,10 @@ class Shape:
         is_empty_object = self.kind == "an object" and not self.fields and bool(self.path)
         return self.is_declared_text or is_empty_object
 
+    @property
+    def _has_quoted_numbers(self) -> bool:
+        return self._has_words and self.kind == "a number"
+
     def walk(self) -> Iterator["Shape"]:
         """Yield this shape and all below it."""
         yield self
@@ -225,19 +239,21 @@ class Shape:
 
     @property
     def needs_rewriting(self) -> bool:
-        return any(shape._is_text for shape in self.walk())
+        return any(shape._is_text or shape._has_quoted_numbers for shape in self.walk())
 
     @property
     def has_fractions_as_text(self) -> bool:
         return self.kind == "a number" and not self._is_whole and self._is_text
 
     def rewritten(self, value: object) -> str:
-        """Return JSON in which whatever is kept as text is a string."""
+        """Return JSON in which whatever is kept as text is a string, and no number is."""
         return _dumps(self._with_texts(value))
 
     def _with_texts(self, value: object) -> object:
         if self.is_declared_text:
             return value if value is None or type(value) is str else _dumps(value)
+        if self._has_quoted_numbers and value in _NOT_FINITE:
+            value = Number(value)
         if self._is_text and value is not None:
             # Anything unforeseen becomes a boolean, which makes the parser stop at it.
             is_foreseen = _kind_of(value) == self.kind and not (isinstance(value, dict) and value)

@@ -13,7 +13,7 @@ from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.conversion.rows import unbatch
 from tfxio_lite.errors import DataError
 from tfxio_lite.metadata.layout import Layout, Layouts
-from tfxio_lite.sources.display.spelling import Spelling
+from tfxio_lite.sources.display.spelling import Spelling, span_text
 from tfxio_lite.sources.display.tables import shortened
 from tfxio_lite.tensors.values import RaggedArray, SparseArray
 from tfxio_lite.typing import Json
@@ -60,6 +60,8 @@ def json_value(value: object) -> Json:
         return int(value)  # DuckDB sums integers into decimals.
     if isinstance(value, complex):
         return json_value({"real": value.real, "imag": value.imag})
+    if isinstance(value, pa.MonthDayNano):
+        return span_text(*value)
     if isinstance(value, SparseArray):
         return json_value(value._asdict())
     if isinstance(value, RaggedArray):
@@ -89,6 +91,8 @@ def text_value(value: object, width: int, spell: Spelling = str) -> str:
 
 def _text(value: object, room: int, spell: Spelling) -> str:
     """Stop soon after `room` characters, so that a large tensor costs no more than a small one."""
+    if isinstance(value, pa.MonthDayNano):
+        return span_text(*value)
     if isinstance(value, SparseArray):
         pairs = zip(value.indices[:room].tolist(), value.values, strict=False)
         entries = (f"{tuple(at)}: {_text(item, room, spell)}" for at, item in pairs)

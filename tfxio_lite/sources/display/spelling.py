@@ -12,6 +12,8 @@ from tfxio_lite.metadata.layout import Layout
 
 Spelling = Callable[[int], str]
 
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
 
 def class_names_of(schema: pa.Schema, layout: Layout) -> Sequence[str]:
     return class_names_in(schema.field(layout.values[0])).get(layout.values, ())
@@ -27,9 +29,24 @@ def spelling_of(schema: pa.Schema, layout: Layout) -> Spelling:
     return functools.partial(_time, element) if pa.types.is_temporal(element) else str
 
 
+def span_text(months: int, days: int, nanoseconds: int) -> str:
+    """Return a length of time exactly. Each part has its own sign, as in SQL.
+
+    >>> span_text(0, 0, 90_500_000_000), span_text(1, 2, 0), span_text(0, 0, -25 * 3600 * 10**9)
+    ('0:01:30.5', '1 month 2 days', '-25:00:00')
+    """
+    seconds, fraction = divmod(abs(nanoseconds), 10**9)
+    clock = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    clock += f".{fraction:09}".rstrip(".0")
+    parts = [f"{n} {unit}{'s' * (n != 1)}" for n, unit in ((months, "month"), (days, "day")) if n]
+    if nanoseconds or not parts:
+        parts.append(f"-{clock}" if nanoseconds < 0 else clock)
+    return " ".join(parts)
+
+
 def _time(data_type: pa.DataType, count: int) -> str:
     if pa.types.is_duration(data_type):
-        return f"{count:,} {data_type.unit}"
+        return span_text(0, 0, count * _NANOSECONDS[data_type.unit])
     try:
         text = pa.scalar(count, data_type).cast(pa.string()).as_py()
     except (pa.ArrowException, OverflowError):  # Such as a time zone that is not known here.

@@ -27,6 +27,8 @@ from tfxio_lite.tensors.nesting import nest
 from tfxio_lite.views.mapping.function import Function
 from tfxio_lite.views.mapping.lazy_batch import UNREAD, Key, LazyBatch
 
+_FOR_ONE_ROW = "The function gets a whole batch. If it is for one row, pass per_example=True."
+
 
 class Result(NamedTuple):
     """What a function returned for some rows.
@@ -138,7 +140,10 @@ class BatchCaller(Caller):
                 return self._function.failure(error, start, f" on the {size} rows from here")
         if isinstance(error, DataError) and error.tensor in self._source.layouts:
             return error.located(row=start)  # The row could not be decoded for it.
-        return self._function.failure(error, start)
+        failure = self._function.failure(error, start)
+        if isinstance(error, AttributeError | TypeError) and "array" in str(error).lower():
+            return failure.located(problem=f"{failure.problem.rstrip('.')}. {_FOR_ONE_ROW}")
+        return failure
 
     def _fails(self, batch: pa.RecordBatch, kind: type[Exception]) -> bool:
         try:
@@ -148,6 +153,9 @@ class BatchCaller(Caller):
         return False
 
     def infer(self, values: Mapping[Any, Any]) -> Inferred:
+        for key, value in values.items():
+            if getattr(value, "shape", None) == ():
+                raise SpecMismatchError(f"it is a scalar, with no rows. {_FOR_ONE_ROW}", str(key))
         return batch_specs([values])
 
     def as_dicts(self, values: Mapping[Any, Any]) -> Iterable[Mapping[str, Any]]:

@@ -38,6 +38,18 @@ def json_objects(names: list[str], columns: list[pa.Array]) -> pa.Array:
     return joined("{", joined(*pairs, separator=","), "}")
 
 
+def count_not_finite(column: pa.Array) -> int:
+    """Count the numbers, at any depth, that JSON can hold only as strings."""
+    column = access.plain_array(column)
+    if is_list_like(column.type):
+        return count_not_finite(access.list_parts(column)[1])
+    if pa.types.is_struct(column.type):
+        return sum(map(count_not_finite, column.flatten()))
+    if not pa.types.is_floating(column.type):
+        return 0
+    return pc.sum(pc.invert(pc.is_finite(column.cast(pa.float64()))), min_count=0).as_py()
+
+
 def _json_or_null(column: pa.Array) -> pa.Array:
     if (texts := _bare_texts(column)) is not None:
         return _json_scalars(texts, access.plain_array(column).type)
@@ -85,7 +97,9 @@ def _bare_texts(column: pa.Array) -> pa.Array | None:
         )
     if pa.types.is_duration(data_type):
         return joined(column.view(pa.int64()).cast(_TEXT), data_type.unit)
-    if data_type.num_fields or pa.types.is_interval(data_type):
+    if pa.types.is_interval(data_type):  # In a query, the difference of two times.
+        return pa.array(map(json_value, column.to_pylist()), _TEXT)
+    if data_type.num_fields:
         return None
     try:
         return (column.cast(pa.large_binary()) if is_binary_like(data_type) else column).cast(_TEXT)

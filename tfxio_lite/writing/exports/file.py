@@ -18,7 +18,7 @@ from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import Location
 from tfxio_lite.storage.filesystems.replacing import atomic_file
-from tfxio_lite.writing.exports.cells import csv_cells, joined, json_objects
+from tfxio_lite.writing.exports.cells import count_not_finite, csv_cells, joined, json_objects
 
 _DELIMITERS = {"csv": ",", "tsv": "\t", "psv": "|"}
 _SYNONYMS = {"tab": "tsv", "ndjson": "jsonl"}
@@ -66,13 +66,13 @@ class Export:
     ) -> None:
         self._names, self._batches, self.format, self._is_raw = names, batches, format, is_raw
         self._formulas = collections.Counter[str]()
+        self._not_finite = collections.Counter[str]()
         self.rows = 0
 
     def __iter__(self) -> Iterator[bytes | pa.Buffer]:
         if self.format in _DELIMITERS:
             yield self._csv_lines([pa.array([name]) for name in self._names])
             yield from (self._csv_lines(batch.columns) for batch in self._chunks())
-            self._warn_of_formulas()
         elif self.format == "jsonl":
             yield from (self._objects(batch, "", "\n") for batch in self._chunks())
         else:
@@ -80,6 +80,7 @@ class Export:
             for number, batch in enumerate(self._chunks()):
                 yield self._objects(batch, ",\n", "")[0 if number else 1 :]
             yield b"\n]\n"
+        self._warn_of_changes()
 
     def _chunks(self) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, self._batches):
@@ -88,6 +89,8 @@ class Export:
             self.rows += len(batch)
 
     def _objects(self, batch: pa.RecordBatch, before: str, after: str) -> pa.Buffer:
+        for name, column in zip(self._names, batch.columns, strict=True):
+            self._not_finite[name] += count_not_finite(column)
         objects = json_objects(list(self._names), batch.columns)
         return text_records.joined(joined(before, objects, after))
 
@@ -102,12 +105,20 @@ class Export:
             lines = pc.if_else(pc.equal(lines, ""), pa.scalar('""', lines.type), lines)
         return text_records.joined(joined(lines, "\n"))
 
-    def _warn_of_formulas(self) -> None:
+    def _warn_of_changes(self) -> None:
         if formulas := +self._formulas:
             warnings.warn(
                 f"A spreadsheet would run {formulas.total():,} of the cells in "
                 f"{', '.join(map(repr, list(formulas)[:5]))} as formulas, so they now start with "
                 "an apostrophe. Pass --raw to write them as they are.",
+                stacklevel=2,
+            )
+        if numbers := +self._not_finite:
+            warnings.warn(
+                f"JSON has no number for {numbers.total():,} of the values in "
+                f"{', '.join(map(repr, list(numbers)[:5]))}, so they are the strings "
+                '"NaN", "Infinity" or "-Infinity", which other programs may take for text. CSV '
+                "and Parquet keep them as numbers.",
                 stacklevel=2,
             )
 
