@@ -35,7 +35,8 @@ def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
     for section in source[0].split("\n## ")[1:]:
         caption = section.partition("\n")[0]
         pages = "\n".join(re.findall(r"\]\(([\w/-]+)\.md\)", section))
-        source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}\n```\n"
+        if pages:
+            source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{pages}\n```\n"
     source[0] += "\n```{toctree}\n:caption: API\n:maxdepth: 1\n:glob:\n\napi/*\n```\n"
 
 
