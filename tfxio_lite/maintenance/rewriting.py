@@ -13,7 +13,7 @@ from tfxio_lite.formats.parquet.foreign import parse_footer
 from tfxio_lite.formats.shards import format_of
 from tfxio_lite.maintenance.commit import REWRITE_MARK, MaintenanceCommit, Replacement
 from tfxio_lite.metadata.stamps import Stamped
-from tfxio_lite.progress import progress_bar
+from tfxio_lite.progress import counting
 from tfxio_lite.sources.contract import Fragment
 from tfxio_lite.sources.prefetch import map_ahead
 from tfxio_lite.sources.source import Source
@@ -112,16 +112,15 @@ class Rewrite:
             [each for shard in group for each in by_path.get(str(folder / shard.name), ())]
             for group in groups
         ]
-        bar = progress_bar(*progress, sum(shard.rows for group in groups for shard in group))
+        total = sum(shard.rows for group in groups for shard in group)
         batches = map_ahead(read, [each for own in fragments for each in own], None)
 
         def batches_of(own: Sequence[Fragment]) -> Iterator[pa.RecordBatch]:
             for fragment in own:
                 yield next(batches)
-                if bar is not None:
-                    bar.update(fragment.num_rows)
+                advance(fragment.num_rows)
 
-        with contextlib.closing(batches), contextlib.nullcontext() if bar is None else bar:
+        with contextlib.closing(batches), counting(*progress, total) as advance:
             return [
                 self.write(group, schema_of(group), batches_of(own))
                 for group, own in zip(groups, fragments, strict=True)

@@ -16,7 +16,7 @@ from tfxio_lite.errors import ArgumentError, DataError, unknown_name
 from tfxio_lite.metadata.inference import apply_defaults, infer_layouts
 from tfxio_lite.metadata.layout import Layouts, select
 from tfxio_lite.metadata.stamps import stamp
-from tfxio_lite.progress import progress_bar
+from tfxio_lite.progress import counting
 from tfxio_lite.sources.ahead import ReadAhead
 from tfxio_lite.sources.contract import Format, Fragment, FragmentRows, Selection, Task, all_rows
 from tfxio_lite.sources.fragments import FragmentTable, bytes_of, rows_of
@@ -200,14 +200,12 @@ class Source:
             except DataError as error:
                 raise self.located(error, row_starts[index] + (error.row or 0)) from error.__cause__
 
-        bar = progress_bar(progress, title, self.num_rows)
         indices = ahead.in_order(len(fragments))
         results = map_ahead(result_of, indices, None if len(fragments) > 1 else 0)
-        with contextlib.closing(results), contextlib.nullcontext() if bar is None else bar:
+        with contextlib.closing(results), counting(progress, title, self.num_rows) as advance:
             for result, fragment in zip(results, fragments, strict=True):
                 yield result
-                if bar is not None:
-                    bar.update(fragment.num_rows)
+                advance(fragment.num_rows)
 
     def project(self, tensor_names: Iterable[str]) -> "Source":
         """Keep these tensors, and only the columns that they need."""

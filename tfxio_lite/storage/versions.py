@@ -8,7 +8,6 @@ it has left out. Versions are only ever dropped from the oldest on.
     _versions/<shard>.retired        no glob for *.parquet finds it, at any depth
 """
 
-import contextlib
 import dataclasses
 import datetime
 import re
@@ -18,7 +17,7 @@ from typing import TypeVar
 import msgspec
 
 from tfxio_lite.errors import CorruptionError, NotFoundError, StorageError, whole_number
-from tfxio_lite.progress import progress_bar
+from tfxio_lite.progress import counting
 from tfxio_lite.storage.documents.manifest import (
     MANIFEST_NAME,
     Manifest,
@@ -161,12 +160,10 @@ def sweep(folder: Location, unfinished: Collection[str], progress: bool | None) 
     needed = {f"{name}{RETIRED_SUFFIX}" for name in shards_of_all_versions(folder, manifest)}
     needed |= {listing_place(folder, write_id).name for write_id in listings}
     unneeded = [name for name in sorted(names) if _is_ours(name) and name not in needed]
-    bar = progress_bar(progress, "Removing", len(unneeded), " files") if unneeded else None
-    with contextlib.nullcontext() if bar is None else bar:
+    with counting(progress if unneeded else False, "Removing", len(unneeded), " files") as advance:
         for name in unneeded:
             (kept / name).delete()
-            if bar is not None:
-                bar.update()
+            advance(1)
     if len(unneeded) == len(names) and not kept.children():
         kept.delete_folder()
     elif unneeded:

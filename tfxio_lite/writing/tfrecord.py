@@ -1,6 +1,5 @@
 """Write rows as one TFRecord file: all of them, or none."""
 
-import contextlib
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -20,7 +19,7 @@ from tfxio_lite.coders.tf_example.ragged_features import (
 from tfxio_lite.coders.tf_example.wire import Pieces
 from tfxio_lite.errors import AlreadyExistsError, DataError, unknown_name
 from tfxio_lite.formats.tfrecord.framing import EXTENT_BYTES, checksums
-from tfxio_lite.progress import progress_bar
+from tfxio_lite.progress import counting
 from tfxio_lite.storage.documents.manifest import Summary
 from tfxio_lite.storage.filesystems import Location, resolve
 from tfxio_lite.storage.filesystems.replacing import atomic_file
@@ -81,10 +80,10 @@ def write_tfrecord(
     declared = declared_features(schema)
     _require_free(location, mode)
     items, total = batch_items(batches)
-    rows, bar = 0, progress_bar(progress, f"Writing {location.name}", total)
+    rows = 0
     compressor = zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_WBITS) if compression == "gzip" else None
     with (
-        contextlib.nullcontext() if bar is None else contextlib.closing(bar),
+        counting(progress, f"Writing {location.name}", total) as advance,
         atomic_file(location, replace=mode == "overwrite") as file,
     ):
         for batch in _in_extents(record_batches(items, Forms())):
@@ -95,8 +94,7 @@ def write_tfrecord(
             with location.errors("write"):
                 file.write(compressor.compress(frames) if compressor else frames)
             rows += batch.num_rows
-            if bar is not None:
-                bar.update(batch.num_rows)
+            advance(batch.num_rows)
         with location.errors("write"):
             if compressor:
                 file.write(compressor.flush())

@@ -15,7 +15,7 @@ from tfxio_lite.datasets.features.connector import FeatureConnector
 from tfxio_lite.datasets.info.splits import DatasetFeatureStatistics, Size, SplitInfo
 from tfxio_lite.errors import NotFoundError
 from tfxio_lite.formats.parquet.format import ParquetFormat
-from tfxio_lite.progress import progress_bar
+from tfxio_lite.progress import counting
 from tfxio_lite.sources.source import Source
 from tfxio_lite.storage.documents.manifest import find_manifest
 from tfxio_lite.storage.filesystems import Location
@@ -66,13 +66,11 @@ def write_split(
     scratch = job.folder.parent.path if job.folder.is_local else None
     with contextlib.ExitStack() as cleanup:
         sorter = cleanup.enter_context(contextlib.closing(Sorter(encoder.schema, scratch)))
-        if (bar := progress_bar(progress, f"Generating {job.name}", None)) is not None:
-            cleanup.callback(bar.close)
+        advance = cleanup.enter_context(counting(progress, f"Generating {job.name}", None))
         chosen = pairs if job.max_examples is None else itertools.islice(pairs, job.max_examples)
         for batch in itertools.chain(encoder.feed(chosen), encoder.flush()):
             sorter.add(batch)
-            if bar is not None:
-                bar.update(batch.num_rows)
+            advance(batch.num_rows)
         rows = observed(job.final_rows(sorter), statistics)
         count = job.num_shards or 1
         ends = [round(sorter.num_rows * number / count) for number in range(1, count + 1)]
