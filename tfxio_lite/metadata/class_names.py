@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from tfxio_lite.arrow.types import list_levels, with_element
+from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.meanings import meaning_of, with_meaning
 
 # A column's name, then those of any struct fields below it.
@@ -20,6 +21,11 @@ def class_names_in(field: pa.Field) -> dict[FieldPath, tuple[str, ...]]:
     return {
         path: names for path, each in _fields(field, ()) if (names := meaning_of(each).class_names)
     }
+
+
+def class_names_of(schema: pa.Schema, layout: Layout) -> Sequence[str]:
+    """Return those of one tensor. Without any, they are empty."""
+    return class_names_in(schema.field(layout.values[0])).get(layout.values, ())
 
 
 def _fields(field: pa.Field, above: FieldPath) -> Iterator[tuple[FieldPath, pa.Field]]:

@@ -1,14 +1,13 @@
 """`open_dataset`: the fitting TFXIO for whatever the caller has."""
 
 import dataclasses
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from tfxio_lite.arrow.tables import as_table, is_hugging_face, is_table
-from tfxio_lite.errors import ArgumentError, unknown_name
+from tfxio_lite.errors import ArgumentError
 from tfxio_lite.formats.detection import detect_format
 from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.prepared.contract import Folder, Prepared, Request
@@ -22,7 +21,8 @@ from tfxio_lite.storage.filesystems import Location, listing, resolve_all
 from tfxio_lite.storage.filesystems.fetching.disk_cache import DiskCache
 from tfxio_lite.storage.versions import manifest_at
 from tfxio_lite.tfxio.base import TFXIO, OpenSource
-from tfxio_lite.tfxio.parquet import ParquetTFXIO, columnar_source
+from tfxio_lite.tfxio.file_formats import open_format, refuse_options
+from tfxio_lite.tfxio.parquet import columnar_source
 from tfxio_lite.typing import (
     DecodeLike,
     FileSystemLike,
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 # fails on protocols, so the functions that take this say no more.
 Openable: TypeAlias = Any
 _Schema: TypeAlias = "schema_pb2.Schema | None"
-_Options = TypeVar("_Options")
 
 
 def open_dataset(
@@ -146,15 +145,13 @@ class _Arguments:
     def refuse_all_but(self, what: str, *taken: str) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
         unwanted = {name: given[name] for name in given if name not in (*taken, "options")}
-        _refuse_options(what, unwanted if "options" in taken else {**unwanted, **self.options})
+        refuse_options(what, unwanted if "options" in taken else {**unwanted, **self.options})
 
     def open_files(self, paths: PathsLike, format: str | None = None) -> TFXIO:
         """Open paths as plain files, whatever kind of folder they are or lie in."""
         format = format if self.format is None else self.format
         format = detect_format(paths, self.filesystem) if format is None else format
-        if not isinstance(format, str) or format not in _OPENERS:
-            raise unknown_name("format", format, _OPENERS)
-        return _OPENERS[format](paths, self.schema, self.filesystem, **self.options)
+        return open_format(format, paths, self.schema, self.filesystem, self.options)
 
     def request(self) -> Request:
         def open_files(
@@ -173,7 +170,7 @@ def _cached(
     if cache_dir is None:
         raise ArgumentError("cache_bytes needs a cache_dir. Give one, or leave it out.")
     if isinstance(path, TFXIO) or is_hugging_face(path) or is_table(path):
-        _refuse_options("a table" if is_table(path) else "a source", {"cache_dir": cache_dir})
+        refuse_options("a table" if is_table(path) else "a source", {"cache_dir": cache_dir})
     cache = DiskCache.at(cache_dir, cache_bytes)
     return [dataclasses.replace(each, cache=cache) for each in resolve_all(path, filesystem)]
 
@@ -271,90 +268,3 @@ def _require_kinds(columns: object, defaults: object, schema: object) -> None:
         from tfxio_lite.metadata.tfmd_schema import checked_schema
 
         checked_schema(schema)
-
-
-def _open_parquet(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    _refuse_options("Parquet", options)
-    return ParquetTFXIO(path, schema=schema, filesystem=filesystem)
-
-
-def _open_arrow(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    from tfxio_lite.formats.arrow_ipc import ArrowIpcFormat
-
-    _refuse_options("Arrow IPC", options)
-    return OpenSource(columnar_source(ArrowIpcFormat(path, filesystem), schema, None))
-
-
-def _open_csv(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    from tfxio_lite.formats.csv.format import CsvFormat
-    from tfxio_lite.formats.csv.layout import CsvOptions
-
-    settings = _text_options("CSV", CsvOptions, options)
-    declared: list[str] = []
-    if schema is not None:  # Digits that are declared as bytes are not numbers.
-        from tensorflow_metadata.proto.v0 import schema_pb2
-
-        declared = [feature.name for feature in schema.feature if feature.type == schema_pb2.BYTES]
-    format = CsvFormat(path, filesystem, settings, declared)
-    return OpenSource(columnar_source(format, schema, None))
-
-
-def _open_tsv(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    return _open_csv(path, schema, filesystem, **{"delimiter": "\t", **options})
-
-
-def _open_json_lines(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    from tfxio_lite.formats.jsonl.format import JsonLinesFormat, JsonOptions
-
-    settings = _text_options("JSON Lines", JsonOptions, options)
-    return OpenSource(columnar_source(JsonLinesFormat(path, filesystem, settings), schema, None))
-
-
-def _open_text(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    from tfxio_lite.formats.lines import LinesFormat, LinesOptions
-
-    settings = _text_options("text", LinesOptions, options)
-    return OpenSource(columnar_source(LinesFormat(path, filesystem, settings), schema, None))
-
-
-def _open_tfrecord(
-    path: PathsLike, schema: _Schema, filesystem: FileSystemLike | None, **options: object
-) -> TFXIO:
-    from tfxio_lite.tfxio.examples import open_tfrecord
-
-    return open_tfrecord(path, schema, filesystem, **options)
-
-
-def _text_options(what: str, kind: type[_Options], options: Mapping[str, object]) -> _Options:
-    valid = list(inspect.signature(kind).parameters)
-    if unknown := [name for name in options if name not in valid]:
-        raise ArgumentError(str(unknown_name(f"option for {what}", unknown[0], valid)))
-    return kind(**options)
-
-
-def _refuse_options(what: str, options: Mapping[str, object]) -> None:
-    if options:
-        raise ArgumentError(f"Opening {what} takes no option {next(iter(options))!r}. Remove it.")
-
-
-_OPENERS: dict[str, Callable[..., TFXIO]] = {
-    "parquet": _open_parquet,
-    "arrow": _open_arrow,
-    "csv": _open_csv,
-    "tsv": _open_tsv,
-    "jsonl": _open_json_lines,
-    "text": _open_text,
-    "tfrecord": _open_tfrecord,
-}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfxio_lite.metadata.class_names import class_names_of
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.sources.display.preview import holds_pixels
 from tfxio_lite.sources.display.rows import tensor_rows
-from tfxio_lite.sources.display.spelling import class_names_of
 from tfxio_lite.sources.display.thumbnails import thumbnails
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import take

@@ -2,21 +2,17 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import pyarrow as pa
 
 from tfxio_lite.arrow.types import list_levels, plain_type
-from tfxio_lite.metadata.class_names import class_names_in
+from tfxio_lite.metadata.class_names import class_names_of
 from tfxio_lite.metadata.layout import Layout
 
 Spelling = Callable[[int], str]
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-
-
-def class_names_of(schema: pa.Schema, layout: Layout) -> Sequence[str]:
-    return class_names_in(schema.field(layout.values[0])).get(layout.values, ())
 
 
 def spelling_of(schema: pa.Schema, layout: Layout) -> Spelling:

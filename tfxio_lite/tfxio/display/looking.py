@@ -13,7 +13,7 @@ from tfxio_lite.conversion.values.columns import ValueColumn, value_columns
 from tfxio_lite.conversion.values.examples import numpy_cells, numpy_examples
 from tfxio_lite.errors import ArgumentError, DataError, OutOfRangeError, import_optional
 from tfxio_lite.formats.memory import MemoryFormat
-from tfxio_lite.metadata.class_names import class_names_in
+from tfxio_lite.metadata.class_names import class_names_of
 from tfxio_lite.sources.source import Source
 from tfxio_lite.sources.take import first_rows, take
 
@@ -28,7 +28,7 @@ def class_names(source: Source) -> dict[str, list[str]]:
     return {
         name: list(names)
         for name, layout in source.layouts.items()
-        if (names := class_names_in(source.schema.field(layout.values[0])).get(layout.values))
+        if (names := class_names_of(source.schema, layout))
     }
 
 
