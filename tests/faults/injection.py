@@ -48,6 +48,8 @@ class Fault:
     def call(self, label, is_lookup, do):
         if getattr(self._thread, "is_in_call", False):
             return do()
+        if "interrupt" in self.kind and threading.current_thread().name == "tfxio-lite-fetch":
+            return do()  # Ctrl-C cannot reach a thread that fetches ahead, nor come from it.
         with self._lock:
             is_over = self.struck is not None and self.is_lasting
             is_counted = self._counts_lookups or not is_lookup

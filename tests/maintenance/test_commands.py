@@ -51,6 +51,7 @@ def test_a_dataset_lives_on_the_command_line(cli, tmp_path):
         (["vacuum", "data", "--older-than", "7"], 2, "such as 7d"),
         (["add-columns", "data", "square"], 1, "FILE.py:NAME"),
         (["add-columns", "data", "absent.py:f"], 1, "absent.py does not exist"),
+        (["add-columns", "data", "absent_module:f"], 1, "or name a file"),
         (["add-columns", "data", "math:pi"], 1, "defines no function 'pi'"),
         (["convert", "data", "a.tfrecord", "--plain-columns"], 1, "not for TFRecord"),
     ],

@@ -34,7 +34,13 @@ def _function(reference: str) -> Callable[[object], Mapping[str, object]]:
     if not place:
         raise ArgumentError(f"Name the function as FILE.py:NAME or MODULE:NAME, not {reference!r}.")
     if not place.endswith(".py"):
-        members = vars(importlib.import_module(place))
+        try:
+            members = vars(importlib.import_module(place))
+        except ModuleNotFoundError as error:
+            raise NotFoundError(
+                f"{place} cannot be imported: {error}. Install that, or name a file, as in "
+                f"features.py:{name}."
+            ) from None
     elif Path(place).is_file():
         members = runpy.run_path(place, run_name=Path(place).stem)
     else:
