@@ -163,6 +163,13 @@ def test_a_query_is_written_or_printed(cli):
     assert "--mode" in cli(f"{query} -o a.csv", 1).err
 
 
+def test_a_dash_is_no_name_of_a_file(cli):
+    assert "query PATH 'FROM data' --format csv" in cli("convert data -", 1).err
+    if HAS_SQL:
+        assert cli("query data 'FROM data' --format csv -o -").out.startswith("n,word,x\n")
+    assert not Path("-").exists()
+
+
 @needs_sql
 def test_a_wrong_table_name(cli):
     error = cli("query data 'SELECT * FROM train'", 1).err

@@ -119,13 +119,28 @@ def test_an_array_without_a_name():
 
 
 @pytest.mark.parametrize(
-    "function", [lambda row: {"x": len(row["s"])}, lambda row: {"x": row["s"].count("a")}]
+    "function",
+    [
+        lambda row: {"x": len(row["s"])},
+        lambda row: {"x": row["s"].count("a")},
+        lambda row: {"x": 2 if row["s"] == "aa" else 1},
+    ],
 )
 def test_a_function_of_one_row_that_is_given_a_batch(function):
     source = source_of(s=["aa", "a"])
     with refused("per_example=True"):
         values(source.map(function))
     assert values(source.map(function, per_example=True)) == [2, 1]
+
+
+@pytest.mark.parametrize("merge_schema", [False, True])
+def test_an_append_that_needs_another_dtype(merge_schema):
+    tl.write_examples("data", [{"x": 1}])
+    with refused('write_batches(path, open_dataset(path).cast({...}), mode="overwrite")'):
+        tl.write_examples("data", [{"x": 1.5}], mode="append", merge_schema=merge_schema)
+    tl.write_batches("data", tl.open_dataset("data").cast({"x": "float64"}), mode="overwrite")
+    tl.write_examples("data", [{"x": 1.5}], mode="append", merge_schema=merge_schema)
+    assert values(tl.open_dataset("data")) == [1, 1.5]
 
 
 def test_a_dataset_with_the_name_of_a_file(recwarn):

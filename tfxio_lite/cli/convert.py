@@ -102,6 +102,11 @@ def run(arguments: argparse.Namespace) -> int:
     from tfxio_lite.storage.filesystems import resolve
     from tfxio_lite.writing.exports.file import export_format
 
+    if arguments.output == "-":
+        raise ArgumentError(
+            "convert writes files. To print rows, use: tfxio-lite query PATH 'FROM data' "
+            "--format csv"
+        )
     output = resolve(arguments.output)
     by_name = "tfrecord" if format_by_name(output) == "tfrecord" else export_format(output)
     arguments.format = arguments.format or by_name

@@ -95,7 +95,7 @@ def _checked_output(arguments: argparse.Namespace) -> "Location | None":
     from tfxio_lite.storage.filesystems import resolve
     from tfxio_lite.writing.exports.file import export_format, require_exportable
 
-    if arguments.output is None:
+    if arguments.output in (None, "-"):
         if arguments.json and arguments.format:
             raise ArgumentError("--json and --format are two forms of the output. Remove one.")
         return None

@@ -34,6 +34,12 @@ from tfxio_lite.writing.plan import WritePlan
 
 # As many examples as a new dataset's specs are inferred from.
 _HELD_ROWS, _HELD_BYTES = 10_000, 64 << 20
+# An append refuses any dtype but the dataset's, so the usual remedy would lead nowhere.
+_DECLARE_DTYPE = "Declare a dtype that holds it,"
+_CAST_DATASET = (
+    "The dataset has that dtype. Change it first, with "
+    'write_batches(path, open_dataset(path).cast({...}), mode="overwrite"),'
+)
 # How the converter and the example encoder speak of a tensor that is extra or missing.
 _WRONG_NAMES = ("Give it a spec", "it has a spec but no value", "it is missing or None")
 
@@ -187,6 +193,8 @@ def advising_merge(error: Error, plan: WritePlan) -> Error:
     if plan.first_number and isinstance(error, UnknownNameError):
         return UnknownNameError(f"{error} {advice}")
     if plan.first_number and isinstance(error, SpecMismatchError):
+        if _DECLARE_DTYPE in error.problem:
+            return error.located(problem=error.problem.replace(_DECLARE_DTYPE, _CAST_DATASET))
         is_about_names = any(words in error.problem for words in _WRONG_NAMES)
         return error.located(problem=f"{error.problem} {advice}") if is_about_names else error
     return error

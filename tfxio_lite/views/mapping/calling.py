@@ -137,13 +137,11 @@ class BatchCaller(Caller):
             elif self._fails(batch.slice(start + half, size - half), type(error)):
                 start, size = start + half, size - half
             else:
-                return self._function.failure(error, start, f" on the {size} rows from here")
+                where = f" on the {size} rows from here"
+                return _advising_rows(self._function.failure(error, start, where), error)
         if isinstance(error, DataError) and error.tensor in self._source.layouts:
             return error.located(row=start)  # The row could not be decoded for it.
-        failure = self._function.failure(error, start)
-        if isinstance(error, AttributeError | TypeError) and "array" in str(error).lower():
-            return failure.located(problem=f"{failure.problem.rstrip('.')}. {_FOR_ONE_ROW}")
-        return failure
+        return _advising_rows(self._function.failure(error, start), error)
 
     def _fails(self, batch: pa.RecordBatch, kind: type[Exception]) -> bool:
         try:
@@ -264,6 +262,14 @@ def encode_value(codec: Codec, value: Any) -> list[pa.Array]:
     if not isinstance(value, codec.value_types):
         raise SpecMismatchError(f"a {type(value).__name__} does not fit {codec.layout.spec}.")
     return codec.encode(value)
+
+
+def _advising_rows(failure: DataError, cause: Exception) -> DataError:
+    """Add a remedy if the function seems to have taken an array for one value."""
+    is_misuse = isinstance(cause, AttributeError | TypeError) and "array" in str(cause).lower()
+    if is_misuse or "truth value of an array" in str(cause):
+        return failure.located(problem=f"{failure.problem.rstrip('.')}. {_FOR_ONE_ROW}")
+    return failure
 
 
 def _copied(value: Any, key: Key) -> object:
