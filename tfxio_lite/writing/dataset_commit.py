@@ -102,7 +102,8 @@ class DatasetCommit(ManifestCommit):
             return
         changes_schema = merges and new.shards and not old.schema.equals(new.schema, True)
         kept = pa.schema(list(new.schema)[: len(old.schema)]) if changes_schema else old.schema
-        warn_of_widening(old.schema, kept)
+        if changes_schema:
+            warn_of_widening(old.schema, kept)
         warn_of_first_nulls(dataclasses.replace(old, schema=kept), new.shards)
         shards = self._placed(new, (), old.next_number)
         before = self._with_schema(old, new.schema) if changes_schema else old
