@@ -5,6 +5,7 @@ import pickle
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tfxio_lite as tl
@@ -72,3 +73,10 @@ def test_a_default_that_does_not_fit_is_refused():
     for name in ("turns.weight", "user.age"):
         with pytest.raises(ArgumentError, match=f"default of '{name}' does not fit"):
             tl.open_dataset(TABLE, None, {name: 0.5})
+
+
+def test_a_conflict_that_hides_a_chosen_field_is_named(tmp_path):
+    pq.write_table(pa.table({"s": [{"c": "x"}]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"s": [{"c": 1, "b": 5}]}), tmp_path / "1.parquet")
+    with pytest.raises(DataError, match="1.parquet: the field 'c' of column 's'"):
+        tl.open_dataset(tmp_path, ["s.b"])

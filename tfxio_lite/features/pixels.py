@@ -105,8 +105,11 @@ class ImageDecoder:
         pixels = self._upright(data)
         if self.size is not None:
             pixels = centre_of(pixels, self.size) if self.crop else pixels
-            pixels = (resized_mask if self.mask else resized)(pixels, self.size)
+            pixels = self._resized(pixels, self.size)
         return self._in_dtype(pixels)
+
+    def _resized(self, pixels: np.ndarray, size: Size) -> np.ndarray:
+        return (resized_mask if self.mask else resized)(pixels, size)
 
     def _upright(self, data: bytes) -> np.ndarray:
         if (pixels := self._plain_jpeg(data)) is not None:
@@ -211,6 +214,13 @@ class UnturnedDecoder(ImageDecoder):
 
     def _turn(self, image: "PillowImage") -> None:
         return None
+
+
+class UnblendedDecoder(ImageDecoder):
+    """For images that are declared to hold classes. A number between two would be a third class."""
+
+    def _resized(self, pixels: np.ndarray, size: Size) -> np.ndarray:
+        return resized_mask(pixels, size)
 
 
 class PackedFloatDecoder(ImageDecoder):

@@ -26,6 +26,8 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
             struct of `bytes` and `path`. The values may lie in lists. "pixels", if it was written
             from images and holds them decoded.
         channels, dtype, sample_rate: what its files were declared to decode to, if anything.
+        size: the height and width that all its images were declared to have, if any.
+        mask: its images were declared to hold classes, which must not be blended.
     """
 
     text: bool = False
@@ -35,6 +37,8 @@ class Meaning(msgspec.Struct, frozen=True, omit_defaults=True):
     channels: int = 0
     dtype: str = ""
     sample_rate: int = 0
+    size: tuple[int, int] | None = None
+    mask: bool = False
 
 
 def meaning_of(field: pa.Field) -> Meaning:
@@ -74,11 +78,14 @@ def shared_meaning(fields: Sequence[pa.Field]) -> Meaning:
     meanings = [meaning_of(field) for field in fields]
     names = {meaning.class_names for meaning in meanings}
     media = {(each.media, each.channels, each.dtype, each.sample_rate) for each in meanings}
+    sizes = {meaning.size for meaning in meanings}
     return Meaning(
         all(meaning.text for meaning in meanings),
         all(meaning.scalar for meaning in meanings),
         names.pop() if len(names) == 1 else (),
         *(media.pop() if len(media) == 1 else ("", 0, "", 0)),
+        sizes.pop() if len(sizes) == 1 else None,
+        all(meaning.mask for meaning in meanings),
     )
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.types import is_list_like, list_levels, plain_type, without_views
-from tfxio_lite.errors import ArgumentError
+from tfxio_lite.errors import ArgumentError, UnknownNameError
 from tfxio_lite.metadata.class_names import FieldPath
 from tfxio_lite.metadata.inference import infer_layouts
 from tfxio_lite.metadata.layout import Layout, select
@@ -33,7 +33,7 @@ def narrowed(
     dropped: set[str] = set()
     if columns is not None:
         names = list(columns) if isinstance(columns, Iterator) else columns
-        source = source.choose(names)
+        source = _chosen(source, names)
         dropped = _unchosen_fields(source, names)
     source.format.require_columns(source.columns)
     fields = {name for name, each in source.layouts.items() if len(each.values) > 1} - dropped
@@ -42,6 +42,16 @@ def narrowed(
         source = _with_fields(source, dropped, own)
     others = {name: value for name, value in (defaults or {}).items() if name not in own}
     return source.with_defaults(others) if others else source
+
+
+def _chosen(source: Source, names: Iterable[str]) -> Source:
+    try:
+        return source.choose(names)
+    except UnknownNameError:
+        # A struct on which files conflict shows only the fields that the first file has.
+        structs = [c for c in source.columns if any(str(x).startswith(f"{c}.") for x in names)]
+        source.format.require_columns(structs)
+        raise
 
 
 def _unchosen_fields(source: Source, names: Iterable[str]) -> set[str]:

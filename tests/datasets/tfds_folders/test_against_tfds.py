@@ -314,6 +314,26 @@ def test_images_decode(small):
         np.testing.assert_array_equal(row["image"], small_row(int(row["id"]))["image"])
 
 
+def test_decoded_images_have_their_declared_size_and_masks_their_classes(theirs, tmp_path):
+    pytest.importorskip("PIL")
+    frame, mask = np.arange(18, dtype=np.uint8).reshape(2, 3, 3), np.uint8([[[0], [9]]])
+
+    def features(f):
+        image = f.Image(shape=frame.shape)
+        classes = f.LabeledImage(labels=None, shape=(None, None, 1))
+        return {"image": image, "steps": f.Dataset({"camera": image}), "mask": classes}
+
+    row = {"image": frame, "steps": [{"camera": frame}] * 2, "mask": mask}
+    folder = prepare(theirs, tmp_path, "tfrecord", features, lambda _: row).data_dir
+    source = tl.open_dataset(folder, split="test", decode=True)
+    assert source.specs["image"] == tl.DenseSpec([None, 2, 3, 3], "uint8")
+    assert source.specs["steps"]["camera"] == tl.RaggedSpec([None, None, 2, 3, 3], "uint8", 1)
+    np.testing.assert_equal(source[0], {**row, "steps": {"camera": np.stack([frame] * 2)}})
+    wider = {"size": (1, 4)}
+    resized = tl.open_dataset(folder, split="test", decode={"image": wider, "mask": wider})[0]
+    assert (resized["image"].shape, resized["mask"].ravel().tolist()) == ((1, 4, 3), [0, 0, 9, 9])
+
+
 def test_lazy_audio_video_and_bfloat16(theirs, tmp_path):
     for needed in ("PIL", "pydub", "soundfile"):
         pytest.importorskip(needed)
@@ -336,7 +356,7 @@ def test_lazy_audio_video_and_bfloat16(theirs, tmp_path):
     written = prepare(theirs, tmp_path, "tfrecord", features, lambda _: row)
     got = tl.open_dataset(written.data_dir, split="test", decode=True)[0]
     assert got["sound"].tolist() == [[0.5, -0.25]] * 3
-    assert got["video"].to_list() == video.tolist()
+    assert got["video"].tolist() == video.tolist()
     assert (got["brain"].dtype, got["brain"].tolist()) == (brain.dtype, [1.5])
     lazy = ours.builder_from_directory(written.data_dir).as_data_source("test")[0]
     assert lazy["sound"].tolist() == stereo.tolist()

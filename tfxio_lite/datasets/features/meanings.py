@@ -25,8 +25,15 @@ def meanings_of(
     names = feature._names if isinstance(feature, ClassLabel) else None
     meaning = Meaning(isinstance(feature, Text), is_optional, tuple(names or ()))
     if isinstance(feature, Image):
-        channels, dtype = feature.shape[-1] or 0, shown_dtype(feature.np_dtype)
-        meaning = Meaning(scalar=is_optional, media="image", channels=channels, dtype=dtype)
+        height, width, channels = feature.shape
+        meaning = Meaning(
+            scalar=is_optional,
+            media="image",
+            channels=channels or 0,
+            dtype=shown_dtype(feature.np_dtype),
+            size=(height, width) if height and width else None,
+            mask=feature.use_colormap and channels == 1,
+        )
     elif isinstance(feature, Audio) and feature.lazy_decode:
         channels = (feature.shape[1] or 0) if len(feature.shape) == 2 else 0
         meaning = Meaning(scalar=is_optional, media="audio", channels=channels)

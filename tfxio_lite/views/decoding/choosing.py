@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfxio_lite.arrow.types import list_levels, plain_type
 from tfxio_lite.errors import ArgumentError, unknown_name
 from tfxio_lite.features.audio import AudioDecoder
-from tfxio_lite.features.pixels import ImageDecoder, PackedFloatDecoder
+from tfxio_lite.features.pixels import ImageDecoder, PackedFloatDecoder, UnblendedDecoder
 from tfxio_lite.metadata.layout import Layout
 from tfxio_lite.metadata.meanings import Meaning, meaning_of
 from tfxio_lite.sources.source import Source
@@ -118,6 +118,8 @@ def _decoder(name: str, meaning: Meaning, asked: object) -> Decoder:
         settings = {key: value for key, value in declared.items() if value} | settings
         if meaning.dtype == "float32":
             return PackedFloatDecoder(**settings)  # type: ignore[arg-type]
+        if meaning.mask and "mask" not in settings:
+            return UnblendedDecoder(**settings)  # type: ignore[arg-type]
     if media == meaning.media == "audio":
         declared = {"channels": meaning.channels, "sample_rate": meaning.sample_rate}
         settings = {key: value for key, value in declared.items() if value} | settings

@@ -114,7 +114,9 @@ class ImageColumns(DecodedColumns):
     def __init__(self, encoded: Encoded, schema: pa.Schema, decoder: ImageDecoder) -> None:
         super().__init__(encoded, schema)
         self.decoder = decoder
-        self.layouts = [self._layout(encoded.path, decoder.shape, decoder.element, decoder.ragged)]
+        self._declared = None if decoder.size or decoder.ragged else encoded.meaning.size
+        self._shape = (*self._declared, decoder.channels) if self._declared else decoder.shape
+        self.layouts = [self._layout(encoded.path, self._shape, decoder.element, decoder.ragged)]
 
     @property
     def fields(self) -> list[pa.Field]:
@@ -122,15 +124,24 @@ class ImageColumns(DecodedColumns):
         return [with_meaning(pixels, Meaning(media="pixels")), *rest]
 
     def _columns(self, levels: _Levels, files: Sequence[bytes]) -> list[pa.Array]:
-        layout, images = self.layouts[0], _each(self.decoder, files)
+        layout, images = self.layouts[0], _each(self._pixels, files)
         if layout.kind != "dense" or layout.shape_column:
             return _array_columns(layout, levels, list(images))
         # Each image goes to its place while it is still in the processor's cache.
-        shape = cast(tuple[int, ...], self.decoder.shape)
+        shape = cast(tuple[int, ...], self._shape)
         whole = access.aligned_empty((len(files), *shape), layout.spec.dtype)
         for row, pixels in enumerate(images):
             whole[row] = pixels
         return codec_for(layout).encode(whole)
+
+    def _pixels(self, data: bytes) -> np.ndarray:
+        pixels = self.decoder(data)
+        if self._declared not in (None, pixels.shape[:2]):
+            raise DataError(
+                f"the upright image has the size {pixels.shape[:2]}, and {self._declared} is "
+                "declared. In decode=, give a size to resize to, or ragged=True."
+            )
+        return pixels
 
 
 class AudioColumns(DecodedColumns):
