@@ -280,3 +280,28 @@ def test_everyday_values_in_an_append_that_adds_columns(tmp_path):
         "turns": [None, [{"n": 1}], None],
         "price": [None, None, D("1.5")],
     }
+
+
+@pytest.mark.parametrize("cell", [D, lambda digits: [D(digits)]])
+def test_frames_of_decimals_need_not_have_as_many_digits(tmp_path, cell):
+    pd = pytest.importorskip("pandas")
+
+    def frame(digits):
+        return pd.DataFrame({"price": [cell(digits)]})
+
+    tl.write_batches(tmp_path, [frame("1.25"), frame("10.5")])
+    tl.write_examples(tmp_path, [{"price": cell("-100")}], mode="append")
+    tl.write_batches(tmp_path, frame("1000.750"), mode="append")
+    with pytest.raises(tl.errors.DataError, match="'price'.*data loss"):
+        tl.write_batches(tmp_path, frame("0.125"), mode="append")
+    stored = pa.table(tl.open_dataset(tmp_path))["price"].to_pylist()
+    assert stored == list(map(cell, ["1.25", "10.5", "-100", "1000.75"]))
+
+
+def test_a_decimal_past_the_declared_digits_is_refused(tmp_path):
+    pd = pytest.importorskip("pandas")
+    tl.write_batches(tmp_path, pa.table({"price": pa.array([D("1.5")], pa.decimal128(2, 1))}))
+    tl.write_batches(tmp_path, pd.DataFrame({"price": [D("9.5")]}), mode="append")
+    with pytest.raises(tl.errors.DataError, match="'price'.*precision"):
+        tl.write_batches(tmp_path, pd.DataFrame({"price": [D("10.5")]}), mode="append")
+    assert [row["price"] for row in tl.open_dataset(tmp_path)] == ["1.5", "9.5"]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from tfxio_lite.arrow import access
 from tfxio_lite.arrow.objects import simpler
 from tfxio_lite.arrow.python_values import exact_scalars
-from tfxio_lite.arrow.types import is_list_like, plain_type
+from tfxio_lite.arrow.types import is_list_like, list_levels, plain_type, with_element
 from tfxio_lite.errors import DataError, LimitError, SpecMismatchError
 from tfxio_lite.limits import MAX_NESTING
 
@@ -45,8 +45,15 @@ def scalars_of(cells: Cells, _: pa.DataType | None = None) -> pa.Array:
         array = exact_scalars(cells)
     except OverflowError:
         array = pa.array(cells, pa.uint64())
-    is_decimal = pa.types.is_decimal128(array.type)
-    return array.cast(pa.decimal128(_MOST_DIGITS, array.type.scale)) if is_decimal else array
+    return with_room_for_digits(array)
+
+
+def with_room_for_digits(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Arrow gives decimals only as many digits as these have, and later rows may have more."""
+    element = list_levels(column.type)[1]
+    if not pa.types.is_decimal128(element):
+        return column
+    return column.cast(with_element(column.type, pa.decimal128(_MOST_DIGITS, element.scale)))
 
 
 def _in_arrow_units(times: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow.batches import joinable
-from tfxio_lite.arrow.nested_cells import column_of
+from tfxio_lite.arrow.nested_cells import column_of, with_room_for_digits
 from tfxio_lite.arrow.pandas_index import warn_of_described_index
 from tfxio_lite.arrow.python_values import exact_column
 from tfxio_lite.arrow.types import holds
@@ -102,6 +102,10 @@ def stored_frame(frame: "pd.DataFrame") -> pa.Table:
     # The last of the originals has no column if it is only row numbers.
     columns = list(map(exact_column, table.column_names, table.columns, originals))
     columns = [made.get(place, column) for place, column in enumerate(columns)]
+    columns = [
+        with_room_for_digits(column) if original.dtype == object else column
+        for column, original in zip(columns, originals, strict=False)
+    ]
     fields = [field.with_type(new.type) for field, new in zip(table.schema, columns, strict=True)]
     return pa.Table.from_arrays(columns, schema=pa.schema(fields, table.schema.metadata))
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfxio_lite.arrow.batches import make_batch
 from tfxio_lite.arrow.pandas_index import warn_of_described_index
-from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning
+from tfxio_lite.arrow.types import list_levels, plain_type, same_meaning, with_element
 from tfxio_lite.conversion.codecs.protocol import Codec, codec_for, decode_tensor
 from tfxio_lite.errors import DataError, SpecMismatchError
 from tfxio_lite.metadata.class_names import RENUMBER, class_difference
@@ -78,6 +78,14 @@ def _tensor_difference(ours: dict[str, Layout], theirs: dict[str, Layout]) -> st
         f"column {found.values[0]!r} holds {found.kind} {found.spec}, "
         f"not {expected.kind} {expected.spec}"
     )
+
+
+def _same_but_for_digits(expected: pa.DataType, found: pa.DataType) -> bool:
+    """A decimal's digits are often guessed from a few rows, so each value decides if it fits."""
+    own = list_levels(expected)[1]
+    if pa.types.is_decimal(own) and pa.types.is_decimal(list_levels(found)[1]):
+        found = with_element(found, own)
+    return same_meaning(expected, found)
 
 
 def warn_of_first_nulls(dataset: Manifest, appended: Iterable[Shard]) -> None:
@@ -197,7 +205,7 @@ class Conformer:
             levels, element = list_levels(found)
             is_blank = pa.types.is_null(element) and len(levels) <= len(list_levels(field.type)[0])
             fits = field.name in converted and holds_values_of(field.type, found)
-            if not (fits or is_blank or same_meaning(field.type, found)):
+            if not (fits or is_blank or _same_but_for_digits(field.type, found)):
                 return f"column {field.name!r} is {found}, not {field.type}"
         plain = infer_layouts(self._schema, lambda _: False) if theirs.keys() - ours.keys() else {}
         for name in sorted(theirs.keys() - ours.keys()):
