@@ -231,3 +231,12 @@ def test_the_extra_is_named(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(MissingDependencyError, match=r"tfxio-lite\[delta\]"):
         tl.open_dataset(table)
+
+
+def test_a_column_of_splits_is_not_passed_over_in_silence(tmp_path):
+    rows = pa.table({"id": [1, 2], "split": ["train", "test"]})
+    deltalake.write_deltalake(tmp_path, rows, partition_by=["split"])
+    with pytest.warns(UserWarning, match="'train' is all its rows") as caught:
+        tl.open_dataset(tmp_path, split="train")
+    assert caught[0].filename == __file__
+    assert ids(tl.open_dataset(tmp_path).filter("split = 'train'")) == [1]

@@ -96,11 +96,13 @@ class Prepared(abc.ABC):
         takes: which of "config", "version", "schema" and "options" it honours. The rest are
             refused before a split is opened.
         configs: the names of all configs, where there is a choice.
+        is_unsplit: nothing divides its rows, and "train" is only our name for all of them.
     """
 
     kind: ClassVar[str]
     takes: ClassVar[frozenset[str]] = frozenset()
     configs: Sequence[str] = ()
+    is_unsplit: bool = False
 
     @classmethod
     @abc.abstractmethod

@@ -1,6 +1,7 @@
 """The rows that `split=` selects, from any kind of prepared data."""
 
 import functools
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfxio_lite.errors import ArgumentError
@@ -47,6 +48,12 @@ def open_selection(prepared: Prepared, split: str | Selection | None, place: str
         parts = [opened.source(name) for name in whole]
     else:
         parts = [sliced(opened.source(name), *rows) for name, *rows in selection._rows(opened)]
+    if prepared.is_unsplit and split not in (None, "all") and "split" in parts[0].columns:
+        warnings.warn(
+            f"{place} has no splits, so 'train' is all its rows, whatever its column 'split' says. "
+            "To go by that column, leave out split= and use .filter(\"split = 'train'\").",
+            stacklevel=5,
+        )
     if len(parts) == 1:
         return parts[0]
     joined = Concat(parts)

@@ -77,6 +77,56 @@ def test_splits_with_other_names(tmp_path):
         assert source[0]["label"] == 1
 
 
+@pytest.mark.parametrize("folder", ["{}/images", "seg_{0}/seg_{0}"])
+def test_the_folder_that_wraps_a_splits_classes_keeps_the_numbers(tmp_path, folder):
+    train, test, pred = map(folder.format, ["train", "test", "pred"])
+    lay_out(tmp_path, [f"{train}/{x}/1.png" for x in "abc"] + [f"{test}/{x}/1.png" for x in "bc"])
+    lay_out(tmp_path, [f"{pred}/1.png"])
+    for source in tl.open_dataset(tmp_path / test), tl.open_dataset(tmp_path, split="test"):
+        assert list(source.class_names["label"]) == ["a", "b", "c"]
+        assert [row["label"] for row in source] == [1, 2]
+
+
+def test_a_wrapper_gives_no_files_from_beside_it(tmp_path):
+    own = ["test/images/a/1.png", "test/images/b/1.png"]
+    lay_out(tmp_path, [*own, "test/masks/a/1.png", "train/images/a/1.png"])
+    assert list(labelled(tl.open_dataset(tmp_path / "test/images"))) == own
+
+
+@pytest.mark.parametrize("path", ["{}/{}/1.png", "{}/{}_1.png", "my_test/{}/{}/val_1.png"])
+def test_splits_inside_the_classes(tmp_path, path):
+    train = {path.format(name, "train"): name for name in ("cat", "dog", "test_tube")}
+    test = {path.format("dog", "test"): "dog"}
+    lay_out(tmp_path, [*train, *test])
+    assert labelled(tl.open_dataset(tmp_path, split="train")) == train
+    assert labelled(tl.open_dataset(tmp_path, split="test")) == test
+    assert tl.open_dataset(tmp_path, split="test")[0]["label"] == 1
+    with pytest.raises(errors.ArgumentError, match="'train', 'test'.*split="):
+        tl.open_dataset(tmp_path)
+
+
+def test_splits_in_the_names_that_metadata_lists(tmp_path):
+    names = ["train_1.png", "val_1.png", "train_2.png", "other.png"]
+    lay_out(tmp_path, names)
+    write_metadata(tmp_path / "metadata.csv", [{"file_name": x, "t": x} for x in names])
+    with pytest.warns(UserWarning, match="other.png is not read"):
+        source = tl.open_dataset(tmp_path, split="validation+train")
+    assert [row["t"] for row in source] == ["val_1.png", "train_1.png", "train_2.png"]
+
+
+def test_a_few_names_that_sound_like_splits_divide_nothing(tmp_path):
+    names = ["a/1.png", "a/train.png", "b/1.png", "b/test.png"]
+    assert list(labelled(tl.open_dataset(lay_out(tmp_path, names)))) == names
+
+
+def test_a_column_of_splits_is_not_passed_over_in_silence(tmp_path):
+    lay_out(tmp_path, ["1.png"])
+    write_metadata(tmp_path / "metadata.csv", [{"file_name": "1.png", "split": "test"}])
+    assert len(tl.open_dataset(tmp_path)) == 1
+    with pytest.warns(UserWarning, match="'train' is all its rows"):
+        tl.open_dataset(tmp_path, split="train")
+
+
 def test_a_folder_beside_train_that_is_not_named_as_a_split(tmp_path):
     lay_out(tmp_path, [f"train/{x}/1.png" for x in "abc"] + [f"holdout/{x}/1.png" for x in "bc"])
     with pytest.warns(UserWarning, match="split='holdout'"):

@@ -208,3 +208,17 @@ def test_declared_channels_and_floats():
 def test_mistaken_settings(decode, message):
     with pytest.raises(errors.Error, match=message):
         tl.open_dataset(pa.table({"x": [b""], "x_sample_rate": [1]}), decode=decode)
+
+
+def test_an_image_that_lacks_its_declared_size_is_named():
+    def declared(size, *files):
+        table, meaning = pa.table({"image": files}), Meaning(media="image", channels=3, size=size)
+        return tl.open_dataset(table.cast(with_meanings(table.schema, {"image": meaning})))
+
+    source = declared((3, 5), shade(1), shade(2, height=1))
+    with pytest.raises(errors.DataError, match=r"row 1.*\(1, 5\), and \(3, 5\) is declared"):
+        tl.open_dataset(source, decode=True).take([0, 1])
+    assert len(tl.open_dataset(source, decode={"image": {"ragged": True}}).take([0, 1])) == 2
+    joined = tl.concat_sources([source[:1], declared((1, 5), shade(2, height=1))])
+    shapes = [row["image"].shape for row in tl.open_dataset(joined, decode=True)]
+    assert shapes == [(3, 5, 3), (1, 5, 3)]

@@ -21,6 +21,7 @@ from tfxio_lite.storage.filesystems import Location
 class DeltaTable(Prepared):
     kind = "a Delta table"
     takes = frozenset({"version"})
+    is_unsplit = True
 
     def __init__(self, location: Location, version: int | None) -> None:
         self._location, self._version = location, version

@@ -26,6 +26,7 @@ from tfxio_lite.prepared.media.listing import (
     subfolders,
 )
 from tfxio_lite.prepared.media.metadata import Metadata, by_spelling, read_metadata, spelling
+from tfxio_lite.prepared.split_names import STANDARD_NAMES
 from tfxio_lite.sources.source import Source
 
 _LABEL = "label"
@@ -36,6 +37,12 @@ class _Rows(NamedTuple):
 
     files: dict[str, list[str]]
     rest: dict[str, pa.ChunkedArray]
+
+    def take(self, rows: Sequence[int]) -> "_Rows":
+        return _Rows(
+            {name: [paths[row] for row in rows] for name, paths in self.files.items()},
+            {name: column.take(rows) for name, column in self.rest.items()},
+        )
 
 
 class MediaFolder(Prepared):
@@ -48,6 +55,8 @@ class MediaFolder(Prepared):
         self._medium = listing.medium
         self._folders = layout.split_folders(listing.files[self._medium])
         self._shown, self._is_whole = list(self._folders), True
+        # Where no folder holds a whole split: the rows of each, among those of "train".
+        self._inner: dict[str, list[int]] = {}
         self._sizes = listing.files["image"] | listing.files["audio"] | listing.others
 
     @classmethod
@@ -63,11 +72,25 @@ class MediaFolder(Prepared):
                 return None
         if found._folders != {"train": ""}:
             return found
-        if layout.standard_split(folder.location.name):
+        name, parent = folder.location.name, Folder(folder.location.parent, folder.tree)
+        if found._class_names and layout.wraps_split(name, parent.location.name):
+            found = found._among_siblings(parent)
+        elif layout.standard_split(name):
             found = found._among_siblings(folder)
-        if found._root == folder.location and found._class_names:
+        if found._root != folder.location:
+            return found
+        if name.lower() not in STANDARD_NAMES:
+            found._divide()
+        if found._class_names:
             _warn_of_other_numbers(folder)
         return found
+
+    def _divide(self) -> None:
+        """Look for splits inside the classes' folders, and in the files' names."""
+        files = self._rows["train"].files
+        self._inner = layout.inner_splits(next(iter(files.values())), self._class_names)
+        self._shown = list(self._inner) or self._shown
+        self.is_unsplit = not self._inner
 
     def _among_siblings(self, folder: Folder) -> Self:
         """Return one split's folder as a part of the dataset above it, with that one's classes."""
@@ -85,7 +108,10 @@ class MediaFolder(Prepared):
         whole = type(self)(parent, listing, self._request)
         whole._is_whole = False
         whole._shown = [split for split, at in whole._folders.items() if at == f"{name}/"]
-        return whole if whole._shown and whole._medium == self._medium else self
+        # A folder that wraps the split's files may have others beside it.
+        own = sum(path.startswith(f"{name}/") for path in listing.files[self._medium])
+        has_same_files = own == len(self._listing.files[self._medium])
+        return whole if whole._shown and whole._medium == self._medium and has_same_files else self
 
     @property
     def splits(self) -> Sequence[str]:
@@ -93,15 +119,18 @@ class MediaFolder(Prepared):
 
     def open_split(self, name: str) -> Source:
         self._require_rows_in_splits()
-        rows = self._rows[name]
+        outer = "train" if self._inner else name
+        parts = {split: self._rows[outer].take(own) for split, own in self._inner.items()}
+        rows = parts.pop(name, self._rows[outer])
         files = {column: self._found(paths) for column, paths in rows.files.items()}
-        self._warn_of_left_out(name, files.values())
+        of_others = [self._found(paths) for part in parts.values() for paths in part.files.values()]
+        self._warn_of_left_out(outer, [*files.values(), *of_others])
         rest = pa.table(rows.rest)
         if self._class_names and _LABEL in rows.rest:
             rest = _with_numbered_labels(rest, self._class_names)
-        elif not self._has_metadata(name):  # One class tells nothing.
+        elif not self._has_metadata(outer):  # One class tells nothing.
             rest = pa.table({})
-        return Source.of(MediaFormat(self._root, self._folders[name], files, as_batch(rest)))
+        return Source.of(MediaFormat(self._root, self._folders[outer], files, as_batch(rest)))
 
     @functools.cached_property
     def _metadata(self) -> list[Metadata]:

@@ -1,6 +1,7 @@
 """The splits and classes that the folders in files' paths stand for."""
 
 import collections
+import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -54,6 +55,31 @@ def split_folders(paths: Collection[str]) -> dict[str, str]:
     return {named[n] if uses[named.get(n, "")] == 1 else n: f"{root}{n}/" for n in ranked}
 
 
+def inner_splits(paths: Sequence[str], classes: Collection[str]) -> dict[str, list[int]]:
+    """Return the positions of each split's files, as in `cat/train/1.jpg` or `cat/train_1.jpg`.
+
+    There are none unless most files have such a name, and "train" is one of several splits.
+    """
+    start, known = len(_shared_folder(paths)), set(classes)
+    found: dict[str, list[int]] = {split: [] for split in USUAL_ORDER}
+    for position, path in enumerate(paths):
+        names = (name for name in path[start:].split("/") if name not in known)
+        if split := next(filter(None, map(standard_split, names)), None):
+            found[split].append(position)
+    found = {split: own for split, own in found.items() if own}
+    are_most = 2 * sum(map(len, found.values())) > len(paths)
+    return found if are_most and "train" in found and len(found) > 1 else {}
+
+
+def wraps_split(name: str, parent_name: str) -> bool:
+    """Return whether a folder only wraps its parent's split: `test/images` or `test/test`."""
+    return bool(standard_split(parent_name)) and _is_wrapper(name, parent_name)
+
+
+def _is_wrapper(name: str, parent_name: str) -> bool:
+    return name == parent_name or name.lower() in _WRAPPERS
+
+
 def classes_of(paths: Sequence[str], folder: str) -> dict[str, str]:
     """Return the class of each file below a split's folder: the first folder that tells them apart.
 
@@ -61,7 +87,8 @@ def classes_of(paths: Sequence[str], folder: str) -> dict[str, str]:
     """
     is_split = bool(folder)
     while len(inside := _by_folder(paths, folder)) == 1 and (name := next(iter(inside))):
-        is_wrapper = name.lower() in _WRAPPERS or name.lower() in STANDARD_NAMES
+        parent_name = posixpath.basename(folder.rstrip("/"))
+        is_wrapper = _is_wrapper(name, parent_name) or name.lower() in STANDARD_NAMES
         # A split may have just one of the classes.
         holds_classes = len(_by_folder(paths, f"{folder}{name}/").keys() - {""}) > 1
         if is_split and not is_wrapper and not holds_classes:
