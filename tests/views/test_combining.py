@@ -143,7 +143,7 @@ def test_the_same_tensors_combine_however_they_are_stored(combine, tmp_path):
 
 def test_times_in_other_units_do_not_combine():
     a, b = (tl.open_dataset(pa.table({"t": pa.array([1], pa.timestamp(u))})) for u in ("s", "ms"))
-    with pytest.raises(ValueError, match=r"holds timestamp\[ms\], not timestamp\[s\]. Cast"):
+    with pytest.raises(ValueError, match=r"holds timestamp\[ms\], not timestamp\[s\]. Store both"):
         tl.concat_sources(a, b)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Optional, Union
 
 from tfxio_lite.errors import ArgumentError, CorruptionError
 from tfxio_lite.formats.tfrecord.framing import all_frames, is_tfrecord, record_stream
@@ -22,13 +22,14 @@ _SHARD_SUFFIXES = (".parquet", ".arrow")
 
 
 # Beam fails on protocols in the hints of a function that a user maps over paths.
+# Older Beam cannot map a function that has an option annotated with `|`.
 def verify(
     path: Any,
     filesystem: Any = None,
     *,
-    version: int | str | None = None,
-    split: str | None = None,
-    config: str | None = None,
+    version: Union[int, str, None] = None,  # noqa: UP007
+    split: Optional[str] = None,  # noqa: UP045
+    config: Optional[str] = None,  # noqa: UP045
 ) -> Summary:
     """Read every byte, and raise an error that names each damaged or missing file.
 

@@ -65,9 +65,10 @@ def test_a_builder_stays_as_tfds_and_decode_turns(tmp_path):
 
 def test_a_tfrecord_feature(tmp_path):
     pixels = noise(3, 2)
-    feature = {"image/encoded": {"bytes_list": {"value": [saved(pixels)]}}}
+    example = tf.train.Example()
+    example.features.feature["image/encoded"].bytes_list.value.append(saved(pixels))
     with tf.io.TFRecordWriter(path := str(tmp_path / "x.tfrecord")) as writer:
-        writer.write(tf.train.Example(features={"feature": feature}).SerializeToString())
+        writer.write(example.SerializeToString())
     decode = {"image/encoded": "image"}
     (row,) = tl.open_dataset(path, defaults={"image/encoded": b""}, decode=decode)
     np.testing.assert_array_equal(row["image/encoded"], pixels)
