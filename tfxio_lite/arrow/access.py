@@ -243,6 +243,14 @@ def list_parts(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     return offsets, values if len(values) == stop else values.slice(0, stop)
 
 
+def below_lists(array: pa.Array, levels: list[np.ndarray]) -> pa.Array:
+    """Return the values below all list levels, and append each level's offsets to `levels`."""
+    while is_list_like((array := plain_array(array)).type):
+        offsets, array = list_parts(array)
+        levels.append(offsets)
+    return array
+
+
 def _parts_without_offsets(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     if isinstance(array, (pa.ListViewArray, pa.LargeListViewArray)):
         sizes = array.sizes

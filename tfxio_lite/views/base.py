@@ -77,6 +77,8 @@ class View(Format):
     Attributes:
         kind, recipe: with the parents, all that decides the rows. Saved states hold a digest of
             their `repr`, so they are plain values and never change.
+        keeps_fingerprint: whether it only chooses or types its one parent's columns. Then it needs
+            no `kind`, and takes the parent's saved states.
         has_own_tasks: whether Beam's tasks are this view's fragments, for which the parents must
             be counted. Otherwise they are the parents' tasks.
         converts_to_new_buffers: whether each column of `convert` is new, or the only user of one
@@ -85,6 +87,7 @@ class View(Format):
 
     kind: str
     recipe: Json = None
+    keeps_fingerprint = False
     has_own_tasks = False
     converts_to_new_buffers = False
 
@@ -127,6 +130,8 @@ class View(Format):
     @functools.cached_property
     def fingerprint(self) -> str:
         parents = [parent.format.fingerprint for parent in self.parents]
+        if self.keeps_fingerprint:
+            return parents[0]
         return hashlib.sha256(repr([self.kind, self.recipe, parents]).encode()).hexdigest()
 
     @property

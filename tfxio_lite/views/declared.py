@@ -1,7 +1,6 @@
 """A columnar format seen through a TFMD Schema: its features, as the list columns it declares."""
 
 import bisect
-import functools
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -77,9 +76,7 @@ def _can_hold(declared: pa.DataType, element: pa.DataType) -> bool:
 class Retyped(View):
     """Some of a source's columns, as lists of other types."""
 
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.parents[0].format.fingerprint
+    keeps_fingerprint = True
 
     def convert(self, batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
         schema = self.schema_of(columns)

@@ -1,7 +1,6 @@
 """The same rows, with what their columns mean."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 
 from tfxio_lite.metadata.meanings import Meaning, with_meanings
@@ -23,6 +22,4 @@ def described(source: Source, meanings: Mapping[str, Meaning]) -> Source:
 
 
 class _Described(View):
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.parents[0].format.fingerprint
+    keeps_fingerprint = True

@@ -5,7 +5,6 @@ there is no list of varying length, the field becomes a dense column of its own.
 """
 
 import dataclasses
-import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
@@ -153,6 +152,8 @@ def _pruned(
 
 
 class _StructFields(View):
+    keeps_fingerprint = True
+
     def __init__(
         self,
         parent: Source,
@@ -162,10 +163,6 @@ class _StructFields(View):
     ) -> None:
         super().__init__([parent], schema)
         self._origins, self._fillers = origins, fillers
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.parents[0].format.fingerprint
 
     def _origin(self, column: str) -> FieldPath:
         return self._origins.get(column, (column,))

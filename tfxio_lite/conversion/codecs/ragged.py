@@ -75,7 +75,7 @@ class RaggedCodec:
         levels: list[np.ndarray] = []
         array, struct = columns[0], None
         for step in self.layout.values[1:]:
-            struct = _descend_lists(array, levels)
+            struct = access.below_lists(array, levels)
             array = _child(struct, step)
         lengths, above_struct = self._length_arrays(columns, struct), len(levels)
         while len(levels) < spec.ragged_rank - len(self.layout.partitions):
@@ -125,7 +125,7 @@ class RaggedCodec:
                 inner.insert(0, access.uniform_offsets(offsets.item(-1), part))
                 continue
             own_levels: list[np.ndarray] = []
-            column = _descend_lists(lengths.pop(), own_levels)
+            column = access.below_lists(lengths.pop(), own_levels)
             if not own_levels:
                 own_offsets, column = access.list_parts(column)
                 own_levels.append(own_offsets)
@@ -190,13 +190,6 @@ def _divided(offsets: np.ndarray, size: int, outer: Sequence[np.ndarray]) -> np.
 
 def _is_list_or_null(array: pa.Array) -> bool:
     return is_list_like(array.type) or pa.types.is_null(array.type)
-
-
-def _descend_lists(array: pa.Array, levels: list[np.ndarray]) -> pa.Array:
-    while is_list_like((array := access.plain_array(array)).type):
-        offsets, array = access.list_parts(array)
-        levels.append(offsets)
-    return array
 
 
 def _child(struct: pa.Array, name: str) -> pa.Array:

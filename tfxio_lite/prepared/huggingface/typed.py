@@ -1,6 +1,5 @@
 """A source whose columns have the types, shapes and meanings that Hugging Face's features give."""
 
-import functools
 import json
 from collections.abc import Sequence
 
@@ -127,9 +126,7 @@ def _with_shape(field: pa.Field, array: Features) -> pa.DataType:
 
 
 class _Typed(View):
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.parents[0].format.fingerprint
+    keeps_fingerprint = True
 
     def require_columns(self, columns: Sequence[str]) -> None:
         self.parents[0].format.require_columns(columns)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfxio_lite.arrow import access
-from tfxio_lite.arrow.types import is_list_like, list_levels
+from tfxio_lite.arrow.types import list_levels
 from tfxio_lite.conversion.codecs import elements, shapes
 from tfxio_lite.conversion.codecs.protocol import codec_for, decode_tensor
 from tfxio_lite.errors import DataError, StorageError
@@ -89,9 +89,9 @@ class DecodedColumns(abc.ABC):
     def _files_in_structs(self, array: pa.Array) -> tuple[_Levels, list[bytes]]:
         levels: list[np.ndarray] = []
         for name in self.encoded.layout.values[1:]:
-            struct = _descended(array, levels)
+            struct = access.below_lists(array, levels)
             array = access.struct_field(struct, name)
-        files = _descended(array, levels).to_pylist()
+        files = access.below_lists(array, levels).to_pylist()
         if None in files:
             has_paths = self.encoded.in_struct and "path" in struct.type.names
             paths = access.struct_field(struct, "path").to_pylist() if has_paths else files
@@ -201,13 +201,6 @@ def _lists_above(data_type: pa.DataType, fields: Sequence[str]) -> int:
     sizes, element = list_levels(data_type)
     below = _lists_above(element.field(fields[0]).type, fields[1:]) if fields else 0
     return len(sizes) + below
-
-
-def _descended(array: pa.Array, levels: list[np.ndarray]) -> pa.Array:
-    while is_list_like((array := access.plain_array(array)).type):
-        offsets, array = access.list_parts(array)
-        levels.append(offsets)
-    return array
 
 
 def _stored_or_read(position: int, data: bytes | None, path: str | None) -> bytes:
