@@ -107,6 +107,7 @@ class ColumnarFormat(Format):
                     f"{self.file_format} ones. Open it by itself, with open_dataset."
                 )
         self._has_nulls: dict[str, bool] = {}
+        self._tags: dict[int, str] = {}
         self._warned_of_index = False
         self._start_cache()
 
@@ -314,12 +315,22 @@ class ColumnarFormat(Format):
     def _reading(self, index: int, file: DataFile) -> Iterator[tuple[pa.NativeFile, FileReader]]:
         try:
             with self._opened(file) as opened, decoding(file.location):
-                yield opened, self._reader_of(index, file, opened)
+                reader = self._reader_of(index, file, opened)
+                if isinstance(opened, RemoteInput) and not isinstance(reader, SealedShard):
+                    self._hold_to_its_tag(index, opened)
+                yield opened, reader
         except NotFoundError:
             raise NotFoundError(
                 f"{file.location} is missing. If the dataset was overwritten after it was opened, "
                 "or vacuumed or purged, open it again; otherwise restore the file."
             ) from None
+
+    def _hold_to_its_tag(self, index: int, opened: RemoteInput) -> None:
+        """Other rows can have the same footer, so without checksums only the store can tell."""
+        opened.file.has_checksums = False
+        tag = opened.file.version.tag
+        if self._tags.setdefault(index, tag) != tag:
+            raise _changed(self._files[index])
 
     def _opened(self, file: DataFile) -> contextlib.AbstractContextManager[pa.NativeFile]:
         return self._open(file) if file.location.is_local else opened_on_store(file, self._shards)
@@ -336,10 +347,7 @@ class ColumnarFormat(Format):
             if (reader := self._readers.get(key)) is None:
                 reader = self._load(opened, file)
                 if self._digests and reader.digest != self._digests[index]:
-                    raise DataError(
-                        "it has changed since it was opened. Open the dataset again.",
-                        origin=str(file.location),
-                    )
+                    raise _changed(file)
             with self._lock:
                 self._readers[key] = reader
                 if len(self._readers) > (_CACHED_FOOTERS if file.location.is_local else KEPT_FILES):
@@ -452,6 +460,12 @@ def _reopened(
             "it was written anew since it was opened. Open it again.", origin=str(folder)
         )
     return format
+
+
+def _changed(file: DataFile) -> DataError:
+    return DataError(
+        "it has changed since it was opened. Open the dataset again.", origin=str(file.location)
+    )
 
 
 def _modified(file: DataFile, opened: pa.NativeFile) -> int | str | None:

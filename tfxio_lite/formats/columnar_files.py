@@ -85,6 +85,8 @@ def opened_on_store(file: DataFile, shards: OpenFiles) -> Iterator[RemoteInput]:
     """Open a remote file. A shard stays among `shards`, since its checksums show any change."""
     with shards.in_use() if file.shard else contextlib.nullcontext():
         opened = cast(RemoteInput, file.location.open_input())
+    if file.shard:
+        opened.file.has_checksums = True
     with opened:
         try:
             yield opened

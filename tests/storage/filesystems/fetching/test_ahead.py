@@ -51,9 +51,13 @@ def opened(far, kind="parquet"):
     return source, tl.open_dataset(far.folder / "data")
 
 
-def assert_each_once(far):
-    repeated = [each for each, n in collections.Counter(far.link.requests).items() if n > 1]
-    assert repeated == []
+def assert_each_once(far, kind="parquet"):
+    """Another writer's file is looked up to open it, and at most once after each request."""
+    counts = collections.Counter(far.link.requests)
+    if kind == "foreign":
+        for path, fetched in collections.Counter(each.path for each in gets(far)).items():
+            assert counts.pop(("info", path, 0, 0)) <= 1 + fetched
+    assert [each for each, n in counts.items() if n > 1] == []
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -63,7 +67,7 @@ def test_a_loader_has_many_requests_in_flight_and_makes_each_once(far, kind, shu
     gate, options = Gate(far), {"shuffle": shuffle, "seed": 1, "shuffle_buffer_size": 100}
     assert epoch(source, **options) == epoch(local, **options)
     assert gate.was_filled
-    assert_each_once(far)
+    assert_each_once(far, kind)
 
 
 def turn_of(source, shuffle):
@@ -181,7 +185,7 @@ def test_beam_fetches_ahead(far, kind):
             equal_to([IDS]),
         )
     assert gate.was_filled
-    assert_each_once(far)
+    assert_each_once(far, kind)
 
 
 def test_a_file_that_is_read_in_order_is_fetched_ahead(far, monkeypatch):
@@ -234,6 +238,21 @@ def test_14_scattered_columns_take_three_requests_a_row_group(far):
         far.link.clear()
         assert pa.Table.from_batches(source.scan()).columns == table.select(columns).columns
         assert sum(is_for_rows(far, each) for each in gets(far)) == 3 * len(source.fragments)
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_every_third_column_of_the_clicks_workload_takes_three_requests(far, first):
+    kinds = {workloads.Ragged: lambda c: tl.RaggedArray(c.values, c.row_splits)}
+    kinds[workloads.Sparse] = lambda column: tl.SparseArray(*column)
+    clicks = workloads.make("clicks", 20_000)
+    batch = {name: kinds.get(type(each), np.asarray)(each) for name, each in clicks.items()}
+    tl.write_batches(far.folder / "data", [batch])
+    names = list(clicks)[first::3][-14:]
+    source = tl.open_dataset("data", names, filesystem=far)
+    assert len(names) == 14
+    assert pa.table(source) == pa.table(tl.open_dataset(far.folder / "data", names))
+    requests = sum(is_for_rows(far, each) for each in gets(far))
+    assert 0 < requests <= 3 * len(source._source.fragments)
 
 
 def test_the_narrowest_gaps_are_read_across():

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import contextvars
 import functools
+import math
 import os
 import threading
 import time
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
 # More than a shuffled read and its fetching ahead draw on at a time.
 KEPT_FILES = 128
-# Some clients fetch from whatever now has a file's name. So a file that stays open is looked up
-# again this often.
+# Most clients fetch from whatever now has a file's name. So a file that stays open is looked up
+# again at least this often.
 TRUSTED_SECONDS = 30.0
 
 
@@ -47,14 +48,20 @@ class _Version(NamedTuple):
 
 
 class RemoteFile:
-    """The version of a file that is there when it is first used."""
+    """The version of a file that is there when it is first used.
+
+    Attributes:
+        has_checksums: whether its reader would notice another version's bytes, if it has said.
+    """
 
     def __init__(self, location: "Location") -> None:
         self.location = location
         self._opening, self._lock = threading.Lock(), threading.Lock()
+        self._confirming = threading.Lock()
         self._version: _Version | None = None
         self._fetches: weakref.WeakValueDictionary[Range, Fetch] = weakref.WeakValueDictionary()
         self.is_stale = False
+        self.has_checksums: bool | None = None
 
     @property
     def version(self) -> _Version:
@@ -65,7 +72,7 @@ class RemoteFile:
 
     def _open(self) -> _Version:
         location, cached = self.location, None
-        self._handle, self._checked_at = clients.open_handle(location), time.monotonic()
+        self._checked_at, self._handle = time.monotonic(), clients.open_handle(location)
         if location.cache is not None and (name := clients.version_of(location, self._handle)):
             cached = CachedFile(location.cache, name, self._handle.size)
         return _Version(self._handle.size, self._handle.tag, cached)
@@ -117,15 +124,30 @@ class RemoteFile:
             is_trusted = time.monotonic() - self._checked_at < TRUSTED_SECONDS
             return request(self._handle if is_trusted else self._reopened())
 
-        return retried(first_try, again=lambda: request(self._reopened()))
+        data = retried(first_try, again=lambda: request(self._reopened()))
+        if self._needs_confirming:
+            self._confirm(time.monotonic())
+        return data
+
+    @property
+    def _needs_confirming(self) -> bool:
+        """Whether another version's bytes could pass unnoticed, now or later from the cache."""
+        if self.has_checksums or not (self.location.is_object_store and self.version.tag):
+            return False
+        return self.has_checksums is False or self.version.cached is not None
+
+    def _confirm(self, arrived_at: float) -> None:
+        """Require a lookup that began after some bytes arrived. Threads that wait share one."""
+        with self._confirming:
+            if self._checked_at <= arrived_at:
+                self.require_unchanged()
 
     def _reopened(self) -> Handle:
-        self._checked_at = time.monotonic()
-        handle = clients.open_handle(self.location)
+        asked_at, handle = time.monotonic(), clients.open_handle(self.location)
         if (handle.size, handle.tag) != self.version[:2]:
-            self.is_stale = True
+            self.is_stale, self._checked_at = True, -math.inf
             raise ChangedError(f"{self.location} has changed since it was opened. Open it again.")
-        self._handle = handle
+        self._handle, self._checked_at = handle, asked_at
         return handle
 
     def require_unchanged(self) -> None:
