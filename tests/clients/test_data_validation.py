@@ -149,6 +149,19 @@ def test_it_finds_a_rare_value_outside_a_large_domain(tfdv):
     assert found == {"name": ["ENUM_TYPE_UNEXPECTED_STRING_VALUES"]}
 
 
+def test_it_tells_apart_long_values_that_start_alike(tfdv):
+    def described(ends):
+        return tl.statistics(pa.table({"url": ["x" * 300 + end for end in ends]}))
+
+    schema = tfdv.infer_schema(described("aab"))
+    assert reasons(tfdv.validate(described("abb"), schema)) == {}
+    found = reasons(tfdv.validate(described("abc"), schema))
+    assert found == {"url": ["ENUM_TYPE_UNEXPECTED_STRING_VALUES"]}
+    schema.feature[0].drift_comparator.infinity_norm.threshold = 0.01
+    (drift,) = tfdv.validate(described("abbb"), schema, described("aaab")).drift_skew_info
+    assert drift.drift_measurements[0].value == 0.5
+
+
 def test_it_makes_no_domain_of_escaped_bytes(tfdv):
     statistics = tl.statistics(pa.table({"name": [b"a", b"b", b"\xff"]}))
     assert not tfdv.infer_schema(statistics).string_domain

@@ -2,6 +2,7 @@ import collections
 import csv
 import math
 import pickle
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -216,7 +217,8 @@ def test_text_bytes_and_times():
     assert found["text"].stats.invalid_utf8_count == 1
     image = found["image"]
     assert (image.type, image.unique, image.stats.max_num_bytes_int) == ("BYTES", 3, 1000)
-    assert found["long"].top_values == [(long[:128] + "…", 2), (long[:128] + "…", 1)]
+    cut = [f"{long[:128]}…{zlib.crc32((long + end).encode()):08x}3ea" for end in "ab"]
+    assert found["long"].shares() == {cut[0]: 2 / 3, cut[1]: 1 / 3}
     assert found["day"].facts()["max"] == "1970-01-03"
 
 

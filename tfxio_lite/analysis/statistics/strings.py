@@ -50,7 +50,7 @@ class StringSummary:
         return min(self._counts.distinct(), self.sizes.count)
 
     def most_frequent(self, limit: int) -> list[tuple[str, float]]:
-        """Ties go by value. Bytes that are not UTF-8 are escaped, and a long value ends in '…'."""
+        """Ties go by value. Bytes that are not UTF-8 are escaped, and a long value is cut."""
         import pyarrow.compute as pc
 
         if (table := self._counts.table()) is None:
@@ -149,4 +149,5 @@ def _label(value: bytes) -> str:
         return value.decode(errors="backslashreplace")
     # The incremental decoder holds back a character that the cut has split.
     decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-    return decoder.decode(value[:MAX_KEPT_BYTES]) + "…"
+    # Readers key a ranking by its labels, so values that start alike keep their checksums.
+    return f"{decoder.decode(value[:MAX_KEPT_BYTES])}…{value[MAX_KEPT_BYTES:].decode()}"
