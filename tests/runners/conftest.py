@@ -1,5 +1,6 @@
 """Prism, started by Beam as it is for a user. Run these tests with `make test-runners`."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -27,7 +28,9 @@ def prism_flags():
     """With the program's path, Beam downloads nothing. Its workers are threads of the launcher."""
     program = Path(os.environ["TFXIO_LITE_TEST_PRISM"])
     assert program.is_file(), f"{program} is missing. Run make test-runners."
-    return ["--runner=PrismRunner", f"--prism_location={program}", "--job_server_timeout=300"]
+    yield ["--runner=PrismRunner", f"--prism_location={program}", "--job_server_timeout=300"]
+    # Beam stops Prism at exit, and would log that to a stream that pytest has closed.
+    logging.getLogger("apache_beam.utils.subprocess_server").disabled = True
 
 
 @pytest.fixture(scope="session")
