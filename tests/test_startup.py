@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import tfxio_lite as tl
 from tfxio_lite.cli.main import COMMANDS
@@ -63,3 +64,15 @@ assert rows == {"id": [[3], [4]], "words": [[b"a", b"b"], []], "x": [[0.5]] * 2}
 assert tl.verify(sys.argv[1]).rows == 300
 """
     assert not modules_after(code, tmp_path / "small.tfrecord") & SLOW_TO_IMPORT
+
+
+def test_a_row_of_a_small_dataset_on_a_store_loads_no_framework(tmp_path):
+    pytest.importorskip("fsspec", reason="needs fsspec")
+    tl.write_batches(tmp_path / "data", [{"id": np.arange(50)}])
+    code = """
+import fsspec, tfxio_lite as tl
+store = fsspec.filesystem("memory")
+store.put(sys.argv[1], "/data", recursive=True)
+assert tl.open_dataset("/data", filesystem=store).take([3]).to_pydict() == {"id": [[3]]}
+"""
+    assert not modules_after(code, tmp_path / "data") & SLOW_TO_IMPORT

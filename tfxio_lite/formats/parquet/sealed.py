@@ -33,6 +33,8 @@ _KEPT_CHOICES = 8
 
 # Fetching one value by itself costs about as much as decoding this many bytes of a row group.
 _BYTES_PER_TAKEN_CELL = 256
+# From a shard this small, a row's few checked blocks are most of the file anyway.
+_BYTES_FETCHED_WHOLE = 256 << 10
 
 
 class _Plan(NamedTuple):
@@ -135,8 +137,10 @@ class SealedParquet(SealedShard):
         return cells + self.checked.span_requests(spans.tolist())
 
     def _takes_cells(self, choice: _Choice) -> bool:
-        # From a store, only the kernels can fetch less than a row group, however small the file.
-        size = self.seal.span_ends[-1] + (0 if self.location.is_local else SMALL_INPUT_BYTES)
+        size = self.seal.span_ends[-1]
+        # Only the kernels can fetch less than a row group, which pays sooner from a store.
+        if not self.location.is_local and size > _BYTES_FETCHED_WHOLE:
+            size += SMALL_INPUT_BYTES
         return bool(choice.compiled) and worth_compiling(size)
 
     @functools.cached_property
