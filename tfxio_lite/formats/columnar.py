@@ -1,14 +1,11 @@
 """What Parquet and Arrow files share: manifests, agreeing schemas, partitions and footers."""
 
 import abc
-import collections
 import contextlib
 import functools
 import hashlib
 import itertools
 import os
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, SupportsIndex, TypeVar
@@ -28,6 +25,7 @@ from tfxio_lite.formats.columnar_files import (
     decoding,
     opened_on_store,
 )
+from tfxio_lite.formats.footer_cache import FileState, FooterCache
 from tfxio_lite.formats.partitions import Partition, partitions_of
 from tfxio_lite.formats.range_indexes import warn_of_trusted_index, with_index_columns
 from tfxio_lite.formats.sidecars import files_in
@@ -35,6 +33,7 @@ from tfxio_lite.metadata.inference import require_distinct_names
 from tfxio_lite.metadata.stamps import stamped_layouts
 from tfxio_lite.sources.contract import DatasetVersion, Format, Fragment, Task
 from tfxio_lite.sources.fragments import MANY_FRAGMENTS, FragmentTable
+from tfxio_lite.sources.prefetch import STORE_THREADS
 from tfxio_lite.storage.columns import conformed
 from tfxio_lite.storage.discovery import DataFile, PartitionValues, discover, shards_of
 from tfxio_lite.storage.documents.manifest import Manifest
@@ -49,7 +48,6 @@ from tfxio_lite.storage.filesystems import (
     read_range,
     resolve_all,
 )
-from tfxio_lite.storage.filesystems.fetching.files import KEPT_FILES
 from tfxio_lite.storage.snapshots import Snapshot
 from tfxio_lite.storage.versions import following_retirement, manifest_at, require_manifest
 from tfxio_lite.tensors.values import splits_of
@@ -58,8 +56,6 @@ from tfxio_lite.typing import (
     PathsLike,
 )
 
-_CACHED_FOOTERS = 64
-_REMOTE_THREADS = 16
 # Files without checksums are told apart by their footer and this many windows of their data.
 _WINDOWS, _WINDOW_BYTES = 4, 256 << 10
 # A pipeline is sent to its runner whole, so very many fragments start as this many of Beam's tasks.
@@ -109,13 +105,7 @@ class ColumnarFormat(Format):
         self._has_nulls: dict[str, bool] = {}
         self._tags: dict[int, str] = {}
         self._warned_of_index = False
-        self._start_cache()
-
-    def _start_cache(self) -> None:
-        self._readers: collections.OrderedDict[object, FileReader] = collections.OrderedDict()
-        self._lock = threading.Lock()
-        self._loading: weakref.WeakValueDictionary[tuple[int, int], threading.Lock]
-        self._loading = weakref.WeakValueDictionary()
+        self._footers = FooterCache()
         self._shards = OpenFiles()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
@@ -126,13 +116,6 @@ class ColumnarFormat(Format):
             if is_whole and not self._partitions:
                 return _reopened, (type(self), folder, manifest.version, self.fingerprint)
         return super().__reduce_ex__(protocol)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {k: v for k, v in vars(self).items() if k not in ("_readers", "_lock", "_loading")}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._start_cache()
 
     @abc.abstractmethod
     def _load(self, opened: pa.NativeFile, file: DataFile) -> FileReader:
@@ -336,29 +319,20 @@ class ColumnarFormat(Format):
         return self._open(file) if file.location.is_local else opened_on_store(file, self._shards)
 
     def _reader_of(self, index: int, file: DataFile, opened: pa.NativeFile) -> FileReader:
-        key = (index, opened.size(), _modified(file, opened))
-        with self._lock:
-            if (reader := self._readers.get(key)) is not None:
-                self._readers.move_to_end(key)
-                return reader
-            # By process, because a forked child would wait for ever on a thread of its parent.
-            loading = self._loading.setdefault((os.getpid(), index), threading.Lock())
-        with loading:  # Threads that want one footer fetch it once.
-            if (reader := self._readers.get(key)) is None:
-                reader = self._load(opened, file)
-                if self._digests and reader.digest != self._digests[index]:
-                    raise _changed(file)
-            with self._lock:
-                self._readers[key] = reader
-                if len(self._readers) > (_CACHED_FOOTERS if file.location.is_local else KEPT_FILES):
-                    self._readers.popitem(last=False)
-        return reader
+        def load() -> FileReader:
+            reader = self._load(opened, file)
+            if self._digests and reader.digest != self._digests[index]:
+                raise _changed(file)
+            return reader
+
+        state = FileState(index, opened.size(), _modified(file, opened))
+        return self._footers.get(state, load, file.location.is_local)
 
     def _for_each_file(self, work: Callable[[int], T]) -> list[T]:
         indices = range(len(self._files))
         if all(file.location.is_local or file.shard for file in self._files):
             return list(map(work, indices))
-        with ThreadPoolExecutor(_REMOTE_THREADS, "tfxio_lite-footers") as pool:
+        with ThreadPoolExecutor(STORE_THREADS, "tfxio_lite-footers") as pool:
             return list(pool.map(work, indices))
 
     @functools.cached_property

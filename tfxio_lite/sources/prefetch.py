@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # More blocks in flight cost memory, and beyond this the GIL is the limit.
 _MAX_THREADS = 8
+# For many small requests to a store, which mostly wait.
+STORE_THREADS = 16
 
 
 def default_threads() -> int:

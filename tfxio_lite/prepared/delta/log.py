@@ -18,7 +18,7 @@ from tfxio_lite.errors import (
     UnsupportedError,
     import_optional,
 )
-from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.prefetch import STORE_THREADS, map_ahead
 from tfxio_lite.storage.filesystems import Location
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ _NEWEST_READER = 3
 _HONOURED = frozenset({"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"})
 # These change nothing while they are only turned on, as Databricks does for every new table.
 _REFUSED_IN_USE = frozenset({"columnMapping", "deletionVectors"})
-_REMOTE_THREADS = 16
 
 
 class LiveFile(NamedTuple):
@@ -109,7 +108,7 @@ def _copy_log(table: Location, version: int | None, target: Path) -> int:
     def copy(name: str) -> None:
         (target / name).write_bytes((log / name).read_bytes())
 
-    for _ in map_ahead(copy, needed, 0 if log.is_local else _REMOTE_THREADS):
+    for _ in map_ahead(copy, needed, 0 if log.is_local else STORE_THREADS):
         pass
     return number
 

@@ -15,15 +15,13 @@ from tfxio_lite.formats.memory import MemoryFormat
 from tfxio_lite.limits import MAX_VALUE_BYTES
 from tfxio_lite.metadata.meanings import Meaning, with_meaning
 from tfxio_lite.sources.contract import Format, Fragment, FragmentRows
-from tfxio_lite.sources.prefetch import map_ahead
+from tfxio_lite.sources.prefetch import STORE_THREADS, map_ahead
 from tfxio_lite.storage.filesystems import Location
 
 # Files lie class by class, so a shuffle mixes well only if its window holds many fragments. Saved
 # loader states depend on both numbers.
 _FRAGMENT_FILES = 16
 _FRAGMENT_BYTES = 8 << 20
-# A store's requests mostly wait.
-_REMOTE_THREADS = 16
 
 
 class Files(NamedTuple):
@@ -113,7 +111,7 @@ class MediaFormat(Format):
         if (files := self._files.get(name)) is None:
             return access.take(self._rest[name], indices)
         listed = zip(files.paths.take(indices).to_pylist(), files.sizes[rows].tolist(), strict=True)
-        threads = 0 if self._root.is_local or len(rows) < 2 else _REMOTE_THREADS
+        threads = 0 if self._root.is_local or len(rows) < 2 else STORE_THREADS
         return pa.array(list(map_ahead(self._read_file, listed, threads)), pa.large_binary())
 
     def _read_file(self, listed: tuple[str, int]) -> bytes:
