@@ -372,9 +372,10 @@ _INTERRUPTED = """
 import os, signal, sys, threading
 import tfxio_lite as tl
 from benchmarks.far_store import FarStore
+from tfxio_lite.backends import exit_gate
 from tfxio_lite.storage.filesystems.fetching import jobs
 
-jobs._EXIT_SECONDS = 0.1
+jobs._EXIT_SECONDS = exit_gate._DRAIN_SECONDS = 0.1
 store, hanging = FarStore(sys.argv[1]), threading.Event()
 
 def carry(request):
