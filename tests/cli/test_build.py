@@ -75,7 +75,7 @@ def test_beams_options_reach_the_pipeline(file, monkeypatch):
     file.write_text(f"import apache_beam as beam\n{source}")
     pipelines, write = [], beam_writing.write_splits
     monkeypatch.setattr(
-        beam_writing, "write_splits", lambda p, s: pipelines.append(p) or write(p, s)
+        beam_writing, "write_splits", lambda p, *rest: pipelines.append(p) or write(p, *rest)
     )
     flags = ["--runner=FnApiRunner", "--direct_num_workers", "2"]
     assert main(["build", str(file), "--config", "local", *flags]) == 0

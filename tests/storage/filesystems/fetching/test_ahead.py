@@ -375,6 +375,7 @@ from benchmarks.far_store import FarStore
 from tfxio_lite.backends import exit_gate
 from tfxio_lite.storage.filesystems.fetching import jobs
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 jobs._EXIT_SECONDS = exit_gate._DRAIN_SECONDS = 0.1
 store, hanging = FarStore(sys.argv[1]), threading.Event()
 
