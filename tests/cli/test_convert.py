@@ -8,7 +8,7 @@ import tqdm
 
 import tfxio_lite as tl
 from tests.formats.text_samples import saved, table_of
-from tfxio_lite.cli import inputs
+from tfxio_lite.cli.inputs import opening
 from tfxio_lite.cli.main import main
 
 CSV = "n,x,word\n1,0.5,a\n2,,b\n3,0.1,c\n"
@@ -120,7 +120,7 @@ def test_beams_options_make_beam_do_the_work(convert, tmp_path, monkeypatch):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("text", [CSV, '{"a": 1}\n'])
 def test_opening_shows_how_far_the_pass_is(convert, tmp_path, monkeypatch, text, pack):
-    monkeypatch.setattr(inputs, "_BAR_DELAY_SECONDS", 0)
+    monkeypatch.setattr(opening, "_BAR_DELAY_SECONDS", 0)
     monkeypatch.setattr(tqdm.tqdm, "close", tqdm.tqdm.refresh)
     (tmp_path / "rows").write_bytes(pack(text.encode()))
     assert re.search(r"100%[^\r]*B/s", convert("rows out --progress").err)

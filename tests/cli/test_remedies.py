@@ -240,3 +240,10 @@ def test_other_remedies_of_the_command_line(capsys):
     if HAS_SQL:
         assert main(["query", "a.csv", 'FROM "a.csv"']) == 1
         assert "the table data" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("files")
+def test_verify_names_flags_too(capsys):
+    assert main(["verify", "data", "--split", "test"]) == 1
+    message = capsys.readouterr().err
+    assert "--split" in message and "split=" not in message

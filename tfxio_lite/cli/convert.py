@@ -8,16 +8,9 @@ import warnings
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli.beam_flags import beam_flags
-from tfxio_lite.cli.inputs import (
-    add_input_options,
-    flag_of,
-    given_options,
-    in_terms_of_flags,
-    open_input,
-    read_schema,
-    require_apart,
-    require_other_file,
-)
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input, read_schema, require_apart, require_other_file
+from tfxio_lite.cli.inputs.options import add_input_options, flag_of, given_options
 from tfxio_lite.cli.output import (
     EXPORT_FORMATS,
     add_json_option,

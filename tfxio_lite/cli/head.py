@@ -4,7 +4,9 @@ import argparse
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 from tfxio_lite.cli.output import add_json_option, add_progress_option, at_least, print_json
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.sources.display.tables import printable, shortened, text_table

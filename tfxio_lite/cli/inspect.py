@@ -4,13 +4,9 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfxio_lite.cli.inputs import (
-    PATH_HELP,
-    add_input_options,
-    find_splits,
-    in_terms_of_flags,
-    open_input,
-)
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import find_splits, open_input
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 from tfxio_lite.cli.output import add_json_option, add_progress_option, print_json
 from tfxio_lite.sources.display.tables import format_bytes, printable, text_table
 from tfxio_lite.typing import Json

@@ -8,14 +8,9 @@ import sys
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import (
-    PATH_HELP,
-    add_input_options,
-    in_terms_of_flags,
-    open_input,
-    require_apart,
-    require_other_file,
-)
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input, require_apart, require_other_file
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 from tfxio_lite.cli.output import EXPORT_FORMATS
 from tfxio_lite.errors import ArgumentError
 from tfxio_lite.sources.display.tables import printable, text_table

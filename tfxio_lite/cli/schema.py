@@ -3,7 +3,9 @@
 import argparse
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

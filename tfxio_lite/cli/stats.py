@@ -5,7 +5,9 @@ import os
 from typing import TYPE_CHECKING
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import PATH_HELP, add_input_options, in_terms_of_flags, open_input
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 from tfxio_lite.errors import AlreadyExistsError, NotFoundError
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
 

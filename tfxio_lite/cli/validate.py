@@ -6,13 +6,9 @@ import sys
 import warnings
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import (
-    PATH_HELP,
-    add_input_options,
-    in_terms_of_flags,
-    open_input,
-    read_schema,
-)
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.opening import open_input, read_schema
+from tfxio_lite.cli.inputs.options import PATH_HELP, add_input_options
 from tfxio_lite.sources.display.tables import format_count, printable, text_table
 
 # Not 1, so that a script can tell bad data from a check that could not run.

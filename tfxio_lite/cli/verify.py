@@ -4,7 +4,8 @@ import argparse
 import sys
 
 from tfxio_lite.cli import output
-from tfxio_lite.cli.inputs import CHOOSING_OPTIONS, add_choosing_options, given_options
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.options import CHOOSING_OPTIONS, add_choosing_options, given_options
 from tfxio_lite.errors import StorageError
 from tfxio_lite.sources.display.tables import format_bytes, format_count, printable
 
@@ -28,12 +29,13 @@ def run(arguments: argparse.Namespace) -> int:
     shown = printable(without_secrets(arguments.path))
     if output.shows_progress(arguments):
         print(f"Verifying {shown} ...", file=sys.stderr, flush=True)
-    try:
-        summary = verify(arguments.path, **given_options(arguments, *CHOOSING_OPTIONS))
-    except StorageError as error:
-        if arguments.json:
-            output.print_json({"ok": False, "error": str(error)})
-        raise
+    with in_terms_of_flags():
+        try:
+            summary = verify(arguments.path, **given_options(arguments, *CHOOSING_OPTIONS))
+        except StorageError as error:
+            if arguments.json:
+                output.print_json({"ok": False, "error": str(error)})
+            raise
     if arguments.json:
         output.print_json({"ok": True, **summary._asdict()})
     else:

@@ -6,7 +6,8 @@ import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tfxio_lite.cli.inputs import given_options, in_terms_of_flags
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.options import given_options
 from tfxio_lite.cli.maintenance.options import add_dataset_options, print_written
 from tfxio_lite.errors import ArgumentError, NotFoundError
 

@@ -2,7 +2,8 @@
 
 import argparse
 
-from tfxio_lite.cli.inputs import given_options, in_terms_of_flags
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.options import given_options
 from tfxio_lite.cli.maintenance.options import add_dataset_options, print_written
 from tfxio_lite.cli.output import byte_size
 

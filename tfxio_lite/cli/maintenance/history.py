@@ -2,7 +2,7 @@
 
 import argparse
 
-from tfxio_lite.cli.inputs import in_terms_of_flags
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
 from tfxio_lite.cli.output import add_json_option, print_json
 from tfxio_lite.sources.display.tables import text_table
 

@@ -4,7 +4,8 @@ import argparse
 import datetime
 import re
 
-from tfxio_lite.cli.inputs import given_options, in_terms_of_flags
+from tfxio_lite.cli.inputs.messages import in_terms_of_flags
+from tfxio_lite.cli.inputs.options import given_options
 from tfxio_lite.cli.maintenance.options import add_dataset_options
 from tfxio_lite.cli.output import print_json
 from tfxio_lite.sources.display.tables import format_bytes, format_count

@@ -1,0 +1,1 @@
+"""What the commands that read data share: their options, opening, and messages."""
