@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import warnings
 
 import pyarrow as pa
@@ -198,3 +199,26 @@ def test_numbers_that_are_not_finite_may_be_strings(tmp_path, order, repeats):
     for values in ("NaN", "other", 1), ("other", "NaN", 1), ("NaN", True):
         with pytest.raises(errors.DataError, match="text_columns"):
             column(*values)
+
+
+@pytest.mark.parametrize("lead", [0, 100])
+def test_numbers_that_are_not_finite_may_be_bare(tmp_path, lead):
+    values = [0.1] * lead + [math.nan, None, -math.inf, 1, math.inf, 5e-324] + [1 / 3] * lead
+    text = "\n".join(json.dumps({"x": x, "s": {"v": [x]}, "n": n}) for n, x in enumerate(values))
+    table = read(tmp_path, text)
+    expected = repr([x if x is None else float(x) for x in values])
+    assert repr(table["x"].to_pylist()) == expected
+    assert repr([row["v"][0] for row in table["s"].to_pylist()]) == expected
+
+
+@pytest.mark.parametrize("odd", ["NaN", "-Infinity", "1" + "0" * 30])
+def test_an_odd_number_does_not_stop_other_columns(tmp_path, odd):
+    table = read(tmp_path, f'{{"n": 1, "x": {odd}}}\n{{"n": 2, "x": 3}}', columns=["n"])
+    assert table.to_pydict() == {"n": [1, 2]}
+
+
+@pytest.mark.parametrize("later", ["1e999", "9007199254740993"])
+def test_a_number_that_float64_would_change_is_kept_after_a_nan(tmp_path, later):
+    text = '{"x": NaN}\n' + '{"x": 0.5}\n' * 100 + f'{{"x": {later}}}'
+    with pytest.warns(UserWarning, match="read as text"):
+        assert read(tmp_path, text)["x"].to_pylist() == ["NaN", *["0.5"] * 100, later]

@@ -22,6 +22,8 @@ _EXTREME = r"\d[eE][-+]?0*([2-9]\d\d|[1-9]\d{3,})[\s,\]}]|\d{100}"
 _NESTED = ("a list", "an object")
 # Strict JSON has no such numbers, so protobuf, Spark and our own exports write them as strings.
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+# Python writes them bare. Arrow refuses that from version 27 on, even under a key that it ignores.
+_IS_ARROW_STRICT = pa.cpp_version_info.major >= 27
 
 
 class Number(str):
@@ -125,6 +127,7 @@ class Shape:
         self._is_whole, self._overflows = True, False
         self._least = self._greatest = 0
         self._has_words = False  # Whether it has held some of `_NOT_FINITE`, and no other text.
+        self._hides_odd_numbers = False  # Whether keys that were left out may stop Arrow.
 
     def field(self, key: str) -> "Shape":
         if key not in self.fields:
@@ -140,6 +143,7 @@ class Shape:
     def only(self, keys: Sequence[str]) -> "Shape":
         part = copy.copy(self)
         part.fields = {key: self.fields[key] for key in keys}
+        part._hides_odd_numbers = _IS_ARROW_STRICT and self.needs_rewriting
         return part
 
     @property
@@ -179,6 +183,7 @@ class Shape:
     def _add_number(self, text: str) -> None:
         if not text.lstrip("-").isdigit():
             self._is_whole = False
+            self._has_words |= _IS_ARROW_STRICT and text in _NOT_FINITE
             is_extreme = math.isinf(float(text)) or float(text) == 0
             self._overflows |= is_extreme and bool(re.match("[^eE]*[1-9]", text))
         elif len(text) > len(str(1 << 64)):
@@ -203,6 +208,9 @@ class Shape:
         elif self.kind == "a number" and self._is_whole:
             self._add_range(*(bound.as_py() for bound in pc.min_max(array).values()))
         elif self.kind == "a number":
+            if self._has_quoted_numbers and lines.has_extremes:
+                return False
+            array = finished(array, pa.float64())
             least, greatest = (bound.as_py() for bound in pc.min_max(pc.abs(array)).values())
             if greatest >= _EXACT_IN_FLOAT and lines.has_long_integers:
                 return False
@@ -229,6 +237,7 @@ class Shape:
 
     @property
     def _has_quoted_numbers(self) -> bool:
+        """Whether Arrow is given all these numbers as strings, which `finished` converts."""
         return self._has_words and self.kind == "a number"
 
     def walk(self) -> Iterator["Shape"]:
@@ -239,28 +248,30 @@ class Shape:
 
     @property
     def needs_rewriting(self) -> bool:
-        return any(shape._is_text or shape._has_quoted_numbers for shape in self.walk())
+        return self._hides_odd_numbers or any(
+            shape._is_text or shape._has_quoted_numbers for shape in self.walk()
+        )
 
     @property
     def has_fractions_as_text(self) -> bool:
         return self.kind == "a number" and not self._is_whole and self._is_text
 
     def rewritten(self, value: object) -> str:
-        """Return JSON in which whatever is kept as text is a string, and no number is."""
+        """Return JSON in which whatever is kept as text is a string, as are quoted numbers."""
         return _dumps(self._with_texts(value))
 
     def _with_texts(self, value: object) -> object:
         if self.is_declared_text:
             return value if value is None or type(value) is str else _dumps(value)
         if self._has_quoted_numbers and value in _NOT_FINITE:
-            value = Number(value)
-        if self._is_text and value is not None:
+            return str(value)
+        if (self._is_text or self._has_quoted_numbers) and value is not None:
             # Anything unforeseen becomes a boolean, which makes the parser stop at it.
             is_foreseen = _kind_of(value) == self.kind and not (isinstance(value, dict) and value)
             return _dumps(value) if is_foreseen else False
         if isinstance(value, dict):
             return {
-                k: self.fields[k]._with_texts(v) if k in self.fields else v
+                k: self.fields[k]._with_texts(v) if k in self.fields else False
                 for k, v in value.items()
             }
         if isinstance(value, list) and self._item is not None:
@@ -269,7 +280,7 @@ class Shape:
 
     def arrow_type(self, for_parser: bool = False) -> pa.DataType:
         """The parser takes no large lists and mishandles nulls, for which booleans stand in."""
-        if self._is_text or self.kind == "text":
+        if self._is_text or self.kind == "text" or (for_parser and self._has_quoted_numbers):
             return pa.large_string()
         if self.kind == "a number":
             return self._number_type
@@ -286,6 +297,8 @@ def finished(array: pa.Array, data_type: pa.DataType) -> pa.Array:
         return array
     if pa.types.is_null(data_type):
         return pa.nulls(len(array))
+    if pa.types.is_floating(data_type):
+        return array.cast(data_type)
     nulls = access.null_mask(array) if array.null_count else None
     if pa.types.is_large_list(data_type):
         offsets, items = access.list_parts(array)
